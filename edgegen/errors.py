@@ -1,0 +1,28 @@
+"""The errors that users see, and how a model's own text is shown in them."""
+
+from collections.abc import Iterable
+
+
+class EdgegenError(Exception):
+    """A refusal. The message names the cause and the remedy."""
+
+
+class InternalError(Exception):
+    """One of edgegen's own checks failed, so the result would not have been trustworthy."""
+
+
+def printable(text: str) -> str:
+    """`text` on one line, with everything that a terminal might act on spelled out."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def quoted(text: object) -> str:
+    return f"'{printable(str(text))}'"
+
+
+def listed(names: Iterable[object]) -> str:
+    return ", ".join(map(quoted, names)) or "none"
+
+
+def bullets(heading: str, problems: Iterable[str]) -> str:
+    return "\n  - ".join([heading, *problems])

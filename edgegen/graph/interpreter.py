@@ -1,0 +1,75 @@
+"""Runs a graph with numpy. The float graph and the integer graph differ only in the hook."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from edgegen.graph.arrays import Array
+from edgegen.graph.ir import NO_CLIP, Graph, Loop, Node, Tensor
+from edgegen.graph.model import Model
+
+# Called with every value as it appears, and the node that computed it, if any. Returns the value to go on with.
+Hook = Callable[[Tensor, Array, Node | None], Array]
+
+ELEMENTS_PER_BATCH = 1 << 19
+
+
+def apply_clip(tensor: Tensor, value: Array, node: Node | None) -> Array:
+    """The hook that gives a float graph its meaning."""
+    return value if node is None or node.clip == NO_CLIP else np.clip(value, *node.clip)
+
+
+def run_graph(graph: Graph, inputs: Sequence[Array], hook: Hook = apply_clip) -> list[Array]:
+    """The outputs for a batch of samples, which the first axis of every array counts."""
+    samples = max(map(len, inputs), default=1)
+    values = {tensor: hook(tensor, value, None) for tensor, value in zip(graph.inputs, inputs, strict=True)}
+    last_reader = {tensor: node for node in graph.nodes for tensor in node.inputs if tensor not in graph.outputs}
+
+    def read(tensor: Tensor) -> Array:
+        return np.broadcast_to(values[tensor] if tensor.value is None else tensor.value, (samples, *tensor.shape))
+
+    for node in graph.nodes:
+        operands = [read(tensor) for tensor in node.inputs]
+        with np.errstate(all="ignore"):  # a branch that a Where discards may hold anything
+            results = _run_loop(node.op, operands, hook) if isinstance(node.op, Loop) else [node.op.evaluate(*operands)]
+        for tensor, result in zip(node.outputs, results, strict=True):
+            values[tensor] = hook(tensor, result, node)
+        for tensor in node.inputs:
+            if last_reader.get(tensor) is node:
+                values.pop(tensor, None)
+    return [read(tensor) for tensor in graph.outputs]
+
+
+def _run_loop(loop: Loop, operands: list[Array], hook: Hook) -> list[Array]:
+    carried, rest = operands[: loop.carried], operands[loop.carried :]
+    slices = {}
+    for step in loop.steps:
+        scanned = [sequence[:, step] for sequence in rest[: loop.scanned]]
+        results = run_graph(loop.body, [*carried, *scanned, *rest[loop.scanned :]], hook)
+        carried, slices[step] = results[: loop.carried], results[loop.carried :]
+    in_order = (slices[step] for step in range(loop.trips))
+    return [*carried, *(np.stack(sequence, axis=1) for sequence in zip(*in_order, strict=True))]
+
+
+def batches(graph: Graph, inputs: Sequence[Array]) -> Iterator[list[Array]]:
+    """`inputs` in batches small enough that memory does not grow with the number of samples."""
+    largest = max(tensor.size for node in graph.walk() for tensor in [*node.outputs, *graph.inputs]) if graph.nodes else 1
+    count = max(1, ELEMENTS_PER_BATCH // largest)
+    for start in range(0, len(inputs[0]), count):
+        yield [values[start : start + count] for values in inputs]
+
+
+def run_model(model: Model, inputs: Sequence[Array], hook: Hook = apply_clip) -> list[Array]:
+    """The outputs for all samples. With state, the samples are consecutive steps from a zero state."""
+    dtype = np.float64 if model.graph.inputs[0].quantized_as is None else np.int64
+    results = []
+    if model.state:
+        state = [np.zeros((1, *tensor.shape), dtype) for _, tensor in model.state_tensors]
+        for step in range(len(inputs[0])):
+            outputs = run_graph(model.graph, [*(x[step : step + 1].astype(dtype) for x in inputs), *state], hook)
+            results.append(outputs[: len(model.outputs)])
+            state = outputs[len(model.outputs) :]
+    else:
+        for batch in batches(model.graph, inputs):
+            results.append(run_graph(model.graph, [x.astype(dtype) for x in batch], hook))
+    return [np.concatenate(parts) for parts in zip(*results, strict=True)]

@@ -1,0 +1,157 @@
+"""Tensors, the nodes that compute them, and graphs of both."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from math import inf, prod
+from typing import ClassVar
+
+from edgegen.graph.arrays import Array, Shape
+from edgegen.graph.formats import Format
+
+NO_CLIP = (-inf, inf)
+
+
+@dataclass(eq=False)
+class Tensor:
+    """A row-major array. A constant has a compact `value`; a quantized tensor has a `format`."""
+
+    name: str
+    shape: Shape
+    value: Array | None = field(default=None, repr=False)
+    whole: bool = False  # holds whole numbers only: tokens, classes, masks
+    quantized_as: Format | None = None
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def format(self) -> Format:
+        assert self.quantized_as is not None, f"{self.name} is not quantized"
+        return self.quantized_as
+
+    @property
+    def bytes(self) -> int:
+        return self.size * self.format.item_bytes
+
+
+class Operation(ABC):
+    """What a node computes: over real numbers before quantization, over integers after it."""
+
+    name: ClassVar[str]
+
+    @abstractmethod
+    def shape(self, *inputs: Shape) -> Shape:
+        """The shape of the result."""
+
+    @abstractmethod
+    def evaluate(self, *inputs: Array) -> Array:
+        """The result, before the node's clip or saturation. Every array has a leading axis of samples."""
+
+    def keeps_whole(self, *inputs: bool) -> bool:
+        """Whether the result is a whole number, given which inputs are."""
+        return False
+
+    def macs(self, *inputs: Shape) -> int:
+        return 0
+
+    def constants(self) -> dict[str, Array]:
+        """The arrays that belong to the operation itself."""
+        return {}
+
+    def details(self) -> str:
+        """The attributes, as the printer shows them."""
+        return ""
+
+
+@dataclass(eq=False)
+class Loop:
+    """Runs `body` `trips` times.
+
+    The node's inputs are the carried tensors' first values, then `scanned` sequences (one slice of the first
+    axis a trip), then tensors that the body reads whole. Its outputs are the carried tensors' last values, then
+    sequences with one slice a trip. The body's inputs and outputs are in the same order.
+    """
+
+    name: ClassVar[str] = "loop"
+    body: Graph
+    trips: int
+    carried: int
+    scanned: int
+    backwards: bool = False
+
+    @property
+    def steps(self) -> range:
+        """The position in the sequences at each trip."""
+        return range(self.trips)[:: -1 if self.backwards else 1]
+
+    def shapes(self) -> list[Shape]:
+        outputs = [t.shape for t in self.body.outputs]
+        return outputs[: self.carried] + [(self.trips, *shape) for shape in outputs[self.carried :]]
+
+
+@dataclass(eq=False)
+class Node:
+    """`origins` are the names of the ONNX nodes that this one stands for, and `clip` bounds its real result."""
+
+    op: Operation | Loop
+    inputs: list[Tensor]
+    outputs: list[Tensor]
+    origins: tuple[str, ...] = ()
+    clip: tuple[float, float] = NO_CLIP
+
+    @staticmethod
+    def applying(op: Operation, inputs: Sequence[Tensor], name: str, origins: tuple[str, ...]) -> Node:
+        """A node with a new output tensor called `name`."""
+        shape = op.shape(*(t.shape for t in inputs))
+        output = Tensor(name, shape, whole=op.keeps_whole(*(t.whole for t in inputs)))
+        return Node(op, list(inputs), [output], origins)
+
+    @property
+    def output(self) -> Tensor:
+        (output,) = self.outputs
+        return output
+
+    @property
+    def macs(self) -> int:
+        if isinstance(self.op, Loop):
+            return self.op.trips * sum(node.macs for node in self.op.body.nodes)
+        return self.op.macs(*(t.shape for t in self.inputs))
+
+
+@dataclass(eq=False)
+class Graph:
+    """Nodes in an order in which they can run."""
+
+    inputs: list[Tensor]
+    nodes: list[Node]
+    outputs: list[Tensor]
+
+    def producers(self) -> dict[Tensor, Node]:
+        return {tensor: node for node in self.nodes for tensor in node.outputs}
+
+    def consumers(self) -> dict[Tensor, list[Node]]:
+        """The nodes that read each tensor, once for each operand."""
+        consumers = defaultdict(list)
+        for node in self.nodes:
+            for tensor in node.inputs:
+                consumers[tensor].append(node)
+        return consumers
+
+    def graphs(self) -> Iterator[Graph]:
+        """Every loop body within this graph, innermost first, and then the graph itself."""
+        for node in self.nodes:
+            if isinstance(node.op, Loop):
+                yield from node.op.body.graphs()
+        yield self
+
+    def walk(self) -> Iterator[Node]:
+        """Every node in running order, a loop before those of its body."""
+        for node in self.nodes:
+            yield node
+            if isinstance(node.op, Loop):
+                yield from node.op.body.walk()

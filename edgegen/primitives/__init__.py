@@ -1,0 +1,62 @@
+"""The few operations that every ONNX operator lowers to.
+
+Each module holds one primitive: its shape, its meaning over real numbers, its rule for quantization, and the
+integer operation that the rule gives, whose `evaluate` is the reference that the C must equal.
+"""
+
+from edgegen.primitives.argmax import ArgMax
+from edgegen.primitives.base import AxisPrimitive, Elementwise, Need, Observed, Primitive, Site
+from edgegen.primitives.concat import Concat
+from edgegen.primitives.conv import Conv, IntConv
+from edgegen.primitives.gather import Gather, Slice
+from edgegen.primitives.matmul import IntMatMul, MatMul
+from edgegen.primitives.pool import AveragePool, IntAveragePool, MaxPool
+from edgegen.primitives.product import IntProduct, Product
+from edgegen.primitives.rearrange import Rearrange
+from edgegen.primitives.reduce import Extreme, IntTotal, Total
+from edgegen.primitives.resample import IntResample, Resample
+from edgegen.primitives.select import Select
+from edgegen.primitives.softmax import IntSoftmax, Softmax
+from edgegen.primitives.step import IntStep, Step
+from edgegen.primitives.sum import IntSum, Sum
+from edgegen.primitives.table import Function, Table
+from edgegen.primitives.window import Slide, Window
+
+__all__ = [
+    "ArgMax",
+    "AveragePool",
+    "AxisPrimitive",
+    "Concat",
+    "Conv",
+    "Elementwise",
+    "Extreme",
+    "Function",
+    "Gather",
+    "IntAveragePool",
+    "IntConv",
+    "IntMatMul",
+    "IntProduct",
+    "IntResample",
+    "IntSoftmax",
+    "IntStep",
+    "IntSum",
+    "IntTotal",
+    "MatMul",
+    "MaxPool",
+    "Need",
+    "Observed",
+    "Primitive",
+    "Product",
+    "Rearrange",
+    "Resample",
+    "Select",
+    "Site",
+    "Slice",
+    "Slide",
+    "Softmax",
+    "Step",
+    "Sum",
+    "Table",
+    "Total",
+    "Window",
+]

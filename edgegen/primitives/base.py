@@ -1,0 +1,192 @@
+"""What a primitive is, and what it is told when it is quantized."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from math import inf
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from edgegen.graph import NARROW_BITS, WIDE_BITS, Array, Format, Node, Operation, Shape, compact, varying_axes
+from edgegen.graph.formats import frac_bits_for
+
+Interval = tuple[ArrayLike, ArrayLike]
+UNBOUNDED = (-inf, inf)
+
+# A channel is seen less often than its tensor, so one with a format of its own gets this much more headroom.
+CHANNEL_HEADROOM = 8
+WIDE_HEADROOM = 16
+# A range that follows from the mathematics is used whole, unless calibration fills less than this share of it.
+KNOWN_RANGE_SHARE = 1 / 64
+
+
+@dataclass(frozen=True)
+class Need:
+    """What the readers of a tensor ask of its format."""
+
+    bits: int = NARROW_BITS  # a preference; WIDE_BITS asks for int32
+    any_type: bool = False  # otherwise int16 only
+    axes: frozenset[int] = frozenset()  # along which the fraction bits may differ
+
+    @staticmethod
+    def anything(shape: Shape, bits: int = NARROW_BITS) -> Need:
+        return Need(bits, any_type=True, axes=frozenset(range(len(shape))))
+
+    @property
+    def wide(self) -> bool:
+        return self.bits > NARROW_BITS
+
+    def __and__(self, other: Need) -> Need:
+        bits = WIDE_BITS if self.wide or other.wide else min(self.bits, other.bits)
+        return Need(bits, self.any_type and other.any_type, self.axes & other.axes)
+
+    def without(self, *axes: int) -> Need:
+        return replace(self, axes=self.axes - set(axes))
+
+    def admits(self, format: Format, shape: Shape) -> bool:
+        right_type = self.any_type or format.dtype == "int16"
+        return right_type and varying_axes(format.frac_bits, len(shape)) <= self.axes
+
+
+@dataclass(frozen=True)
+class Observed:
+    """What calibration saw of a tensor, in arrays that broadcast over it.
+
+    `low` and `high` are taken before the node's clip, and the moments, by channel, after it.
+    """
+
+    low: Array
+    high: Array
+    mean: Array
+    variance: Array
+    headroom: float
+    clip: tuple[float, float] = UNBOUNDED
+
+    @property
+    def peak(self) -> float:
+        return float(np.abs(np.clip([self.low.min(), self.high.max()], *self.clip)).max())
+
+    def reach(self, axis: int | None = None, channel_headroom: float = CHANNEL_HEADROOM) -> Array:
+        """The magnitude to leave room for: over the whole tensor, or for each position along `axis`."""
+        unclipped = np.maximum(-self.low, self.high)
+        whole = self.headroom * (self.peak or float(unclipped.max()) or 1.0)
+        if axis is None:
+            return np.array(whole)
+        others = tuple(a for a in range(self.low.ndim) if a != axis)
+        own = unclipped.max(others, keepdims=True) * self.headroom * channel_headroom
+        # A channel that never moved tells nothing about where it might go.
+        moved = self.high.max(others, keepdims=True) > self.low.min(others, keepdims=True)
+        return np.where(moved, np.minimum(own, whole), whole)
+
+
+@dataclass
+class Site:
+    """A node as its primitive sees it during quantization.
+
+    `formats` are those of the operands, known only in `quantize`. A rule may replace one, and the quantizer
+    then converts that operand.
+    """
+
+    node: Node
+    operands: list[Observed]
+    result: Observed
+    need: Need
+    formats: list[Format]
+
+    @property
+    def shapes(self) -> list[Shape]:
+        return [tensor.shape for tensor in self.node.inputs]
+
+    @property
+    def varies_by_channel(self) -> bool:
+        """Whether the result's fraction bits may differ along its last axis."""
+        same_bounds = all(abs(bound) in (0, inf) for bound in self.node.clip)
+        return same_bounds and len(self.node.output.shape) - 1 in self.need.axes
+
+    def fit(self, certain: Interval = UNBOUNDED, *, bits: int | None = None, by_channel: bool = False) -> Format:
+        """The finest format for the result, which cannot leave the real interval `certain` whatever the input."""
+        low, high = (np.clip(bound, *self.node.clip) for bound in certain)
+        bound = np.maximum(-low, high)
+        bits = bits or self.need.bits
+        by_channel = by_channel and self.varies_by_channel
+        reach = self.result.reach(len(self.node.output.shape) - 1 if by_channel else None)
+        reach = reach * (WIDE_HEADROOM if bits > NARROW_BITS else 1)
+        bound = bound.max(tuple(range(bound.ndim - by_channel)))
+        known = all(f.known for f in self.formats) and bool((reach >= KNOWN_RANGE_SHARE * bound).all())
+        reach = bound if known else np.minimum(reach, bound)
+        if self.node.output.whole:
+            format = Format.of(0, WIDE_BITS if reach.max() >= 1 << NARROW_BITS else NARROW_BITS)
+            if bound.max() <= format.high:
+                format = replace(format, low=int(np.floor(low.min())), high=int(np.ceil(high.max())))
+        else:
+            frac_bits = frac_bits_for(np.where(reach > 0, reach, reach.max() or 1.0), (1 << bits) - 1)
+            format = Format.of(frac_bits, bits, signed=bool(low.min() < 0))
+        return self.clipped(replace(format, known=known))
+
+    def clipped(self, format: Format) -> Format:
+        """`format` saturating at the node's clip, which costs nothing more."""
+        low, high = (format.encode(np.array(bound)) for bound in self.node.clip)
+        return replace(format, low=int(low.min()), high=int(high.max()))
+
+    def coarsened(self, format: Format, frac_bits: Array) -> Format:
+        """`format` with at most `frac_bits`, and as many magnitude bits as before."""
+        if not self.varies_by_channel:
+            frac_bits = frac_bits.min()
+        frac_bits = compact(np.minimum(format.frac_bits, frac_bits))
+        bits = max(format.high, -format.low - 1, 1).bit_length()
+        roomy = Format.of(frac_bits, bits, signed=format.low < 0)
+        return self.clipped(replace(roomy, dtype=format.dtype, known=format.known))
+
+
+class Primitive(Operation):
+    """An operation over real numbers that can be quantized."""
+
+    saturates: ClassVar[bool] = False  # ends by saturating, and so takes a clip for free
+
+    @abstractmethod
+    def needs(self, site: Site) -> list[Need]:
+        """What it asks of each operand's format."""
+
+    @abstractmethod
+    def quantize(self, site: Site) -> tuple[Operation, Format]:
+        """The integer operation and the format of its result."""
+
+
+class Elementwise(Operation):
+    """Each element of the result comes from the same element of the operands, which broadcast at equal rank."""
+
+    def shape(self, *inputs: Shape) -> Shape:
+        return np.broadcast_shapes(*inputs, *(array.shape for array in self.constants().values()))
+
+    def with_constants(self, change: Callable[[Array], Array]) -> Elementwise:
+        """The same operation with `change` applied to each of its constants."""
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class AxisPrimitive(Primitive):
+    """Works along one axis and keeps the rank, so it can run in any order of the axes."""
+
+    axis: int
+
+    def details(self) -> str:
+        return f"axis {self.axis}"
+
+
+def rounding_shift(values: Array, shift: ArrayLike) -> Array:
+    """values / 2**shift to the nearest integer, ties upwards."""
+    return (values + half(shift)) >> np.asarray(shift)
+
+
+def half(shift: ArrayLike) -> Array:
+    return np.left_shift(1, np.asarray(shift, np.int64)) >> 1
+
+
+def multiplier_and_shift(gain: float, bits: int) -> tuple[int, int]:
+    """gain = multiplier / 2**shift, with a multiplier of at most `bits` bits unless the gain is larger."""
+    shift = int(np.clip(frac_bits_for(abs(gain), (1 << bits) - 1), 0, 62))
+    return round(gain * 2.0**shift), shift

@@ -1,0 +1,44 @@
+"""Joining tensors along an axis. Padding is a join with constants."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from edgegen.graph import Array, Format, Operation, Shape
+from edgegen.graph.arrays import resized, with_rank
+from edgegen.primitives.base import AxisPrimitive, Need, Site
+
+
+@dataclass(frozen=True, eq=False)
+class Concat(AxisPrimitive):
+    name = "concat"
+
+    def shape(self, *inputs: Shape) -> Shape:
+        return resized(inputs[0], self.axis, sum(shape[self.axis] for shape in inputs))
+
+    def evaluate(self, *inputs: Array) -> Array:
+        return np.concatenate(inputs, self.axis + 1)
+
+    def keeps_whole(self, *inputs: bool) -> bool:
+        return all(inputs)
+
+    def needs(self, site: Site) -> list[Need]:
+        return [site.need] * len(site.shapes)
+
+    def quantize(self, site: Site) -> tuple[Operation, Format]:
+        same_type = len({f.dtype for f in site.formats}) == 1
+        if self.axis in site.need.axes and same_type and all(tensor.value is None for tensor in site.node.inputs):
+            return self, Format.spanning(site.formats, self._joined([f.frac_bits for f in site.formats], site.shapes))
+        result = Format.holding([self._level(format, len(site.shapes[0])) for format in site.formats])
+        site.formats[:] = [result] * len(site.formats)
+        return self, result
+
+    def _joined(self, frac_bits: list[Array], shapes: list[Shape]) -> Array:
+        ranked = [with_rank(array, len(shapes[0])) for array in frac_bits]
+        common = np.broadcast_shapes(*(resized(array.shape, self.axis, 1) for array in ranked))
+        pieces = zip(ranked, shapes, strict=True)
+        return np.concatenate([np.broadcast_to(a, resized(common, self.axis, s[self.axis])) for a, s in pieces], self.axis)
+
+    def _level(self, format: Format, rank: int) -> Format:
+        """A format for the same range that does not vary along the axis."""
+        return replace(format, frac_bits=with_rank(format.frac_bits, rank).min(self.axis, keepdims=True))

@@ -1,0 +1,200 @@
+"""Convolution with constant weights, which covers dense, 1-D, grouped and depthwise layers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from math import prod
+
+import numpy as np
+
+from edgegen.errors import InternalError
+from edgegen.graph import NARROW_BITS, WIDE_BITS, Array, Format, Operation, Shape, compact
+from edgegen.graph.formats import frac_bits_for
+from edgegen.primitives.accumulator import INT32_MAX, Extremes
+from edgegen.primitives.base import Need, Primitive, Site, half
+from edgegen.primitives.conv_noise import WEIGHT_MAX, NoiseModel
+from edgegen.primitives.window import Window
+
+MAX_SHIFT = 30
+
+
+@dataclass(frozen=True, eq=False)
+class WeightedSums(Operation):
+    """y[f] = bias[f] + sum(weights[f] * window of x) + residual_gain[f] * residual[f].
+
+    `weights` is [filters, kernel rows, kernel columns, channels of a group]. The residual is a second operand,
+    of the result's shape.
+    """
+
+    name = "conv"
+    weights: Array
+    bias: Array
+    window: Window = Window()
+    groups: int = 1
+    residual_gain: Array | None = None
+
+    @property
+    def filters(self) -> int:
+        return len(self.weights)
+
+    @property
+    def terms(self) -> int:
+        """The length of one sum."""
+        return prod(self.weights.shape[1:])
+
+    @property
+    def is_depthwise(self) -> bool:
+        return self.groups == self.filters > 1 and self.weights.shape[-1] == 1
+
+    def shape(self, *inputs: Shape) -> Shape:
+        return self.window.shape(inputs[0], self.filters)
+
+    def macs(self, *inputs: Shape) -> int:
+        return prod(self.shape(*inputs)) * self.terms
+
+    def constants(self) -> dict[str, Array]:
+        residual = {} if self.residual_gain is None else {"residual_gain": self.residual_gain}
+        return {"weights": self.weights, "bias": self.bias, **residual}
+
+    def details(self) -> str:
+        groups = "depthwise" if self.is_depthwise else f"groups {self.groups}" * (self.groups > 1)
+        return " ".join(filter(None, [str(self.window), groups, "+ residual" * (self.residual_gain is not None)]))
+
+    def at_weights(self, by_channel: Array) -> Array:
+        """A value for each input channel, laid out to broadcast over `weights`."""
+        grouped = np.broadcast_to(by_channel.reshape(-1), self.groups * self.weights.shape[-1])
+        if self.groups == 1:
+            return grouped
+        return np.repeat(grouped.reshape(self.groups, 1, 1, -1), self.filters // self.groups, axis=0)
+
+    def products(self, images: Array, dtype: type = np.float64) -> Array:
+        """The sums of products alone."""
+        patches, weights = self.window.patches(images.astype(dtype, copy=False)), self.weights.astype(dtype, copy=False)
+        if self.is_depthwise:
+            return np.einsum("...hwc,hwc->...c", patches, np.ascontiguousarray(np.moveaxis(weights[..., 0], 0, -1)))
+        pairs = zip(np.split(patches, self.groups, axis=-1), np.split(weights, self.groups), strict=True)
+        sums = [x.reshape(-1, self.terms) @ w.reshape(-1, self.terms).T for x, w in pairs]
+        return (np.hstack(sums) if self.groups > 1 else sums[0]).reshape(*patches.shape[:-3], self.filters)
+
+    def biased(self, products: Array, residual: tuple[Array, ...]) -> Array:
+        products += self.bias
+        return products + self.residual_gain * residual[0] if residual else products
+
+
+@dataclass(frozen=True, eq=False)
+class Conv(WeightedSums, Primitive):
+    saturates = True
+
+    def evaluate(self, *inputs: Array) -> Array:
+        return self.biased(self.products(inputs[0]), inputs[1:])
+
+    def needs(self, site: Site) -> list[Need]:
+        channels = frozenset({3})
+        if self._is_filter_bank(site):
+            return [Need(WIDE_BITS, True, channels)]
+        bits = self._noise(site, site.operands[0].reach(3), signed=site.operands[0].low.min() < 0).best_bits()
+        return [Need(bits, axes=channels), Need(axes=channels)][: len(site.shapes)]
+
+    def quantize(self, site: Site) -> tuple[Operation, Format]:
+        x = site.formats[0]
+        per_unit = replace(self, weights=self.weights * self.at_weights(x.scale))
+        if self._is_filter_bank(site):
+            result, part, noise = site.fit(by_channel=True), 1, None
+        else:
+            result = site.fit(bits=min(site.need.bits, NARROW_BITS), by_channel=True)
+            noise = self._noise(site, x.reach * x.scale, signed=x.low < 0)
+            part = noise.longest_part(x.reach.bit_length() - 1 + bool(x.reach & (x.reach - 1)))
+        finest = per_unit._finest_accumulator(site, part)
+        room = np.clip(finest - result.frac_bits.reshape(-1), 0, MAX_SHIFT)
+        shift = noise.best_shift(finest, result) if noise and site.varies_by_channel else int(room.min())
+        while True:
+            result = site.coarsened(result, finest - shift)
+            candidate = per_unit._rounded(site, result, shift, part)
+            unproven = candidate.unproven(site.formats)
+            if not unproven.any():
+                return candidate, result
+            # Rounding took these sums over the limit.
+            finest = np.where(unproven, candidate.accumulator_frac_bits - 1, finest)
+            if not site.varies_by_channel and shift:
+                shift -= 1
+            elif finest.min() < result.frac_bits.min() - MAX_SHIFT:
+                raise InternalError("a weighted sum is too large for any format")
+
+    def _is_filter_bank(self, site: Site) -> bool:
+        """Sums of powers on their way to a logarithm or a root stay in 32 bits."""
+        return site.need.wide and self.residual_gain is None and self.weights.min() >= 0
+
+    def _noise(self, site: Site, reach: Array, *, signed: bool) -> NoiseModel:
+        weights = (self.weights * self.at_weights(reach)).reshape(self.filters, -1)
+        spread = self.at_weights(site.operands[0].variance / reach.reshape(-1) ** 2).sum(axis=-1) * self.window.taps
+        signal = site.result.variance + 0.01 * site.result.mean**2
+        return NoiseModel(weights, spread.reshape(-1), signal, site.result.reach(3).reshape(-1), signed)
+
+    def _finest_accumulator(self, site: Site, part: int) -> Array:
+        """The most fraction bits that each filter's sum can have, with weights that are per unit of the input."""
+        weights = self.weights.reshape(self.filters, -1)
+        extremes = Extremes.of(weights, site.formats[0].low, site.formats[0].high)
+        whole = extremes.whole() + np.abs(self.bias)
+        finest = frac_bits_for(np.abs(weights).max(axis=1), WEIGHT_MAX)
+        if self.residual_gain is not None:
+            gain = np.abs(self.residual_gain) * site.formats[1].scale.reshape(-1)
+            whole += gain * site.formats[1].reach
+            finest = np.minimum(finest, frac_bits_for(gain, INT32_MAX))
+        if site.formats[0].is_wide or self._is_filter_bank(site):
+            return np.minimum(finest, frac_bits_for(whole, 2.0**60))
+        if part >= self.terms:
+            return np.minimum(finest, frac_bits_for(whole, INT32_MAX))
+        return np.minimum.reduce([finest, frac_bits_for(extremes.part(part), INT32_MAX), frac_bits_for(whole, 2.0**60)])
+
+    def _rounded(self, site: Site, result: Format, shift: int, part: int) -> IntConv:
+        frac_bits = np.broadcast_to(result.frac_bits.reshape(-1) + shift, self.filters)
+        unit = np.ldexp(1.0, frac_bits)
+        exact = self.weights * unit[:, None, None, None]
+        weights = np.rint(exact)
+        # The bias takes back what the rounding of the weights adds on average.
+        drift = ((weights - exact) * self.at_weights(site.operands[0].mean / site.formats[0].scale.reshape(-1)))
+        bias = np.rint(self.bias * unit - drift.sum(axis=(1, 2, 3))).astype(np.int64) + half(shift)
+        gain = None
+        if self.residual_gain is not None:
+            residual = site.formats[1]
+            usable = np.minimum(residual.frac_bits, frac_bits)  # a finer residual would get a gain below one
+            site.formats[1] = residual = residual.with_frac_bits(compact(usable))
+            gain = np.rint(self.residual_gain * unit * residual.scale.reshape(-1)).astype(np.int64)
+        cut = part if part < self.terms or self._is_filter_bank(site) else None
+        return IntConv(weights.astype(np.int16), bias, self.window, self.groups, gain, shift, cut, frac_bits)
+
+
+@dataclass(frozen=True, eq=False)
+class IntConv(WeightedSums):
+    """The exact sum, shifted right. The bias includes the half that rounds it.
+
+    With no `part`, the whole sum fits 32 bits. Otherwise any `part` consecutive products of int16 inputs do, and
+    the parts, the bias and the residual are added in 64 bits.
+    """
+
+    shift: int = 0
+    part: int | None = None
+    accumulator_frac_bits: Array | None = None
+
+    def evaluate(self, *inputs: Array) -> Array:
+        exact_in_float = int(np.abs(inputs[0]).max()) * WEIGHT_MAX * self.terms < 1 << 53
+        products = self.products(inputs[0], np.float64 if exact_in_float else np.int64).astype(np.int64)
+        return self.biased(products, inputs[1:]) >> self.shift
+
+    def details(self) -> str:
+        return super().details() + f" in parts of {self.part}" * (self.part is not None)
+
+    def reach(self, formats: list[Format]) -> Array:
+        """The largest magnitude of each filter's sum, or of any selection of its terms, for operands in `formats`."""
+        total = self._extremes(formats[0]).whole() + np.abs(self.bias)
+        return total if self.residual_gain is None else total + np.abs(self.residual_gain) * formats[1].reach
+
+    def unproven(self, formats: list[Format]) -> Array:
+        """Which filters some input could overflow. All of this is exact integer arithmetic."""
+        if self.part is None:
+            return self.reach(formats) > INT32_MAX
+        too_long = self._extremes(formats[0]).part(self.part) > INT32_MAX
+        return (self.reach(formats) >= 1 << 62) | (too_long & (not formats[0].is_wide))
+
+    def _extremes(self, x: Format) -> Extremes:
+        return Extremes.of(self.weights.reshape(self.filters, -1).astype(np.int64), x.low, x.high)

@@ -1,0 +1,77 @@
+"""Shares the accumulator's 31 bits between a convolution's inputs and its weights, by estimating the noise."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from edgegen.graph import NARROW_BITS, Array, Format
+from edgegen.primitives.accumulator import Extremes
+
+WEIGHT_MAX = (1 << 15) - 1
+# A sum is cut, which costs cycles, only if a layer's own SQNR would be below this and the cut gains a bit.
+ENOUGH_DB = 54
+SHORTEST_PART = 8
+# A power-of-two scale wastes half a bit on average.
+POWER_OF_TWO_LOSS = 2**0.5
+
+
+@dataclass(frozen=True)
+class NoiseModel:
+    """A layer whose inputs are scaled to span [-1, 1], or [0, 1] unless `signed`. Arrays go by filter."""
+
+    weights: Array  # [filters, terms]
+    spread: Array  # the summed variance of the inputs of a sum
+    signal: Array  # the power of the result
+    reach: Array  # the range of the result, against which each filter's noise counts
+    signed: bool
+
+    def best_bits(self) -> int:
+        """The magnitude bits of the input that give the least noise."""
+        widths = range(NARROW_BITS, 7, -1)
+        for part in self._parts:
+            bits = min(widths, key=lambda bits: self._noise(bits, part))  # noqa: B023
+            if self._is_enough(bits, part):
+                break
+        return bits
+
+    def longest_part(self, bits: int) -> int:
+        """How many terms to add in 32 bits, for an input of `bits` magnitude bits."""
+        least = self._noise(bits, self._parts[-1])
+        return next(p for p in self._parts if self._is_enough(bits, p) or self._noise(bits, p) <= 4 * least)
+
+    def best_shift(self, accumulator_frac_bits: Array, result: Format) -> int:
+        """The layer's one shift, where each filter gives up bits of either its result or its weights to meet it."""
+        input_steps = self.spread * 4.0**NARROW_BITS
+
+        def noise(shift: int) -> float:
+            step = np.ldexp(1.0, -np.minimum(result.frac_bits.reshape(-1), accumulator_frac_bits - shift))
+            return float(((step / self.reach) ** 2 * (1 + input_steps * 4.0**-shift)).sum())
+
+        return min(range(31), key=noise)
+
+    @cached_property
+    def _parts(self) -> list[int]:
+        terms = self.weights.shape[1]
+        return [terms, *(part for part in (2048, 512, 128, 32, SHORTEST_PART) if 2 * part <= terms)]
+
+    @cached_property
+    def _largest_sums(self) -> dict[int, Array]:
+        return {}
+
+    @cached_property
+    def _gain(self) -> Array:
+        return np.einsum("ft,ft->f", self.weights, self.weights)
+
+    @cached_property
+    def _finest_weight_step(self) -> Array:
+        return np.abs(self.weights).max(axis=1) / WEIGHT_MAX
+
+    def _noise(self, bits: int, part: int) -> float:
+        if part not in self._largest_sums:
+            self._largest_sums[part] = Extremes.of(self.weights, -1.0 * self.signed, 1.0).part(part)
+        weight_step = POWER_OF_TWO_LOSS * np.maximum(self._largest_sums[part] * 2.0 ** (bits - 31), self._finest_weight_step)
+        return float(((self._gain * 4.0**-bits + self.spread * weight_step**2) / self.reach**2).sum() / 12)
+
+    def _is_enough(self, bits: int, part: int) -> bool:
+        return self._noise(bits, part) * 10 ** (ENOUGH_DB / 10) <= float((self.signal / self.reach**2).sum())

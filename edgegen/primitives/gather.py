@@ -1,0 +1,60 @@
+"""Picking elements along an axis: at even steps, or by a list of indices."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgegen.graph import Array, Format, Operation, Shape
+from edgegen.graph.arrays import around, resized
+from edgegen.primitives.base import AxisPrimitive, Need, Site
+from edgegen.primitives.movement import Movement
+
+
+@dataclass(frozen=True, eq=False)
+class Slice(AxisPrimitive, Movement):
+    """`count` elements from `start`, `step` apart. A step of zero repeats one."""
+
+    name = "slice"
+    start: int
+    count: int
+    step: int = 1
+
+    def shape(self, *inputs: Shape) -> Shape:
+        return resized(inputs[0], self.axis, self.count)
+
+    def evaluate(self, *inputs: Array) -> Array:
+        return inputs[0].take(self.start + self.step * np.arange(self.count), self.axis + 1)
+
+    def view_offset(self, shape: Shape) -> int | None:
+        outer, _, inner = around(shape, self.axis)
+        return self.start * inner if outer == 1 and (self.step == 1 or self.count == 1) else None
+
+    def details(self) -> str:
+        return f"axis {self.axis} from {self.start} step {self.step}"
+
+
+@dataclass(frozen=True, eq=False)
+class Gather(AxisPrimitive):
+    """The operands are the data and a vector of indices. Negative ones count from the end; bad ones are clamped."""
+
+    name = "gather"
+
+    def shape(self, *inputs: Shape) -> Shape:
+        return resized(inputs[0], self.axis, inputs[1][0])
+
+    def evaluate(self, *inputs: Array) -> Array:
+        size = inputs[0].shape[self.axis + 1]
+        indices = np.nan_to_num(inputs[1]).astype(np.int64)
+        indices = np.clip(np.where(indices < 0, indices + size, indices), 0, size - 1)
+        return np.stack([data.take(chosen, self.axis) for data, chosen in zip(inputs[0], indices, strict=True)])
+
+    def keeps_whole(self, *inputs: bool) -> bool:
+        return inputs[0]
+
+    def needs(self, site: Site) -> list[Need]:
+        return [site.need.without(self.axis), Need(any_type=True)]
+
+    def quantize(self, site: Site) -> tuple[Operation, Format]:
+        if site.formats[1].frac_bits != 0:
+            site.formats[1] = Format.of(0, 30)
+        return self, site.formats[0]

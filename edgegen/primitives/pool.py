@@ -1,0 +1,81 @@
+"""The largest or the mean of each window."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from edgegen.graph import NARROW_BITS, Array, Format, Operation, Shape
+from edgegen.primitives.base import Need, Primitive, Site, rounding_shift
+from edgegen.primitives.window import Window
+
+CHANNELS = frozenset({3})
+
+
+@dataclass(frozen=True, eq=False)
+class Pooling(Operation):
+    window: Window
+
+    def shape(self, *inputs: Shape) -> Shape:
+        return self.window.shape(inputs[0], inputs[0][3])
+
+    def details(self) -> str:
+        return str(self.window)
+
+
+@dataclass(frozen=True, eq=False)
+class MaxPool(Pooling, Primitive):
+    """Padding never wins. Every window has at least one tap inside the image."""
+
+    name = "max_pool"
+
+    def evaluate(self, *inputs: Array) -> Array:
+        lowest = -np.inf if inputs[0].dtype.kind == "f" else np.iinfo(np.int32).min
+        return self.window.patches(inputs[0], lowest).max(axis=(-3, -2))
+
+    def keeps_whole(self, *inputs: bool) -> bool:
+        return inputs[0]
+
+    def needs(self, site: Site) -> list[Need]:
+        return [replace(site.need, axes=site.need.axes & CHANNELS)]
+
+    def quantize(self, site: Site) -> tuple[Operation, Format]:
+        return self, site.formats[0]
+
+
+@dataclass(frozen=True, eq=False)
+class AveragePool(Pooling, Primitive):
+    """The sum of the window at (row, column), divided by row_counts[row] * col_counts[column]."""
+
+    name = "average_pool"
+    row_counts: Array
+    col_counts: Array
+
+    def evaluate(self, *inputs: Array) -> Array:
+        return self.window.patches(inputs[0]).sum(axis=(-3, -2)) / np.outer(self.row_counts, self.col_counts)[..., None]
+
+    def needs(self, site: Site) -> list[Need]:
+        return [replace(site.need, axes=site.need.axes & CHANNELS)]
+
+    def quantize(self, site: Site) -> tuple[Operation, Format]:
+        x = site.formats[0]
+        # The mean is no larger than its terms, so it keeps their format.
+        largest = int(self.row_counts.max() * self.col_counts.max())
+        shift = NARROW_BITS + largest.bit_length() if x.is_wide or largest > 16 else NARROW_BITS
+        reciprocals = np.rint(2.0**shift / np.maximum(np.arange(largest + 1), 1)).astype(np.int64)
+        op = IntAveragePool(self.window, self.row_counts, self.col_counts, reciprocals, shift)
+        return op, replace(x, low=min(x.low, 0), high=max(x.high, 0))
+
+
+@dataclass(frozen=True, eq=False)
+class IntAveragePool(Pooling):
+    """The exact sum times reciprocals[its count], with a rounding shift."""
+
+    name = "average_pool"
+    row_counts: Array
+    col_counts: Array
+    reciprocals: Array
+    shift: int
+
+    def evaluate(self, *inputs: Array) -> Array:
+        gains = self.reciprocals[np.outer(self.row_counts, self.col_counts)][..., None]
+        return rounding_shift(self.window.patches(inputs[0]).sum(axis=(-3, -2)) * gains, self.shift)

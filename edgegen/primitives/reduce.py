@@ -1,0 +1,98 @@
+"""Reductions along an axis, which keep it with size one."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from edgegen.graph import NARROW_BITS, Array, Format, Operation, Shape
+from edgegen.graph.arrays import resized
+from edgegen.primitives.base import AxisPrimitive, Need, Site, multiplier_and_shift, rounding_shift
+
+
+@dataclass(frozen=True, eq=False)
+class Extreme(AxisPrimitive):
+    """The largest element, or the smallest."""
+
+    name = "extreme"
+    largest: bool = True
+
+    def shape(self, *inputs: Shape) -> Shape:
+        return resized(inputs[0], self.axis, 1)
+
+    def evaluate(self, *inputs: Array) -> Array:
+        return (np.max if self.largest else np.min)(inputs[0], self.axis + 1, keepdims=True)
+
+    def keeps_whole(self, *inputs: bool) -> bool:
+        return inputs[0]
+
+    def details(self) -> str:
+        return f"{'max' if self.largest else 'min'} axis {self.axis}"
+
+    def needs(self, site: Site) -> list[Need]:
+        return [site.need.without(self.axis)]
+
+    def quantize(self, site: Site) -> tuple[Operation, Format]:
+        return self, site.formats[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Total(AxisPrimitive):
+    """gain * the sum of the elements, or of their squares."""
+
+    name = "total"
+    saturates = True
+    gain: float = 1.0
+    squares: bool = False
+
+    def shape(self, *inputs: Shape) -> Shape:
+        return resized(inputs[0], self.axis, 1)
+
+    def evaluate(self, *inputs: Array) -> Array:
+        return self.gain * (inputs[0] ** 2 if self.squares else inputs[0]).sum(self.axis + 1, keepdims=True)
+
+    def keeps_whole(self, *inputs: bool) -> bool:
+        return inputs[0] and self.gain == 1
+
+    def details(self) -> str:
+        return f"{'of squares ' * self.squares}axis {self.axis} times {self.gain:.6g}"
+
+    def needs(self, site: Site) -> list[Need]:
+        if self.squares:
+            return [Need()]
+        channels = {len(site.shapes[0]) - 1} - {self.axis} if site.varies_by_channel else set()
+        return [Need(max(site.need.bits, NARROW_BITS), any_type=True, axes=frozenset(channels))]
+
+    def quantize(self, site: Site) -> tuple[Operation, Format]:
+        x, count = site.formats[0], site.shapes[0][self.axis]
+        if self.squares:
+            x = Format(2 * x.frac_bits, 0, x.reach**2)
+        ends = [bound * count * self.gain for bound in x.real_range]
+        result = site.fit((np.minimum(*ends), np.maximum(*ends)), by_channel=not x.is_uniform)
+        # One multiplier serves all channels, so their formats keep the distances that they have in the operand.
+        dropped = max(0, (x.reach * count).bit_length() - 40)
+        gained = min(int((result.frac_bits - x.frac_bits).min()), int(20 - dropped - np.log2(abs(self.gain) or 1)))
+        result = site.clipped(replace(site.coarsened(result, x.frac_bits + gained), frac_bits=x.frac_bits + gained))
+        multiplier, shift = multiplier_and_shift(self.gain * 2.0 ** (gained + dropped), 21)
+        return IntTotal(self.axis, self.squares, dropped, multiplier, shift), result
+
+
+@dataclass(frozen=True)
+class IntTotal(Operation):
+    """(the exact sum >> dropped) * multiplier, with a rounding shift."""
+
+    name = "total"
+    axis: int
+    squares: bool
+    dropped: int
+    multiplier: int
+    shift: int
+
+    def shape(self, *inputs: Shape) -> Shape:
+        return resized(inputs[0], self.axis, 1)
+
+    def evaluate(self, *inputs: Array) -> Array:
+        total = (inputs[0] ** 2 if self.squares else inputs[0]).sum(self.axis + 1, keepdims=True)
+        return rounding_shift((total >> self.dropped) * self.multiplier, self.shift)
+
+    def details(self) -> str:
+        return f"{'of squares ' * self.squares}axis {self.axis}"

@@ -1,0 +1,68 @@
+"""Interpolation along an axis, as in a linear or cubic Resize."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from edgegen.graph import NARROW_BITS, Array, Format, Operation, Shape
+from edgegen.graph.arrays import resized
+from edgegen.graph.formats import frac_bits_for
+from edgegen.primitives.base import AxisPrimitive, Need, Site, rounding_shift
+
+
+def _blend(x: Array, axis: int, indices: Array, weights: Array) -> Array:
+    along = np.moveaxis(x, axis + 1, -1)
+    return np.moveaxis((along[..., indices] * weights).sum(axis=-1), -1, axis + 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Resample(AxisPrimitive):
+    """y[i] = sum(weights[i] * x[indices[i]]); both arrays are [positions, taps]."""
+
+    name = "resample"
+    indices: Array
+    weights: Array
+
+    def shape(self, *inputs: Shape) -> Shape:
+        return resized(inputs[0], self.axis, len(self.indices))
+
+    def evaluate(self, *inputs: Array) -> Array:
+        return _blend(inputs[0], self.axis, self.indices, self.weights)
+
+    def needs(self, site: Site) -> list[Need]:
+        return [Need(min(site.need.bits, NARROW_BITS), axes=site.need.axes - {self.axis})]
+
+    def quantize(self, site: Site) -> tuple[Operation, Format]:
+        x, gain = site.formats[0], np.abs(self.weights).sum(axis=1).max()
+        weight_bits = int(min(frac_bits_for(gain, 1 << 14), 14))
+        # Weights that are all positive and add up to one stay within the operand's range. Others may overshoot.
+        grown = max(0, int(np.ceil(np.log2(max(gain, 1e-9)) - 1e-6)))
+        spare = NARROW_BITS - max(x.high, -x.low - 1, 1).bit_length() if site.node.inputs[0].whole else -grown
+        finer = min(spare - grown if spare > 0 else spare, weight_bits)
+        bits = NARROW_BITS if site.node.inputs[0].whole else max(x.high, -x.low - 1, 1).bit_length()
+        result = Format.of(x.frac_bits + finer, bits, signed=x.low < 0 or self.weights.min() < 0)
+        weights = np.rint(np.ldexp(self.weights, weight_bits)).astype(np.int64)
+        return IntResample(self.axis, self.indices, weights, weight_bits - finer), replace(result, known=x.known)
+
+
+@dataclass(frozen=True, eq=False)
+class IntResample(Operation):
+    """The weights' magnitudes add up to about 2**14, so that a sum over int16 fits 32 bits."""
+
+    name = "resample"
+    axis: int
+    indices: Array
+    weights: Array
+    shift: int
+
+    def shape(self, *inputs: Shape) -> Shape:
+        return resized(inputs[0], self.axis, len(self.indices))
+
+    def evaluate(self, *inputs: Array) -> Array:
+        return rounding_shift(_blend(inputs[0], self.axis, self.indices, self.weights), self.shift)
+
+    def constants(self) -> dict[str, Array]:
+        return {"indices": self.indices, "weights": self.weights}
+
+    def details(self) -> str:
+        return f"axis {self.axis}"

@@ -1,0 +1,103 @@
+"""Elementwise weighted sums, which cover Add, Sub, constant Mul and Div, BatchNorm, Clip and changes of format."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from edgegen.graph import NARROW_BITS, Array, Format, Operation, compact
+from edgegen.graph.formats import frac_bits_for
+from edgegen.primitives.accumulator import INT32_MAX
+from edgegen.primitives.base import Elementwise, Need, Primitive, Site, half
+
+INT64_ROOM = 2.0**61
+# 32-bit arithmetic is used if its coarser gains are off by at most this many steps of the result, at full scale.
+GAIN_ERROR_STEPS = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Linear(Elementwise):
+    """y = bias + sum(gains[i] * x[i]), where the gains and the bias broadcast."""
+
+    name = "sum"
+    gains: tuple[Array, ...]
+    bias: Array
+
+    def evaluate(self, *inputs: Array) -> Array:
+        return sum((gain * x for gain, x in zip(self.gains, inputs, strict=True)), self.bias)
+
+    def constants(self) -> dict[str, Array]:
+        return {**{f"gain{index}": gain for index, gain in enumerate(self.gains)}, "bias": self.bias}
+
+
+@dataclass(frozen=True, eq=False)
+class Sum(Linear, Primitive):
+    saturates = True
+
+    @staticmethod
+    def of(*gains: ArrayLike, bias: ArrayLike = 0.0) -> Sum:
+        return Sum(tuple(compact(np.asarray(gain, np.float64)) for gain in gains), compact(np.asarray(bias, np.float64)))
+
+    @property
+    def is_identity(self) -> bool:
+        return len(self.gains) == 1 and bool((self.gains[0] == 1).all()) and not self.bias.any()
+
+    def with_constants(self, change: Callable[[Array], Array]) -> Sum:
+        return Sum.of(*map(change, self.gains), bias=change(self.bias))
+
+    def keeps_whole(self, *inputs: bool) -> bool:
+        return all(inputs) and all(np.all((c == np.rint(c)) & (abs(c) < 1 << 24)) for c in self.constants().values())
+
+    def needs(self, site: Site) -> list[Need]:
+        return [Need.anything(shape, max(site.need.bits, NARROW_BITS)) for shape in site.shapes]
+
+    def quantize(self, site: Site) -> tuple[Operation, Format]:
+        ends = [(gain * f.real_range[0], gain * f.real_range[1]) for gain, f in zip(self.gains, site.formats, strict=True)]
+        low, high = (sum((side(*pair) for pair in ends), self.bias) for side in (np.minimum, np.maximum))
+        result = site.fit((low, high), by_channel=True)
+        finest = frac_bits_for(self._reach(site.formats), INT64_ROOM)
+        if (finest < result.frac_bits).any():
+            result = site.coarsened(result, finest.min())
+        return self.between(site.formats, result), result
+
+    def between(self, formats: Sequence[Format], result: Format) -> IntSum:
+        """The integer sum from operands in `formats` to `result`."""
+        reach = (self._reach(formats) / result.scale).max() + 1
+        for limit in (INT32_MAX / 1.5, INT64_ROOM):
+            shift = int(np.clip(frac_bits_for(reach, limit), 0, 46))
+            unit = np.ldexp(1.0, result.frac_bits + shift)
+            exact = [gain * f.scale * unit * bool(f.reach) for gain, f in zip(self.gains, formats, strict=True)]
+            error = sum(np.abs(gain - np.rint(gain)).max() * f.reach for gain, f in zip(exact, formats, strict=True))
+            if error <= GAIN_ERROR_STEPS << shift:
+                break
+        gains = tuple(compact(np.rint(gain).astype(np.int64)) for gain in exact)
+        return IntSum(gains, compact(np.rint(self.bias * unit).astype(np.int64) + half(shift)), shift).reduced()
+
+    def _reach(self, formats: Sequence[Format]) -> Array:
+        terms = (np.abs(gain) * f.reach * f.scale for gain, f in zip(self.gains, formats, strict=True))
+        return sum(terms, np.abs(self.bias))
+
+
+@dataclass(frozen=True, eq=False)
+class IntSum(Linear):
+    """The exact sum, shifted right. The bias includes the half that rounds it."""
+
+    shift: int
+
+    def evaluate(self, *inputs: Array) -> Array:
+        return super().evaluate(*inputs) >> self.shift
+
+    def reach(self, formats: Sequence[Format]) -> int:
+        """The largest magnitude of any partial sum."""
+        terms = (np.abs(gain) * f.reach for gain, f in zip(self.gains, formats, strict=True))
+        return int(sum(terms, np.abs(self.bias)).max())
+
+    def reduced(self) -> IntSum:
+        """The same function with the smallest gains."""
+        if self.shift == 0 or any((gain & 1).any() for gain in self.gains):
+            return self
+        halved = tuple(np.asarray(gain >> 1) for gain in self.gains)
+        return replace(self, gains=halved, bias=np.asarray(self.bias >> 1), shift=self.shift - 1).reduced()
