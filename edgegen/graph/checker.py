@@ -33,7 +33,9 @@ def _result_shapes(node: Node) -> list[tuple[int, ...]]:
     check_graph(loop.body)
     for index, (outer, inner) in enumerate(zip(node.inputs, loop.body.inputs, strict=True)):
         scanned = loop.carried <= index < loop.carried + loop.scanned
-        _require(outer.shape == ((loop.trips, *inner.shape) if scanned else inner.shape), outer, "does not fit its loop")
+        _require(
+            outer.shape == ((loop.trips, *inner.shape) if scanned else inner.shape), outer, "does not fit its loop"
+        )
     for before, after in zip(loop.body.inputs[: loop.carried], loop.body.outputs, strict=False):
         _require(before.shape == after.shape, after, "changes its shape between trips")
     return loop.shapes()

@@ -53,7 +53,9 @@ def _run_loop(loop: Loop, operands: list[Array], hook: Hook) -> list[Array]:
 
 def batches(graph: Graph, inputs: Sequence[Array]) -> Iterator[list[Array]]:
     """`inputs` in batches small enough that memory does not grow with the number of samples."""
-    largest = max(tensor.size for node in graph.walk() for tensor in [*node.outputs, *graph.inputs]) if graph.nodes else 1
+    largest = (
+        max(tensor.size for node in graph.walk() for tensor in [*node.outputs, *graph.inputs]) if graph.nodes else 1
+    )
     count = max(1, ELEMENTS_PER_BATCH // largest)
     for start in range(0, len(inputs[0]), count):
         yield [values[start : start + count] for values in inputs]

@@ -13,18 +13,30 @@ from edgegen.graph.ir import Graph, Tensor
 
 @dataclass(frozen=True, eq=False)
 class Port:
-    """An input or output as ONNX declares it: real value = the graph's value * gain + offset."""
+    """An input or output as ONNX declares it: real value = the graph's value * gain + offset.
+
+    The graph's tensor has ONNX's axes in `order`, if one is given; `gain` and `offset` broadcast over that tensor.
+    """
 
     name: str
     shape: Shape
     dtype: np.dtype
     gain: Array = field(default_factory=lambda: np.array(1.0))
     offset: Array = field(default_factory=lambda: np.array(0.0))
+    order: tuple[int, ...] | None = None
+    as_bytes: bool = False
 
     @property
     def sample_shape(self) -> Shape:
         """The shape of one sample in a data file, where the samples replace a leading batch axis."""
         return self.shape[1:] if self.shape[:1] == (1,) else self.shape
+
+    def reordered(self, samples: Array) -> Array:
+        return samples if self.order is None else samples.transpose(0, *(axis + 1 for axis in self.order))
+
+    def to_graph(self, samples: Array) -> Array:
+        """What the float graph takes for these real values."""
+        return (self.reordered(samples) - self.offset) / self.gain
 
     def conversion(self, format: Format) -> tuple[Array, Array]:
         """The float32 scale and offset that the C publishes, broadcast against each other."""
@@ -35,7 +47,7 @@ class Port:
         """What `NAME_set_input` computes, before it saturates."""
         scale, offset = self.conversion(format)
         with np.errstate(over="ignore", invalid="ignore"):
-            steps = (values.astype(np.float32) - offset) / scale
+            steps = (self.reordered(values).astype(np.float32) - offset) / scale
         return round_half_away(np.clip(np.nan_to_num(steps), -(2.0**40), 2.0**40)).astype(np.int64)
 
     def to_reals(self, integers: Array, format: Format) -> Array:

@@ -41,8 +41,9 @@ class Need:
         return self.bits > NARROW_BITS
 
     def __and__(self, other: Need) -> Need:
-        bits = WIDE_BITS if self.wide or other.wide else min(self.bits, other.bits)
-        return Need(bits, self.any_type and other.any_type, self.axes & other.axes)
+        if self.wide or other.wide:  # a reader that cannot take int32 gets a copy of its own
+            return Need(WIDE_BITS, True, self.axes & other.axes)
+        return Need(min(self.bits, other.bits), self.any_type and other.any_type, self.axes & other.axes)
 
     def without(self, *axes: int) -> Need:
         return replace(self, axes=self.axes - set(axes))

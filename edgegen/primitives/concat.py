@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from edgegen.graph import Array, Format, Operation, Shape
+from edgegen.graph import Array, Format, Operation, Shape, compact
 from edgegen.graph.arrays import resized, with_rank
 from edgegen.primitives.base import AxisPrimitive, Need, Site
 
@@ -37,8 +37,10 @@ class Concat(AxisPrimitive):
         ranked = [with_rank(array, len(shapes[0])) for array in frac_bits]
         common = np.broadcast_shapes(*(resized(array.shape, self.axis, 1) for array in ranked))
         pieces = zip(ranked, shapes, strict=True)
-        return np.concatenate([np.broadcast_to(a, resized(common, self.axis, s[self.axis])) for a, s in pieces], self.axis)
+        return np.concatenate(
+            [np.broadcast_to(a, resized(common, self.axis, s[self.axis])) for a, s in pieces], self.axis
+        )
 
     def _level(self, format: Format, rank: int) -> Format:
         """A format for the same range that does not vary along the axis."""
-        return replace(format, frac_bits=with_rank(format.frac_bits, rank).min(self.axis, keepdims=True))
+        return replace(format, frac_bits=compact(with_rank(format.frac_bits, rank).min(self.axis, keepdims=True)))

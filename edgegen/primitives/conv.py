@@ -152,7 +152,7 @@ class Conv(WeightedSums, Primitive):
         exact = self.weights * unit[:, None, None, None]
         weights = np.rint(exact)
         # The bias takes back what the rounding of the weights adds on average.
-        drift = ((weights - exact) * self.at_weights(site.operands[0].mean / site.formats[0].scale.reshape(-1)))
+        drift = (weights - exact) * self.at_weights(site.operands[0].mean / site.formats[0].scale.reshape(-1))
         bias = np.rint(self.bias * unit - drift.sum(axis=(1, 2, 3))).astype(np.int64) + half(shift)
         gain = None
         if self.residual_gain is not None:

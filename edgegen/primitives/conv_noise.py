@@ -70,7 +70,9 @@ class NoiseModel:
     def _noise(self, bits: int, part: int) -> float:
         if part not in self._largest_sums:
             self._largest_sums[part] = Extremes.of(self.weights, -1.0 * self.signed, 1.0).part(part)
-        weight_step = POWER_OF_TWO_LOSS * np.maximum(self._largest_sums[part] * 2.0 ** (bits - 31), self._finest_weight_step)
+        weight_step = POWER_OF_TWO_LOSS * np.maximum(
+            self._largest_sums[part] * 2.0 ** (bits - 31), self._finest_weight_step
+        )
         return float(((self._gain * 4.0**-bits + self.spread * weight_step**2) / self.reach**2).sum() / 12)
 
     def _is_enough(self, bits: int, part: int) -> bool:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from edgegen.graph import NARROW_BITS, Array, Format, Operation, Shape
+from edgegen.graph import NARROW_BITS, Array, Format, Operation, Shape, compact
 from edgegen.graph.arrays import resized
 from edgegen.primitives.base import AxisPrimitive, Need, Site, multiplier_and_shift, rounding_shift
 
@@ -65,13 +65,15 @@ class Total(AxisPrimitive):
     def quantize(self, site: Site) -> tuple[Operation, Format]:
         x, count = site.formats[0], site.shapes[0][self.axis]
         if self.squares:
-            x = Format(2 * x.frac_bits, 0, x.reach**2)
+            x = Format(compact(2 * x.frac_bits), 0, x.reach**2)
         ends = [bound * count * self.gain for bound in x.real_range]
         result = site.fit((np.minimum(*ends), np.maximum(*ends)), by_channel=not x.is_uniform)
         # One multiplier serves all channels, so their formats keep the distances that they have in the operand.
         dropped = max(0, (x.reach * count).bit_length() - 40)
         gained = min(int((result.frac_bits - x.frac_bits).min()), int(20 - dropped - np.log2(abs(self.gain) or 1)))
-        result = site.clipped(replace(site.coarsened(result, x.frac_bits + gained), frac_bits=x.frac_bits + gained))
+        result = site.clipped(
+            replace(site.coarsened(result, x.frac_bits + gained), frac_bits=compact(x.frac_bits + gained))
+        )
         multiplier, shift = multiplier_and_shift(self.gain * 2.0 ** (gained + dropped), 21)
         return IntTotal(self.axis, self.squares, dropped, multiplier, shift), result
 

@@ -14,7 +14,12 @@ TESTS: dict[str, Callable[[Array], Array]] = {
     "zero": lambda x: x == 0,
     "not_zero": lambda x: x != 0,
 }
-ROUNDINGS: dict[str, Callable[[Array], Array]] = {"floor": np.floor, "ceil": np.ceil, "trunc": np.trunc, "round": np.rint}
+ROUNDINGS: dict[str, Callable[[Array], Array]] = {
+    "floor": np.floor,
+    "ceil": np.ceil,
+    "trunc": np.trunc,
+    "round": np.rint,
+}
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,9 @@ class Sum(Linear, Primitive):
 
     @staticmethod
     def of(*gains: ArrayLike, bias: ArrayLike = 0.0) -> Sum:
-        return Sum(tuple(compact(np.asarray(gain, np.float64)) for gain in gains), compact(np.asarray(bias, np.float64)))
+        return Sum(
+            tuple(compact(np.asarray(gain, np.float64)) for gain in gains), compact(np.asarray(bias, np.float64))
+        )
 
     @property
     def is_identity(self) -> bool:
@@ -55,7 +57,9 @@ class Sum(Linear, Primitive):
         return [Need.anything(shape, max(site.need.bits, NARROW_BITS)) for shape in site.shapes]
 
     def quantize(self, site: Site) -> tuple[Operation, Format]:
-        ends = [(gain * f.real_range[0], gain * f.real_range[1]) for gain, f in zip(self.gains, site.formats, strict=True)]
+        ends = [
+            (gain * f.real_range[0], gain * f.real_range[1]) for gain, f in zip(self.gains, site.formats, strict=True)
+        ]
         low, high = (sum((side(*pair) for pair in ends), self.bias) for side in (np.minimum, np.maximum))
         result = site.fit((low, high), by_channel=True)
         finest = frac_bits_for(self._reach(site.formats), INT64_ROOM)

@@ -69,7 +69,11 @@ class Function(Elementwise, Primitive):
         values = values[~np.isnan(values)] if not np.isnan(values).all() else np.zeros(1)
         low, high = values.min(), values.max()
         reach = max(-low, high)
-        if not self.steep and 0 < reach < np.inf and np.abs(self.evaluate(np.array([-1e30, 1e30]))).max() <= 1e3 * reach:
+        if (
+            not self.steep
+            and 0 < reach < np.inf
+            and np.abs(self.evaluate(np.array([-1e30, 1e30]))).max() <= 1e3 * reach
+        ):
             # It levels off, like a Sigmoid. All of its range is kept, but for the last step below a power of two.
             return replace(Format.of(frac_bits_for(reach, 1 << bits), bits, signed=low < 0), known=True)
         return site.fit((low, high), bits=bits)

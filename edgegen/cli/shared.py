@@ -1,0 +1,75 @@
+"""The arguments that every verb takes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from edgegen.compiler import Compilation, StageListener, compile_model
+from edgegen.kernels import TARGETS
+from edgegen.network import checked_name
+from edgegen.options import Options
+
+PATH = click.Path(path_type=Path, readable=False)
+
+_COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
+    "target": {"metavar": "TARGET", "help": f"{', '.join(TARGETS)}. The first is the default."},
+    "input-range": {
+        "metavar": "[NAME=]LO:HI",
+        "multiple": True,
+        "help": "An input's real range, or one a channel with commas.",
+    },
+    "input-shape": {"metavar": "[NAME=]1,3,96,96", "multiple": True, "help": "Fixes an input's symbolic sizes."},
+    "input-type": {
+        "metavar": "[NAME=]uint8",
+        "multiple": True,
+        "help": "Stores an input as bytes: 0 is LO and 255 is HI.",
+    },
+    "input-layout": {
+        "metavar": "[NAME=]channels-last",
+        "multiple": True,
+        "help": "Takes an NCHW input as a camera gives it.",
+    },
+    "output": {"metavar": "TENSOR", "multiple": True, "help": "Ends the graph at this tensor. Repeatable."},
+    "state": {
+        "metavar": "OUTPUT=INPUT",
+        "multiple": True,
+        "help": "Carries an output to an input between calls. Repeatable.",
+    },
+}
+
+
+@dataclass(frozen=True)
+class Job:
+    model: Path
+    name: str
+    calibration: Path | None
+    options: Options
+    as_json: bool
+
+    def compile(self, listener: StageListener | None = None) -> Compilation:
+        return compile_model(self.model, self.options, self.calibration, listener)
+
+
+def takes_job(verb: Callable[..., None]) -> Callable[..., None]:
+    """Adds the shared arguments to a verb, which gets them as its first parameter."""
+
+    @wraps(verb)
+    def with_job(model: Path, name: str | None, calibration: Path | None, as_json: bool, **values: Any) -> None:
+        given = {key: values.pop(key) for key in (option.replace("-", "_") for option in _COMPILER_OPTIONS)}
+        verb(Job(model, checked_name(name, model), calibration, Options.parse(**given), as_json), **values)
+
+    decorators = [
+        click.argument("model", type=PATH),
+        click.option("--calibration", type=PATH, metavar="DATA", help="Samples that set the ranges."),
+        *(click.option(f"--{option}", **settings) for option, settings in _COMPILER_OPTIONS.items()),
+        click.option("--name", metavar="NAME", help="The prefix of the C's files and names. By default the model's."),
+        click.option("--json", "as_json", is_flag=True, help="Prints the result as one JSON object."),
+    ]
+    command: Callable[..., None] = with_job
+    for decorator in reversed(decorators):
+        command = decorator(command)
+    return command

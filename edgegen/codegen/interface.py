@@ -1,0 +1,95 @@
+"""The names and figures that the header publishes for each input and output."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgegen.codegen.text import commented, float_list
+from edgegen.graph import Model, Port, Tensor
+from edgegen.graph.arrays import around, shape_text, varying_axes
+from edgegen.kernels.syntax import literal
+from edgegen.memory import Place, Plan
+
+LONGEST_ALIAS = 40
+
+
+def c_name(text: str) -> str:
+    """The nearest thing to `text` that can prefix C identifiers."""
+    name = "_".join(re.findall(r"[A-Za-z0-9]+", text))
+    return name if name[:1].isalpha() else f"model_{name}".rstrip("_")
+
+
+@dataclass(frozen=True)
+class Published:
+    """One input or output. `stem` is `input_0` or the like."""
+
+    stem: str
+    alias: str | None
+    port: Port
+    tensor: Tensor
+    place: Place
+
+    @property
+    def is_input(self) -> bool:
+        return self.stem.startswith("input")
+
+    @property
+    def description(self) -> str:
+        layout = ", channels last" * (self.port.order is not None)
+        return f'"{commented(self.port.name)}" {shape_text(self.tensor.shape)}{layout}'
+
+    @property
+    def channel_axis(self) -> int | None:
+        scale, _ = self.port.conversion(self.tensor.format)
+        return min(varying_axes(scale, len(self.tensor.shape)), default=None)
+
+    @property
+    def channels(self) -> int:
+        return 1 if self.channel_axis is None else self.tensor.shape[self.channel_axis]
+
+    @property
+    def channel_of_i(self) -> str:
+        """The channel of element `i`, in C."""
+        if self.channel_axis is None:
+            return "0"
+        outer, size, inner = around(self.tensor.shape, self.channel_axis)
+        return "i" + f" / {inner}" * (inner > 1) + f" % {size}" * (outer > 1)
+
+    @property
+    def conversion(self) -> dict[str, str]:
+        scale, offset = self.port.conversion(self.tensor.format)
+        return {"scale": float_list(scale), "offset": float_list(offset)}
+
+    @property
+    def macros(self) -> dict[str, object]:
+        tensor, format = self.tensor, self.tensor.format
+        macros = {
+            "SIZE": tensor.size,
+            "RANK": len(tensor.shape),
+            "SHAPE": "{" + ", ".join(map(str, tensor.shape or (1,))) + "}",
+            "MIN": f"({literal(format.low)})",
+            "MAX": format.high,
+            "CHANNELS": self.channels,
+            "CHANNEL_AXIS": self.channel_axis or 0,
+        }
+        plain = format.is_uniform and np.all(self.port.gain == 1) and not self.port.offset.any()
+        return macros | ({"FRAC_BITS": f"({format.frac_bits})"} if plain else {})
+
+
+def published(model: Model, plan: Plan) -> tuple[list[Published], list[Published]]:
+    return _side("input", model.input_tensors, plan.inputs), _side("output", model.output_tensors, plan.outputs)
+
+
+def _side(side: str, tensors: Sequence[tuple[Port, Tensor]], places: Sequence[Place]) -> list[Published]:
+    aliases: list[str] = []
+    for port, _ in tensors:
+        # An alias that starts with a digit could be taken for another port's number.
+        words = "_".join(re.findall(r"[A-Za-z0-9]+", port.name))[:LONGEST_ALIAS].rstrip("_")
+        base = words if words[:1].isalpha() else f"n{words}"
+        numbered = (f"{base}_{number}" for number in range(2, len(tensors) + 2))
+        aliases.append(next(alias for alias in (base, *numbered) if alias not in aliases))
+    return [Published(f"{side}_{i}", f"{side}_{aliases[i]}", port, x, places[i]) for i, (port, x) in enumerate(tensors)]

@@ -1,0 +1,130 @@
+"""The vocabulary in which ONNX operators are lowered: primitives applied to tensors and constants alike."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import inf, prod
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from edgegen.errors import quoted
+from edgegen.frontend.limits import MAX_TENSOR_ELEMENTS
+from edgegen.graph import NO_CLIP, Array, Node, Operation, Shape, Tensor, compact
+from edgegen.graph.arrays import resized, shape_text, with_rank
+from edgegen.primitives import Concat, Product, Rearrange, Slice, Sum
+
+Value = Tensor | Array
+
+
+class Unsupported(Exception):
+    """A node cannot be compiled. The message goes on from the node's name, and ends with the remedy if any."""
+
+
+def check_size(name: str, shape: Shape) -> None:
+    if prod(shape) > MAX_TENSOR_ELEMENTS:
+        raise Unsupported(
+            f"the tensor {quoted(name)} of shape {shape_text(shape)} is too large: "
+            f"the limit is {MAX_TENSOR_ELEMENTS:,} elements. Use a smaller input or model"
+        )
+
+
+def as_tensor(value: Value, name: str = "constant") -> Tensor:
+    if isinstance(value, Tensor):
+        return value
+    stored = compact(value).astype(np.float64)
+    whole = value.dtype.kind in "biu" or bool(((stored == np.rint(stored)) & (abs(stored) < 1 << 15)).all())
+    return Tensor(name, value.shape, stored, whole)
+
+
+class Builder:
+    """Appends nodes to a graph. Where every operand is a constant, so is the result."""
+
+    def __init__(self) -> None:
+        self.nodes: list[Node] = []
+        # Those of the ONNX node that is being lowered.
+        self.origin = ""
+        self.result_name = ""
+
+    def apply(self, op: Operation, *operands: Value, clip: tuple[float, float] = NO_CLIP) -> Value:
+        tensors = [as_tensor(operand) for operand in operands]
+        shape = op.shape(*(tensor.shape for tensor in tensors))
+        if min(shape, default=1) < 1:
+            raise Unsupported(f"its result would be empty, of shape {shape_text(shape)}. Check the input's shape")
+        check_size(self.result_name, shape)
+        if not any(isinstance(operand, Tensor) for operand in operands):
+            return np.asarray(np.clip(op.evaluate(*(np.asarray(x, np.float64)[None] for x in operands))[0], *clip))
+        node = Node.applying(op, tensors, self.result_name, (self.origin,))
+        node.clip = clip
+        node.output.whole &= all(abs(bound) == inf or bound == round(bound) for bound in clip)
+        self.nodes.append(node)
+        return node.output
+
+    def reshape(self, x: Value, shape: Sequence[int]) -> Value:
+        if prod(shape) != x.size:
+            raise Unsupported(f"cannot reshape {shape_text(x.shape)} to {shape_text(tuple(shape))}")
+        if not isinstance(x, Tensor):
+            return x.reshape(shape)
+        return x if x.shape == tuple(shape) else self.apply(Rearrange.reshape(shape), x)
+
+    def transpose(self, x: Value, order: Sequence[int]) -> Value:
+        return self.apply(Rearrange.transpose(x.shape, order), x) if isinstance(x, Tensor) else x.transpose(order)
+
+    def with_rank(self, x: Value, rank: int) -> Value:
+        return self.reshape(x, (1,) * (rank - len(x.shape)) + x.shape)
+
+    def expand(self, x: Value, shape: Shape) -> Value:
+        if not isinstance(x, Tensor):
+            check_size(self.result_name, shape)
+            return np.broadcast_to(x, shape)
+        x = self.with_rank(x, len(shape))
+        for axis, size in enumerate(shape):
+            if x.shape[axis] != size:
+                x = self.apply(Slice(axis, 0, size, step=0), x)
+        return x
+
+    def slice(self, x: Value, axis: int, positions: range) -> Value:
+        if not isinstance(x, Tensor):
+            return x.take(np.array(positions, np.int64), axis)
+        if not positions:
+            return np.zeros(resized(x.shape, axis, 0), np.float32)
+        if positions == range(x.shape[axis]):
+            return x
+        return self.apply(Slice(axis, positions.start, len(positions), positions.step), x)
+
+    def concat(self, pieces: Sequence[Value], axis: int) -> Value:
+        pieces = [piece for piece in pieces if piece.size] or pieces[:1]
+        if len({resized(piece.shape, axis, 1) for piece in pieces}) > 1:
+            raise Unsupported(f"cannot join the shapes {', '.join(shape_text(piece.shape) for piece in pieces)}")
+        return self.apply(Concat(axis), *pieces) if len(pieces) > 1 else pieces[0]
+
+    def elementwise(self, op: Operation, *operands: Value) -> Value:
+        """Applies `op` with numpy's broadcasting."""
+        shape = np.broadcast_shapes(*(operand.shape for operand in operands))
+        ranked = {id(operand): self.with_rank(operand, len(shape)) for operand in operands}
+        return self.apply(op, *(ranked[id(operand)] for operand in operands))
+
+    def linear(self, *terms: tuple[ArrayLike, Value], bias: ArrayLike = 0.0) -> Value:
+        """bias + the sum of gain * value over `terms`, with numpy's broadcasting."""
+        shape = np.broadcast_shapes(np.shape(bias), *(s for gain, x in terms for s in (np.shape(gain), x.shape)))
+        check_size(self.result_name, shape)
+        constants = (np.multiply(gain, x, dtype=np.float64) for gain, x in terms if not isinstance(x, Tensor))
+        total = sum(constants, np.asarray(bias, np.float64))
+        if not (varying := [(gain, x) for gain, x in terms if isinstance(x, Tensor)]):
+            return self.expand(np.asarray(total), shape)
+        op = Sum.of(*(with_rank(gain, len(shape)) for gain, _ in varying), bias=with_rank(total, len(shape)))
+        return self.expand(self.apply(op, *(self.with_rank(x, len(shape)) for _, x in varying)), shape)
+
+    def add(self, a: Value, b: Value) -> Value:
+        return self.linear((1, a), (1, b))
+
+    def subtract(self, a: Value, b: Value) -> Value:
+        return self.linear((1, a), (-1, b))
+
+    def multiply(self, a: Value, b: Value) -> Value:
+        if not isinstance(a, Tensor):
+            return self.linear((a, b))
+        return self.elementwise(Product(), a, b) if isinstance(b, Tensor) else self.linear((b, a))
+
+    def clip(self, x: Value, low: float = -inf, high: float = inf) -> Value:
+        return self.apply(Sum.of(1), x, clip=(min(low, high), high))

@@ -1,0 +1,57 @@
+"""Reads an ONNX file, and says what a file is when it is not one."""
+
+from pathlib import Path
+
+import onnx
+import onnx.inliner
+from google.protobuf.message import DecodeError
+
+from edgegen.errors import EdgegenError, printable, quoted
+
+# What other files hold at a given offset, and what to do about them.
+_LOOKALIKES = [
+    (0, b"version https://git-lfs", "a Git LFS pointer. Fetch the model itself with `git lfs pull`"),
+    (4, b"TFL3", "a TensorFlow Lite (tflite) model. Convert it with `python -m tf2onnx.convert --tflite`"),
+    (0, b"\x89HDF", "a Keras HDF5 model. Convert it with tf2onnx"),
+    (0, b"PK\x03\x04", "a zip archive, such as a PyTorch or Keras checkpoint. Export the model to ONNX"),
+    (0, b"<!DOCTYPE", "a web page. Download the raw file"),
+]
+
+
+def load_onnx(source: Path | onnx.ModelProto) -> onnx.ModelProto:
+    """The model with its external data read and its local functions inlined."""
+    model = source if isinstance(source, onnx.ModelProto) else _read(source)
+    if not model.functions:
+        return model
+    try:
+        return onnx.inliner.inline_local_functions(model, convert_version=True)
+    except (RuntimeError, onnx.checker.ValidationError) as error:
+        raise EdgegenError(f"The model's local functions are not valid: {printable(str(error))}") from error
+
+
+def _read(path: Path) -> onnx.ModelProto:
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise EdgegenError(f"Cannot read {quoted(path)}: {error.strerror}. Give the path of an .onnx file.") from error
+    if not content:
+        raise EdgegenError(f"{quoted(path)} is empty. Export or download the model again.")
+    for offset, magic, explanation in _LOOKALIKES:
+        if content.startswith(magic, offset):
+            raise EdgegenError(f"{quoted(path)} is not ONNX but {explanation}.")
+    damaged = f"{quoted(path)} is not a valid ONNX model: it is truncated or damaged. Export or download it again."
+    try:
+        model = onnx.load_model_from_string(content)
+    except DecodeError as error:
+        raise EdgegenError(damaged) from error
+    if not model.graph.output or not model.opset_import:
+        raise EdgegenError(damaged)
+    try:
+        # onnx itself refuses a location outside this folder.
+        onnx.load_external_data_for_model(model, str(path.absolute().parent))
+    except (OSError, ValueError, onnx.checker.ValidationError) as error:
+        raise EdgegenError(
+            f"Cannot read the external data of {quoted(path)}: {printable(str(error))} "
+            "Keep the weights' file in the model's own folder."
+        ) from error
+    return model

@@ -1,0 +1,54 @@
+"""The float model as onnxruntime runs it, which is what every result is compared with."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+
+from edgegen.graph import Array, Model
+
+
+def open_session(proto: onnx.ModelProto) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = 4
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(proto.SerializeToString(), options, ["CPUExecutionProvider"])
+
+
+class OracleUnavailable(Exception):
+    """onnxruntime cannot run this model. The message is its own."""
+
+
+class Oracle:
+    """Runs `proto` through the interface of `model`."""
+
+    def __init__(self, proto: onnx.ModelProto, model: Model) -> None:
+        self._model = model
+        try:
+            self._session = open_session(proto)
+        except Exception as error:  # onnxruntime's errors share no narrower base
+            raise OracleUnavailable(error) from error
+
+    def run(self, inputs: Sequence[Array]) -> list[Array]:
+        """The outputs for all samples, which are consecutive steps if the model has state."""
+        model = self._model
+        ports = [*model.outputs, *(output for output, _ in model.state)]
+        state = {port.name: np.zeros(port.shape, port.dtype) for _, port in model.state}
+        rows = []
+        for sample in zip(*inputs, strict=True):
+            feed = {port.name: np.asarray(x, port.dtype) for port, x in zip(model.inputs, sample, strict=True)}
+            try:
+                results = self._session.run([port.name for port in ports], feed | state)
+            except Exception as error:
+                raise OracleUnavailable(error) from error
+            rows.append([_tensor(result).reshape(port.shape) for result, port in zip(results, ports, strict=True)])
+            state = dict(zip(state, rows[-1][len(model.outputs) :], strict=True))
+        return [np.stack(column) for column in zip(*rows, strict=True)][: len(model.outputs)]
+
+
+def _tensor(result: Any) -> Array:
+    """A ZipMap's result is a list of dictionaries."""
+    return np.array([list(row.values()) for row in result]) if isinstance(result, list) else result

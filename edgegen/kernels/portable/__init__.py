@@ -1,0 +1,33 @@
+"""Plain C99 kernels for every integer operation. Each fast kernel equals its twin here in every bit."""
+
+from collections.abc import Callable
+from typing import Any
+
+from edgegen import primitives
+from edgegen.kernels.kernel import Kernel, Layer
+from edgegen.kernels.portable import along_axis, copies, elementwise, tables, windowed
+
+_KERNELS: dict[type, Callable[[Layer, Any], Kernel]] = {
+    primitives.ArgMax: along_axis.argmax,
+    primitives.Concat: copies.concat,
+    primitives.Extreme: along_axis.extreme,
+    primitives.Gather: along_axis.gather,
+    primitives.IntAveragePool: windowed.average_pool,
+    primitives.IntConv: windowed.conv,
+    primitives.IntMatMul: along_axis.matmul,
+    primitives.IntProduct: elementwise.product,
+    primitives.IntResample: along_axis.resample,
+    primitives.IntSoftmax: along_axis.softmax,
+    primitives.IntStep: elementwise.step,
+    primitives.IntSum: elementwise.weighted_sum,
+    primitives.IntTotal: along_axis.total,
+    primitives.MaxPool: windowed.max_pool,
+    primitives.Rearrange: copies.rearrange,
+    primitives.Select: elementwise.select,
+    primitives.Slice: copies.slice_,
+    primitives.Table: tables.table,
+}
+
+
+def portable_kernel(layer: Layer) -> Kernel:
+    return _KERNELS[type(layer.node.op)](layer, layer.node.op)

@@ -1,0 +1,84 @@
+"""Kernels that work along one axis, with the tensor seen as [outer, length, inner]."""
+
+from typing import Any
+
+from edgegen.graph.arrays import around
+from edgegen.kernels.kernel import Kernel, Layer
+from edgegen.kernels.portable.loops import Nest
+from edgegen.kernels.syntax import accumulator_type, affine, element_type, rounded, saturated, shifted
+from edgegen.primitives import ArgMax, Extreme, Gather, IntMatMul, IntResample, IntSoftmax, IntTotal
+from edgegen.primitives.softmax import POWERS
+from edgegen.resources import render
+
+
+def extreme(layer: Layer, op: Extreme) -> Kernel:
+    return Kernel(_for_each_line("extreme", layer, op.axis, beats=">" if op.largest else "<"))
+
+
+def argmax(layer: Layer, op: ArgMax) -> Kernel:
+    return Kernel(_for_each_line("argmax", layer, op.axis, beats=(">" if op.largest else "<") + "=" * op.last))
+
+
+def total(layer: Layer, op: IntTotal) -> Kernel:
+    x = layer.operands[0]
+    accumulator = accumulator_type(x.format.reach ** (1 + op.squares) * x.shape[op.axis])
+    value = total_result(layer, op, "sum")
+    return Kernel(_for_each_line("total", layer, op.axis, accumulator=accumulator, squares=op.squares, value=value))
+
+
+def total_result(layer: Layer, op: IntTotal, exact_sum: str) -> str:
+    scaled = f"(int64_t)({shifted(exact_sum, op.dropped)}) * {op.multiplier}"
+    return saturated(rounded(scaled, op.shift), layer.result.format, "int64_t")
+
+
+def softmax(layer: Layer, op: IntSoftmax) -> Kernel:
+    powers = layer.constant("powers", POWERS, "uint16")
+    return Kernel(_for_each_line("softmax", layer, op.axis, op=op, powers=powers.name), (powers,))
+
+
+def resample(layer: Layer, op: IntResample) -> Kernel:
+    indices, weights = layer.constant("indices", op.indices), layer.constant("weights", op.weights)
+    body = _for_each_line(
+        "resample",
+        layer,
+        op.axis,
+        indices=indices.name,
+        weights=weights.name,
+        positions=len(op.indices),
+        taps=op.indices.shape[1],
+        value=saturated(rounded("sum", op.shift), layer.result.format),
+    )
+    return Kernel(body, (indices, weights))
+
+
+def gather(layer: Layer, op: Gather) -> Kernel:
+    outer, length, inner = around(layer.operands[0].shape, op.axis)
+    return Kernel(render("kernels/gather.c", outer=outer, length=length, inner=inner, count=layer.operands[1].size))
+
+
+def matmul(layer: Layer, op: IntMatMul) -> Kernel:
+    (batch, rows, terms), columns = layer.operands[0].shape, layer.result.shape[2]
+    accumulator = "int32_t" if op.part is None else "int64_t"
+    value = saturated(rounded("sum", op.shift), layer.result.format, accumulator)
+    sizes = {"batch": batch, "rows": rows, "columns": columns, "terms": terms}
+    return Kernel(render("kernels/matmul.c", accumulator=accumulator, value=value, **sizes))
+
+
+def _for_each_line(template: str, layer: Layer, axis: int, **values: Any) -> str:
+    """The template sees one line of the operand as `in`, and the same line of the result as `out`."""
+    x, y = layer.operands[0], layer.result
+    outer, length, inner = around(x.shape, axis)
+    nest = Nest.over((outer, inner), {"x": (length * inner, 1), "y": (y.shape[axis] * inner, 1)}, by_rows=False)
+    line = render(
+        f"kernels/{template}.c",
+        length=length,
+        at=lambda index: affine([(index, inner)]),
+        x_type=f"{x.format.dtype}_t",
+        y_type=f"{y.format.dtype}_t",
+        **values,
+    )
+    starts = [
+        f"const {element_type(x.format)} *const in = &x0[{nest.index('x')}];",
+        f"{element_type(y.format)} *const out = &y[{nest.index('y')}];",
+    ]
+    return nest.around([*starts, line])

@@ -1,0 +1,46 @@
+"""Kernels that only move elements."""
+
+from edgegen.graph import Shape
+from edgegen.graph.arrays import around
+from edgegen.kernels.kernel import Kernel, Layer
+from edgegen.kernels.portable.loops import Nest, Strides, strides_of
+from edgegen.primitives import Concat, Rearrange, Slice
+
+SHORTEST_MEMCPY = 16  # elements; a loop is quicker below that
+
+
+def rearrange(layer: Layer, op: Rearrange) -> Kernel:
+    shape, strides = tuple(run.length for run in op.runs), tuple(run.stride for run in op.runs)
+    packed = tuple(around(shape, axis)[2] for axis in range(len(shape)))
+    return Kernel(_copy(layer, shape, "x0", (strides, 0), (packed, 0)))
+
+
+def slice_(layer: Layer, op: Slice) -> Kernel:
+    shape = layer.operands[0].shape
+    strides = [around(shape, axis)[2] for axis in range(len(shape))]
+    start = op.start * strides[op.axis]
+    strides[op.axis] *= op.step
+    return Kernel(
+        _copy(layer, layer.result.shape, "x0", (tuple(strides), start), (strides_of(layer.result, len(shape)), 0))
+    )
+
+
+def concat(layer: Layer, op: Concat) -> Kernel:
+    rank, inner = len(layer.result.shape), around(layer.result.shape, op.axis)[2]
+    copies, start = [], 0
+    for index, x in enumerate(layer.operands):
+        copies.append(
+            _copy(layer, x.shape, f"x{index}", (strides_of(x, rank), 0), (strides_of(layer.result, rank), start))
+        )
+        start += x.shape[op.axis] * inner
+    return Kernel("\n".join(copies))
+
+
+def _copy(layer: Layer, shape: Shape, operand: str, source: tuple[Strides, int], target: tuple[Strides, int]) -> str:
+    """Copies the elements of `shape`. Each side is given by its strides and its first element."""
+    nest = Nest.over(shape, {"x": source[0], "y": target[0]}, by_rows=layer.by_rows)
+    if nest.counts and nest.counts[-1] >= SHORTEST_MEMCPY and nest.strides[-1] == {"x": 1, "y": 1}:
+        outer = nest.outer()
+        ends = f"&y[{outer.index('y', target[1])}], &{operand}[{outer.index('x', source[1])}]"
+        return outer.around([f"memcpy({ends}, (size_t)({nest.bounds[-1]}) * sizeof *y);"])
+    return nest.around([f"y[{nest.index('y', target[1])}] = {operand}[{nest.index('x', source[1])}];"])

@@ -1,0 +1,81 @@
+"""Kernels that compute each element of the result from the same element of the operands."""
+
+from collections.abc import Mapping
+
+from edgegen.graph import Array
+from edgegen.kernels.kernel import Definition, Kernel, Layer
+from edgegen.kernels.portable.loops import Nest, strides_of
+from edgegen.kernels.syntax import accumulator_type, affine, literal, rounded, saturated, shifted
+from edgegen.primitives import IntProduct, IntStep, IntSum, Select
+
+_TESTS = {"positive": "> 0", "not_negative": ">= 0", "zero": "== 0", "not_zero": "!= 0"}
+
+
+class Elements:
+    """Names the current element of each array. A constant that is the same everywhere is a literal."""
+
+    def __init__(self, layer: Layer, constants: Mapping[str, Array] = {}) -> None:
+        rank = len(layer.result.shape)
+        self._layer = layer
+        self._constants = {role: layer.constant(role, array) for role, array in constants.items() if array.ndim}
+        self._literals = {role: int(array) for role, array in constants.items() if not array.ndim}
+        arrays = {**{f"x{index}": x for index, x in enumerate(layer.operands)}, "y": layer.result, **constants}
+        strides = {name: strides_of(array, rank) for name, array in arrays.items()}
+        self._nest = Nest.over(layer.result.shape, strides, by_rows=layer.by_rows)
+
+    def __getitem__(self, role: str) -> str:
+        if role in self._literals:
+            return literal(self._literals[role])
+        return f"{self._constants[role].name if role in self._constants else role}[{self._nest.index(role)}]"
+
+    def kernel(self, *statements: str, definitions: tuple[Definition, ...] = ()) -> Kernel:
+        """The last statement is the value of the result."""
+        body = self._nest.around([*statements[:-1], f"{self['y']} = {statements[-1]};"])
+        return Kernel(body, (*self._constants.values(), *definitions))
+
+
+def _widened(element: str, accumulator: str) -> str:
+    return element if accumulator == "int32_t" else f"(int64_t){element}"
+
+
+def weighted_sum(layer: Layer, op: IntSum) -> Kernel:
+    at, accumulator = Elements(layer, op.constants()), accumulator_type(op.reach([x.format for x in layer.operands]))
+    terms = []
+    for index, gain in enumerate(op.gains):
+        x = _widened(at[f"x{index}"], accumulator)
+        terms.append((f"{x} * {at[f'gain{index}']}", 1) if gain.ndim else (x, int(gain)))
+    total = affine([*terms, (at["bias"], 1)]) if op.bias.ndim else affine(terms, int(op.bias))
+    result = saturated(shifted("sum", op.shift), layer.result.format, accumulator)
+    return at.kernel(f"const {accumulator} sum = {total};", result)
+
+
+def product(layer: Layer, op: IntProduct) -> Kernel:
+    at, (a, b) = Elements(layer, op.constants()), (x.format for x in layer.operands)
+    accumulator = accumulator_type(a.reach * b.reach + (1 << int(op.shift.max())))
+    statements = [f"const {accumulator} product = {_widened(at['x0'], accumulator)} * {at['x1']};"]
+    if op.shift.ndim:
+        statements.append(f"const int shift = {at['shift']};")
+        value = shifted(f"product + (({accumulator})1 << shift >> 1)", "shift")
+    else:
+        value = rounded("product", int(op.shift))
+    return at.kernel(*statements, saturated(value, layer.result.format, accumulator))
+
+
+def select(layer: Layer, op: Select) -> Kernel:
+    at = Elements(layer)
+    return at.kernel(f"({layer.result.format.dtype}_t)({at['x0']} ? {at['x1']} : {at['x2']})")
+
+
+def step(layer: Layer, op: IntStep) -> Kernel:
+    at = Elements(layer)
+    read = f"const int32_t value = {at['x0']};"
+    if op.kind in _TESTS:
+        return at.kernel(read, f"(int16_t)(value {_TESTS[op.kind]})")
+    almost_one = (1 << op.frac_bits) - 1
+    nudge = {
+        "floor": "0",
+        "ceil": f"{almost_one}",
+        "trunc": f"(value < 0 ? {almost_one} : 0)",
+        "round": f"({almost_one >> 1} + (value >> {op.frac_bits} & 1))" if op.frac_bits else "0",
+    }[op.kind]
+    return at.kernel(read, saturated(shifted(f"value + {nudge}", op.frac_bits), layer.result.format))

@@ -1,0 +1,34 @@
+"""The kernel of an interpolated table."""
+
+import numpy as np
+
+from edgegen.kernels.kernel import Kernel, Layer
+from edgegen.kernels.portable.elementwise import Elements
+from edgegen.kernels.syntax import accumulator_type, literal
+from edgegen.primitives import Table
+from edgegen.resources import render
+
+
+def table(layer: Layer, op: Table) -> Kernel:
+    at, x, result = Elements(layer), layer.operands[0].format, layer.result.format
+    entries = layer.constant("entries", op.entries, result.dtype)
+    steps, start = np.diff(op.knots), int(op.knots[0])
+    low, high = (int(np.clip(end, start, op.knots[-1] - 1)) for end in (x.low, x.high))
+    statements = render(
+        "kernels/table.c",
+        value=f"clamp({at['x0']}, {literal(low)}, {literal(high)})" if (low, high) != (x.low, x.high) else at["x0"],
+        entries=entries,
+        octave_bits=op.octave_bits,
+        step_bits=int(steps[0]).bit_length() - 1,
+        first_segment=start // int(steps[0]) if op.octave_bits is None else _octave_segment(start, op.octave_bits),
+        accumulator=accumulator_type(int(((np.abs(np.diff(op.entries)) + 1) * steps).max())),
+    )
+    return at.kernel(statements, f"({result.dtype}_t)(knot[0] + rise)", definitions=(entries,))
+
+
+def _octave_segment(x: int, octave_bits: int) -> int:
+    """How many segments lie between zero and `x`, where 2**octave_bits of them make an octave."""
+    if x < 0:
+        return ~_octave_segment(~x, octave_bits)
+    step_bits = (x >> octave_bits + 1).bit_length()
+    return (step_bits << octave_bits) + (x >> step_bits)

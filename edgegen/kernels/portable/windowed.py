@@ -1,0 +1,69 @@
+"""Kernels that slide a window over an image."""
+
+from typing import Any
+
+from edgegen.kernels.kernel import Kernel, Layer
+from edgegen.kernels.syntax import accumulator_type, affine, element_type, literal, rounded, saturated, shifted
+from edgegen.primitives import IntAveragePool, IntConv, MaxPool, Slide, Window
+from edgegen.resources import render
+
+
+def conv(layer: Layer, op: IntConv) -> Kernel:
+    accumulator = "int32_t" if op.part is None else "int64_t"
+    constants = {role: layer.constant(role, array) for role, array in op.constants().items()}
+    filters_a_group, group_channels = op.filters // op.groups, op.weights.shape[3]
+    group = "channel" if filters_a_group == 1 else f"channel / {filters_a_group}"
+    body = _windowed(
+        "conv",
+        layer,
+        op.window,
+        constants=constants,
+        accumulator=accumulator,
+        widen="(int64_t)" * layer.operands[0].format.is_wide,
+        terms=op.terms,
+        group_channels=group_channels,
+        first_channel=affine([(group, group_channels * (op.groups > 1))]),
+        value=saturated(shifted("sum", op.shift), layer.result.format, accumulator),
+    )
+    return Kernel(body, tuple(constants.values()))
+
+
+def max_pool(layer: Layer, op: MaxPool) -> Kernel:
+    return Kernel(_windowed("max_pool", layer, op.window, lowest=literal(layer.result.format.low)))
+
+
+def average_pool(layer: Layer, op: IntAveragePool) -> Kernel:
+    counts = {"row": op.row_counts, "col": op.col_counts}
+    tables = {axis: layer.constant(f"{axis}_counts", array) for axis, array in counts.items() if len(set(array)) > 1}
+    count = " * ".join(f"{tables[a].name}[{a}]" if a in tables else str(array[0]) for a, array in counts.items())
+    if tables:
+        tables["reciprocals"] = layer.constant("reciprocals", op.reciprocals)
+    gain = f"{tables['reciprocals'].name}[{count}]" if tables else literal(op.reciprocals[-1])
+    accumulator = accumulator_type((layer.operands[0].format.reach + 1) * ((1 << op.shift) + op.window.taps))
+    value = saturated(rounded(f"sum * {gain}", op.shift), layer.result.format, accumulator)
+    return Kernel(
+        _windowed("average_pool", layer, op.window, accumulator=accumulator, value=value), tuple(tables.values())
+    )
+
+
+def _windowed(template: str, layer: Layer, window: Window, **values: Any) -> str:
+    (_, height, width, channels), rows = layer.operands[0].shape, window.rows
+    top = affine([("first", rows.stride)], -rows.before)
+    return render(
+        f"kernels/{template}.c",
+        x_type=element_type(layer.operands[0].format),
+        y_type=f"{layer.result.format.dtype}_t",
+        top=f"clamp({top}, 0, {height})" if rows.is_padded(height) else top,
+        rows=_axis(rows, "row", height),
+        cols=_axis(window.cols, "col", width),
+        x_channels=channels,
+        y_width=layer.result.shape[2],
+        y_channels=layer.result.shape[3],
+        pitch=layer.pitch,
+        **values,
+    )
+
+
+def _axis(slide: Slide, name: str, size: int) -> dict[str, Any]:
+    position = affine([(name, slide.stride), (f"tap_{name}", slide.dilation)], -slide.before)
+    return {"kernel": slide.kernel, "position": position, "size": size, "padded": slide.is_padded(size)}

@@ -1,0 +1,39 @@
+"""Which layers can compute some rows of their result from some rows of their operands.
+
+The rows of a tensor are the slices of its axis 1, when axis 0 has size one.
+"""
+
+from edgegen.graph import Node, Tensor
+from edgegen.graph.arrays import varying_axes
+from edgegen.primitives import Concat, Elementwise, IntConv, Slice, Slide
+from edgegen.primitives.pool import Pooling
+from edgegen.primitives.table import Table
+
+SAME_ROW = Slide()
+
+
+def has_rows(tensor: Tensor) -> bool:
+    return len(tensor.shape) >= 3 and tensor.shape[0] == 1
+
+
+def row_bytes(tensor: Tensor) -> int:
+    return tensor.bytes // tensor.shape[1]
+
+
+def row_windows(node: Node) -> list[Slide | None] | None:
+    """How each operand's rows slide under the result's, with None for one that is read whole.
+
+    None if the node cannot run by rows.
+    """
+    op, result = node.op, node.outputs[0]
+    if not has_rows(result):
+        return None
+    if isinstance(op, IntConv | Pooling):
+        return [op.window.rows, SAME_ROW][: len(node.inputs)]
+    if result.shape[1] == 1 or not (isinstance(op, Elementwise) or (isinstance(op, Concat | Slice) and op.axis > 1)):
+        return None
+    constants = [x.value for x in node.inputs if x.value is not None]
+    constants += [] if isinstance(op, Table) else op.constants().values()
+    if any(1 in varying_axes(array, len(result.shape)) for array in constants):
+        return None
+    return [SAME_ROW if x.value is None and x.shape[1] > 1 else None for x in node.inputs]

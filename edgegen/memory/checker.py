@@ -1,0 +1,140 @@
+"""Confirms a plan by running it on labels in place of numbers. It shares no reasoning with the planner.
+
+Every element that a layer computes gets a label of its own. The plan is right if each call finds the labels of its
+operands where it looks, writes over nothing that it reads, and the outputs' labels end up where they are published.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+
+from edgegen.errors import InternalError
+from edgegen.graph import Array, Loop, Model, Node, Tensor
+from edgegen.kernels import row_windows
+from edgegen.memory.plan import Call, Copy, Place, Plan, Repeat, Step
+from edgegen.primitives import Elementwise, IntConv, IntSoftmax
+
+GARBAGE = -1
+
+
+def check_plan(model: Model, plan: Plan) -> None:
+    machine = _Machine(model, plan)
+    for tensor, place in zip(model.graph.inputs, plan.inputs, strict=True):
+        machine.write(place, tensor, machine.labels(tensor))
+    machine.run(plan.steps)
+    for tensor, place in zip(model.graph.outputs, plan.outputs, strict=True):
+        machine.expect(place, tensor, machine.labels(tensor))
+
+
+class _Machine:
+    def __init__(self, model: Model, plan: Plan) -> None:
+        self._arena_bytes = plan.arena_bytes
+        self._memory = np.full(plan.arena_bytes + plan.state_bytes, GARBAGE, np.int64)
+        self._computed = {layer.layer.node for layer in plan.layers}
+        self._producers = {tensor: node for node in model.graph.walk() for tensor in node.outputs}
+        self._labels: dict[Tensor, Array | int] = {}  # a number stands for a run of labels that starts with it
+        self._next_label = 0
+        self._counters: dict[str, int] = {}
+
+    def labels(self, tensor: Tensor) -> Array:
+        node = self._producers.get(tensor)
+        if node and node not in self._computed and not isinstance(node.op, Loop):  # it only moves elements
+            return node.op.evaluate(*(self.labels(x)[None] for x in node.inputs))[0]
+        if tensor not in self._labels:
+            self._labels[tensor] = self._next_label
+            self._next_label += tensor.size
+        known = self._labels[tensor]
+        return np.arange(known, known + tensor.size).reshape(tensor.shape) if isinstance(known, int) else known
+
+    def write(self, place: Place, tensor: Tensor, labels: Array) -> None:
+        self._cells(place, tensor, labels.size)[:] = labels.reshape(-1, 1)
+
+    def expect(self, place: Place, tensor: Tensor, labels: Array) -> None:
+        _require((self._cells(place, tensor, labels.size) == labels.reshape(-1, 1)).all(), f"loses {tensor.name!r}")
+
+    def run(self, steps: Sequence[Step]) -> None:
+        for step in steps:
+            if isinstance(step, Copy):
+                self._memory[self._span(step.target, step.size)] = self._memory[
+                    self._span(step.source, step.size)
+                ].copy()
+            elif isinstance(step, Call):
+                self._call(step)
+            elif step.node:
+                self._loop(step, step.node)
+            else:
+                for self._counters[step.counter] in range(step.trips):
+                    self.run(step.steps)
+
+    def _span(self, place: Place, size: int) -> slice:
+        start = place.address.at(self._counters) + self._arena_bytes * place.buffer.in_state
+        low, high = (self._arena_bytes, len(self._memory)) if place.buffer.in_state else (0, self._arena_bytes)
+        _require(low <= start and start + size <= high, f"puts {place.buffer.name!r} out of bounds")
+        return slice(start, start + size)
+
+    def _cells(self, place: Place, tensor: Tensor, count: int) -> Array:
+        """The bytes of `count` elements, one element a row."""
+        return self._memory[self._span(place, count * tensor.format.item_bytes)].reshape(
+            count, tensor.format.item_bytes
+        )
+
+    def _call(self, call: Call) -> None:
+        node, result = call.node, call.node.output
+        rows = range(*(bound.at(self._counters) for bound in call.rows)) if call.rows else None
+        windows = (row_windows(node) if rows else None) or [None] * len(node.inputs)
+        written = self.labels(result)[:, rows.start : rows.stop] if rows else self.labels(result)
+        _require(rows is None or 0 < len(rows) == written.shape[1], f"asks for rows that {result.name!r} lacks")
+        target = self._span(call.result, written.size * result.format.item_bytes)
+        scratch = self._span(call.scratch, call.layer.scratch_bytes) if call.scratch else slice(0, 0)
+        _require(_is_aligned(target, result, rows) and scratch.start % 4 == 0, f"misaligns {result.name!r}")
+        places = iter(call.operands)
+        for index, (tensor, window) in enumerate(zip(node.inputs, windows, strict=True)):
+            if tensor.value is None:
+                needed = window.elements(rows, tensor.shape[1]) if window and rows else None
+                labels = self.labels(tensor) if needed is None else self.labels(tensor)[:, needed.start : needed.stop]
+                self.expect(place := next(places), tensor, labels)
+                source = self._span(place, labels.size * tensor.format.item_bytes)
+                _require(_is_aligned(source, tensor, needed), f"misaligns {tensor.name!r}")
+                in_place = source == target and tensor.shape == result.shape and _may_overwrite(node, index)
+                spans = [source, scratch] if in_place else [source, target, scratch]
+                _require(not any(_collide(a, b) for a, b in combinations(spans, 2)), f"overwrites {tensor.name!r}")
+        _require(not _collide(target, scratch), f"puts scratch on {result.name!r}")
+        self._memory[scratch] = GARBAGE
+        self.write(call.result, result, written)
+
+    def _loop(self, repeat: Repeat, node: Node) -> None:
+        assert isinstance(loop := node.op, Loop)
+        _require(repeat.trips == loop.trips, "miscounts a loop")
+        operands, slices = [self.labels(tensor) for tensor in node.inputs], {}
+        carried, rest = operands[: loop.carried], operands[loop.carried :]
+        for self._counters[repeat.counter], position in enumerate(loop.steps):
+            for tensor in (tensor for inner in loop.body.walk() for tensor in inner.outputs):
+                self._labels.pop(tensor, None)
+            scanned = [np.asarray(sequence[position]) for sequence in rest[: loop.scanned]]
+            self._labels.update(zip(loop.body.inputs, [*carried, *scanned, *rest[loop.scanned :]], strict=True))
+            self.run(repeat.steps)
+            results = [np.asarray(self.labels(tensor)) for tensor in loop.body.outputs]
+            carried, slices[position] = results[: loop.carried], results[loop.carried :]
+        sequences = map(np.stack, zip(*(slices[position] for position in range(loop.trips)), strict=True))
+        self._labels.update(zip(node.outputs, [*carried, *sequences], strict=True))
+
+
+def _may_overwrite(node: Node, operand: int) -> bool:
+    return isinstance(node.op, Elementwise | IntSoftmax) or (isinstance(node.op, IntConv) and operand == 1)
+
+
+def _is_aligned(span: slice, tensor: Tensor, rows: range | None) -> bool:
+    odd_rows = rows is not None and tensor.bytes // tensor.shape[1] % 4
+    return span.start % (tensor.format.item_bytes if odd_rows else 4) == 0
+
+
+def _collide(a: slice, b: slice) -> bool:
+    return max(a.start, b.start) < min(a.stop, b.stop)
+
+
+def _require(condition: object, complaint: str) -> None:
+    if not condition:
+        raise InternalError(f"the memory plan {complaint}")

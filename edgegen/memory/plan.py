@@ -1,0 +1,144 @@
+"""A program over memory: buffers, places within them, and the steps that read and write those."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from edgegen.graph import Node, Tensor
+from edgegen.kernels import Lowered
+from edgegen.kernels.lowering import ALIGNMENT
+from edgegen.kernels.syntax import affine
+
+
+@dataclass(frozen=True)
+class Index:
+    """A number that may depend on the counters of the enclosing Repeats."""
+
+    constant: int = 0
+    terms: tuple[tuple[str, int], ...] = ()
+
+    def __add__(self, other: Index | int) -> Index:
+        other = other if isinstance(other, Index) else Index(other)
+        return Index(self.constant + other.constant, self.terms + other.terms)
+
+    def __mul__(self, factor: int) -> Index:
+        return Index(self.constant * factor, tuple((counter, by * factor) for counter, by in self.terms))
+
+    def at(self, counters: Mapping[str, int]) -> int:
+        return self.constant + sum(counters[counter] * by for counter, by in self.terms)
+
+    def __str__(self) -> str:
+        return affine(self.terms, self.constant)
+
+
+@dataclass(eq=False)
+class Buffer:
+    """A span of the arena, or of the state. It is in use from layer `born` to layer `dies`."""
+
+    name: str
+    size: int
+    in_state: bool = False
+    offset: int = 0
+    born: int = 0
+    dies: int = 0
+
+    def __post_init__(self) -> None:
+        self.size = aligned(self.size)
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.size
+
+
+@dataclass(frozen=True)
+class Place:
+    buffer: Buffer
+    offset: Index = Index()
+
+    def __add__(self, offset: Index | int) -> Place:
+        return replace(self, offset=self.offset + offset)
+
+    @property
+    def address(self) -> Index:
+        return self.offset + self.buffer.offset
+
+
+@dataclass(frozen=True)
+class Call:
+    """Runs a layer, or the `rows` [first, last) of it. `operands` leaves out the constants."""
+
+    layer: Lowered
+    operands: tuple[Place, ...]
+    result: Place
+    scratch: Place | None
+    rows: tuple[Index, Index] | None
+
+    @property
+    def node(self) -> Node:
+        return self.layer.layer.node
+
+    @property
+    def variables(self) -> list[Tensor]:
+        """The tensors at `operands`."""
+        return [tensor for tensor in self.node.inputs if tensor.value is None]
+
+    @property
+    def places(self) -> list[Place]:
+        return [*self.operands, self.result, *filter(None, [self.scratch])]
+
+
+@dataclass(frozen=True)
+class Copy:
+    """The two sides may overlap."""
+
+    source: Place
+    target: Place
+    size: int
+
+    @property
+    def places(self) -> list[Place]:
+        return [self.source, self.target]
+
+
+@dataclass(frozen=True)
+class Repeat:
+    """Runs `steps` with `counter` from 0 to `trips`: for a Loop `node`, or else over strips of rows."""
+
+    counter: str
+    trips: int
+    steps: Sequence[Step]
+    node: Node | None = None
+
+    @property
+    def places(self) -> list[Place]:
+        return [place for step in self.steps for place in step.places]
+
+
+Step = Call | Copy | Repeat
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`inputs` and `outputs` go with those of the graph. State is read and written at the same place."""
+
+    steps: Sequence[Step]
+    inputs: Sequence[Place]
+    outputs: Sequence[Place]
+    layers: Sequence[Lowered]
+    buffers: Sequence[Buffer]  # those in the arena
+    floor_bytes: int  # the most that is in use at once, below which no placing of these buffers can go
+    state_bytes: int
+
+    @property
+    def arena_bytes(self) -> int:
+        return max(buffer.end for buffer in self.buffers)
+
+
+def aligned(size: int) -> int:
+    return -(-size // ALIGNMENT) * ALIGNMENT
+
+
+def flattened(steps: Sequence[Step]) -> Iterator[Call | Copy]:
+    for step in steps:
+        yield from flattened(step.steps) if isinstance(step, Repeat) else [step]

@@ -1,0 +1,125 @@
+"""Gives each tensor a place in a buffer, and lists the steps that run a graph."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from math import inf
+
+from edgegen.graph import Graph, Loop, Model, Node, Tensor
+from edgegen.kernels import Lowered, is_view
+from edgegen.kernels.lowering import ALIGNMENT
+from edgegen.memory.plan import Buffer, Call, Copy, Index, Place, Repeat, Step
+from edgegen.primitives import Elementwise, IntConv, IntSoftmax
+from edgegen.primitives.movement import Movement
+
+
+class Schedule:
+    def __init__(self, model: Model, layers: Mapping[Node, Lowered]) -> None:
+        self._layers = layers
+        self._places: dict[Tensor, Place] = {}
+        graph, self.state_bytes = model.graph, 0
+        for _, tensor in model.input_tensors:
+            self._new_place(tensor)
+        for _, tensor in model.state_tensors:
+            buffer = Buffer(tensor.name, tensor.bytes, in_state=True, offset=self.state_bytes)
+            self._places[tensor], self.state_bytes = Place(buffer), buffer.end
+        state = [self._places[tensor] for _, tensor in model.state_tensors]
+        self.inputs = [self._places[tensor] for tensor in graph.inputs]
+        self.steps = self._steps_of(graph, depth=0, owned=graph.inputs[: len(model.inputs)])
+        self.outputs = [*(self._outside(tensor, state, self.steps) for _, tensor in model.output_tensors), *state]
+        self.steps += self._carry([after for after, _ in model.state_tensors], state)
+
+    def _new_place(self, tensor: Tensor) -> Place:
+        self._places[tensor] = Place(Buffer(tensor.name, tensor.bytes))
+        return self._places[tensor]
+
+    def _steps_of(self, graph: Graph, depth: int, owned: Sequence[Tensor] = ()) -> list[Step]:
+        """`owned` are the inputs that may be overwritten."""
+        last_read = _last_reads(graph)
+        free_after = {self._places[tensor].buffer: last_read[tensor] for tensor in owned}
+        steps: list[Step] = []
+        for position, node in enumerate(graph.nodes):
+            if is_view(node):
+                assert isinstance(node.op, Movement)
+                offset = (node.op.view_offset(node.inputs[0].shape) or 0) * node.output.format.item_bytes
+                self._places[node.output] = self._places[node.inputs[0]] + offset
+                continue
+            if isinstance(node.op, Loop):
+                steps += self._loop(node, node.op, depth)
+            else:
+                dying = (x for x in self._overwritable(node) if free_after.get(self._places[x].buffer, inf) <= position)
+                reused = next(dying, None)
+                self._places[node.output] = self._places[reused] if reused else self._new_place(node.output)
+                steps.append(self._call(node))
+            free_after |= {self._places[tensor].buffer: last_read[tensor] for tensor in node.outputs}
+        return steps
+
+    def _overwritable(self, node: Node) -> list[Tensor]:
+        """The operands that the result may lie exactly on."""
+        variables, result = [x for x in node.inputs if x.value is None], node.output
+        if isinstance(node.op, IntConv):
+            candidates, others = [x for x in node.inputs[1:] if x in variables], node.inputs[:1]
+        else:
+            candidates = variables if isinstance(node.op, Elementwise | IntSoftmax) else []
+            others = [x for x in variables if (x.shape, x.bytes) != (result.shape, result.bytes)]
+        taken = {self._places[x].buffer for x in others if x in variables}
+        whole = (x for x in candidates if x.bytes == result.bytes > self._places[x].buffer.size - ALIGNMENT)
+        return [x for x in whole if x.shape == result.shape and self._places[x].buffer not in taken]
+
+    def _call(self, node: Node) -> Call:
+        layer = self._layers[node]
+        operands = tuple(self._places[tensor] for tensor in node.inputs if tensor.value is None)
+        scratch = Place(Buffer(f"scratch of {layer.layer.name}", layer.scratch_bytes)) if layer.scratch_bytes else None
+        rows = (Index(0), Index(node.output.shape[1])) if layer.layer.by_rows else None
+        return Call(layer, operands, self._places[node.output], scratch, rows)
+
+    def _loop(self, node: Node, loop: Loop, depth: int) -> list[Step]:
+        counter, body = f"trip{depth or ''}", loop.body
+        position = Index(loop.trips - 1, ((counter, -1),)) if loop.backwards else Index(0, ((counter, 1),))
+        results = [self._new_place(tensor) for tensor in node.outputs]
+        before: list[Step] = []
+        steps: list[Step] = []
+        for index, (outer, inner) in enumerate(zip(node.inputs, body.inputs, strict=True)):
+            source = self._places[outer]
+            if index < loop.carried:
+                before.append(Copy(source, results[index], inner.bytes))
+                self._places[inner] = results[index]
+            elif index >= loop.carried + loop.scanned:
+                self._places[inner] = source
+            elif inner.bytes % ALIGNMENT:
+                steps.append(Copy(source + position * inner.bytes, self._new_place(inner), inner.bytes))
+            else:
+                self._places[inner] = source + position * inner.bytes
+        steps += self._steps_of(body, depth + 1)
+        for tensor, sequence in zip(body.outputs[loop.carried :], results[loop.carried :], strict=True):
+            steps.append(Copy(self._places[tensor], sequence + position * tensor.bytes, tensor.bytes))
+        steps += self._carry(body.outputs[: loop.carried], results[: loop.carried])
+        return [*before, Repeat(counter, loop.trips, steps, node)]
+
+    def _carry(self, values: Sequence[Tensor], targets: Sequence[Place]) -> list[Step]:
+        """Copies each value to its target as if all at once, although one may lie in another's target."""
+        steps: list[Step] = []
+        moving = [
+            (tensor, target) for tensor, target in zip(values, targets, strict=True) if self._places[tensor] != target
+        ]
+        sources = [self._outside(tensor, targets, steps) for tensor, _ in moving]
+        return steps + [Copy(source, target, x.bytes) for source, (x, target) in zip(sources, moving, strict=True)]
+
+    def _outside(self, tensor: Tensor, places: Sequence[Place], steps: list[Step]) -> Place:
+        """The tensor's place, or that of a copy added to `steps` if it lies in one of `places`."""
+        place = self._places[tensor]
+        if all(place.buffer is not other.buffer for other in places):
+            return place
+        steps.append(copy := Copy(place, Place(Buffer(tensor.name, tensor.bytes)), tensor.bytes))
+        return copy.target
+
+
+def _last_reads(graph: Graph) -> dict[Tensor, float]:
+    """The position of the last node that reads each tensor or a view of it."""
+    last: dict[Tensor, float] = dict.fromkeys([*graph.inputs, *graph.producers()], -1) | dict.fromkeys(
+        graph.outputs, inf
+    )
+    for position, node in reversed(list(enumerate(graph.nodes))):
+        for tensor in node.inputs:
+            last[tensor] = max(last.get(tensor, -1), last[node.output] if is_view(node) else position)
+    return last

@@ -1,0 +1,25 @@
+"""Rewrites of the float graph that keep its meaning."""
+
+from collections.abc import Callable
+
+from edgegen.graph import Graph
+from edgegen.passes.dead_code import remove_dead_code
+from edgegen.passes.functions import fuse_functions
+from edgegen.passes.fusion import fuse_layers
+from edgegen.passes.layout import choose_layouts
+from edgegen.passes.linear import fold_linear
+
+PASSES: list[Callable[[Graph], None]] = [
+    remove_dead_code,
+    choose_layouts,
+    fuse_functions,
+    fold_linear,
+    fuse_layers,
+]
+
+
+def optimize(graph: Graph) -> None:
+    """Runs every pass over `graph` and its loops' bodies, in place."""
+    for inner in graph.graphs():
+        for run_pass in PASSES:
+            run_pass(inner)

@@ -1,0 +1,98 @@
+"""Fuses elementwise nodes that all depend on one tensor, such as a decomposed GELU, into one function."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from edgegen.graph import NO_CLIP, Array, Graph, Node, Tensor
+from edgegen.graph.interpreter import run_graph
+from edgegen.passes.dead_code import remove_dead_code
+from edgegen.passes.rewriting import Uses, merged
+from edgegen.primitives import Function, Product, Sum
+
+MAX_NODES = 32
+
+
+def fuse_functions(graph: Graph) -> None:
+    uses, position = Uses(graph), {node: index for index, node in enumerate(graph.nodes)}
+    absorbed: set[Node] = set()
+    for node in reversed(graph.nodes):
+        if node not in absorbed and (found := _largest_region(node, uses, position)):
+            graph.nodes[position[node]] = _fused(found)
+            absorbed.update(found.nodes)
+    remove_dead_code(graph)
+
+
+def _is_scalar_map(node: Node) -> bool:
+    """Whether the node treats every element alike, and continuously."""
+    if not isinstance(node.op, Sum | Product | Function):
+        return False
+    same_shape = all(tensor.shape == node.output.shape and tensor.value is None for tensor in node.inputs)
+    return same_shape and not any(array.ndim for array in node.op.constants().values())
+
+
+def _largest_region(last: Node, uses: Uses, position: dict[Node, int]) -> Graph | None:
+    """The most nodes ending at `last` that are worth a table, have one input, and share nothing else."""
+    if not _is_scalar_map(last):
+        return None
+    nodes, frontier, best = [last], Counter(last.inputs), None
+    while len(nodes) < MAX_NODES:
+        private = [
+            uses.producers[t] for t, reads in frontier.items() if t in uses.producers and reads == uses.counts[t]
+        ]
+        if not (candidates := [node for node in private if _is_scalar_map(node)]):
+            break
+        nodes.insert(0, max(candidates, key=position.__getitem__))
+        del frontier[nodes[0].output]
+        frontier.update(nodes[0].inputs)
+        region = Graph(list(frontier), sorted(nodes, key=position.__getitem__), [last.output])
+        if len(frontier) == 1 and _suits_a_table(region):
+            best = region
+    return best
+
+
+def _suits_a_table(region: Graph) -> bool:
+    first, (source,) = region.nodes[0], region.inputs
+    # A scale at the start is left to the layer before, which does it for nothing.
+    if isinstance(first.op, Sum) and sum(source in node.inputs for node in region.nodes) == 1:
+        if first.clip != NO_CLIP or not any(isinstance(node.op, Function) and node.op.steep for node in region.nodes):
+            return False
+    functions = [node for node in region.nodes if isinstance(node.op, Function)]
+    clipped_factor = any(isinstance(n.op, Product) for n in region.nodes) and any(
+        n.clip != NO_CLIP for n in region.nodes[:-1]
+    )
+    steep = (node.inputs[0] for node in functions if isinstance(node.op, Function) and node.op.steep)
+    return (bool(functions) or clipped_factor) and all(_vanishes_only_at_zero(region, tensor) for tensor in steep)
+
+
+def _vanishes_only_at_zero(region: Graph, tensor: Tensor) -> bool:
+    """A table is fine only around zero, so that is where a root or a reciprocal must have its pole."""
+    decades = np.geomspace(1e-12, 1e12, 481)
+    positive, negative = (_evaluate(replace(region, outputs=[tensor]), sign * decades) for sign in (1, -1))
+    one_sided = all(np.isnan(side).all() or (side > 0).all() or (side < 0).all() for side in (positive, negative))
+    # An epsilon added to a sum of squares moves the pole to where no value lies.
+    return one_sided or (
+        bool((positive > 0).all()) and 0 < _evaluate(replace(region, outputs=[tensor]), np.zeros(1))[0] <= 1e-2
+    )
+
+
+def _evaluate(region: Graph, x: Array) -> Array:
+    """The region at each element of `x`, which is taken as a batch of scalars."""
+    scalars = {tensor: replace(tensor, shape=()) for tensor in [*region.inputs, *region.producers()]}
+    nodes = [replace(n, inputs=[scalars[t] for t in n.inputs], outputs=[scalars[n.output]]) for n in region.nodes]
+    graph = Graph([scalars[region.inputs[0]]], nodes, [scalars[region.outputs[0]]])
+    return run_graph(graph, [x.reshape(-1)])[0].reshape(x.shape)
+
+
+def _fused(region: Graph) -> Node:
+    parts = [node.op for node in region.nodes if isinstance(node.op, Function)]
+    function = Function(
+        "+".join(dict.fromkeys(part.label for part in parts)) or "piecewise",
+        lambda x: _evaluate(region, x),
+        steep=any(part.steep for part in parts),
+        sweeping=bool(parts) and parts[-1].sweeping,
+    )
+    return merged(*region.nodes, op=function, inputs=region.inputs, clip=NO_CLIP)

@@ -1,0 +1,96 @@
+"""Fuses clips, residual sums, padding and squares into the layer that can do them for nothing."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from edgegen.graph import NO_CLIP, Graph, Node, Tensor
+from edgegen.graph.arrays import around, by_channel, resized
+from edgegen.passes.rewriting import Uses, merged, rewrite
+from edgegen.primitives import Concat, Conv, MaxPool, Primitive, Product, Rearrange, Sum, Total
+
+
+def fuse_layers(graph: Graph) -> None:
+    rewrite(graph, [clip_into_producer, clip_before_max_pool, residual_into_conv, padding_into_conv, total_of_squares])
+
+
+def _is_clip(node: Node) -> bool:
+    return isinstance(node.op, Sum) and node.op.is_identity
+
+
+def _saturates(node: Node | None) -> bool:
+    return node is not None and isinstance(node.op, Primitive) and node.op.saturates
+
+
+def clip_into_producer(node: Node, uses: Uses) -> list[Node] | None:
+    if not _is_clip(node) or not (before := uses.private_producer(node.inputs[0])) or not _saturates(before):
+        return None
+    low, high = np.clip(before.clip, *node.clip).tolist()
+    return [merged(before, node, op=before.op, inputs=before.inputs, clip=(low, high))]
+
+
+def clip_before_max_pool(node: Node, uses: Uses) -> list[Node] | None:
+    if not _is_clip(node) or not (pool := uses.private_producer(node.inputs[0])) or not isinstance(pool.op, MaxPool):
+        return None
+    if not _saturates(uses.private_producer(pool.inputs[0])):
+        return None
+    clipped = replace(pool.inputs[0], whole=node.output.whole)
+    return [replace(node, inputs=pool.inputs, outputs=[clipped]), replace(pool, inputs=[clipped], outputs=node.outputs)]
+
+
+def residual_into_conv(node: Node, uses: Uses) -> list[Node] | None:
+    shape = node.output.shape if isinstance(node.op, Sum) else None
+    if not isinstance(node.op, Sum) or shape is None or [x.shape for x in node.inputs] != [shape, shape]:
+        return None
+    by_filter = [by_channel(array, shape) for array in (*node.op.gains, node.op.bias)] if shape else [None]
+    if len(arrays := [array for array in by_filter if array is not None]) < 3:
+        return None
+    # The costlier convolution takes the sum, which leaves a shortcut's projection free to run first.
+    producers = [(p, index) for index, x in enumerate(node.inputs) if (p := uses.private_producer(x))]
+    for before, index in sorted(producers, key=lambda pair: -pair[0].macs):
+        if isinstance(conv := before.op, Conv) and before.clip == NO_CLIP and conv.residual_gain is None:
+            gain, residual_gain, bias = arrays[index], arrays[1 - index], arrays[2]
+            weights = conv.weights if (gain == 1).all() else conv.weights * gain[:, None, None, None]
+            conv = replace(conv, weights=weights, bias=conv.bias * gain + bias, residual_gain=residual_gain)
+            return [merged(before, node, op=conv, inputs=[before.inputs[0], node.inputs[1 - index]])]
+    return None
+
+
+def padding_into_conv(node: Node, uses: Uses) -> list[Node] | None:
+    if not isinstance(conv := node.op, Conv) or not (pad := uses.producers.get(node.inputs[0])):
+        return None
+    while pad and isinstance(pad.op, Rearrange) and pad.op.is_reshape:
+        pad = uses.producers.get(pad.inputs[0])
+    if not pad or not isinstance(pad.op, Concat) or len(data := [x for x in pad.inputs if not _is_zero(x)]) != 1:
+        return None
+    shape, sizes, at = node.inputs[0].shape, [x.shape[pad.op.axis] for x in pad.inputs], pad.inputs.index(data[0])
+    for axis, direction in ((1, "rows"), (2, "cols")):
+        if around(shape, axis) == around(pad.output.shape, pad.op.axis):
+            slide = getattr(conv.window, direction)
+            slide = replace(slide, before=slide.before + sum(sizes[:at]), after=slide.after + sum(sizes[at + 1 :]))
+            conv = replace(conv, window=replace(conv.window, **{direction: slide}))
+            inner = resized(shape, axis, sizes[at])
+            views = [Node.applying(Rearrange.reshape(inner), data, data[0].name, pad.origins)] * (
+                data[0].shape != inner
+            )
+            return [
+                *views,
+                merged(pad, node, op=conv, inputs=[views[0].output if views else data[0], *node.inputs[1:]]),
+            ]
+    return None
+
+
+def _is_zero(tensor: Tensor) -> bool:
+    return tensor.value is not None and not tensor.value.any()
+
+
+def total_of_squares(node: Node, uses: Uses) -> list[Node] | None:
+    if not isinstance(node.op, Total) or node.op.squares or not (square := uses.private_producer(node.inputs[0])):
+        return None
+    steps = [square.op] if isinstance(square.op, Rearrange) else []
+    square = uses.private_producer(square.inputs[0]) if steps else square
+    if not square or not isinstance(square.op, Product) or square.clip != NO_CLIP or len(set(square.inputs)) > 1:
+        return None
+    moves = [Node.applying(step, square.inputs[:1], square.output.name, square.origins) for step in steps]
+    source = moves[0].output if moves else square.inputs[0]
+    return [*moves, merged(square, node, op=replace(node.op, squares=True), inputs=[source])]

@@ -1,0 +1,178 @@
+"""How each input is stored: its order, its type, its offset and its format."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from edgegen.errors import EdgegenError, quoted
+from edgegen.graph import NARROW_BITS, Array, Format, Graph, Loop, Model, Node, Operation, Port, Tensor, compact
+from edgegen.graph.arrays import by_channel, resized, shape_text, varying_axes, with_rank
+from edgegen.graph.formats import frac_bits_for
+from edgegen.options import Options
+from edgegen.primitives import Conv, Gather, Need, Rearrange, Sum
+from edgegen.primitives.base import CHANNEL_HEADROOM
+from edgegen.primitives.movement import Movement
+
+Range = tuple[Array, Array]  # the lowest and the highest real values, which broadcast over an input
+BYTE_MAX = 255
+INT16_MAX = (1 << NARROW_BITS) - 1
+# An offset is used where a channel's middle lies this many times its room from zero.
+OFFSET_DISTANCE = 2
+
+
+def declared_ranges(model: Model, options: Options) -> dict[str, Range]:
+    """The ranges of `--input-range` by input name, in ONNX's layout."""
+    ports = {port.name: port for port in model.inputs}
+    ranges = {}
+    for name, pairs in options.by_input("input_range", list(ports)).items():
+        shape = ports[name].shape
+        axes = [axis for axis in (1, len(shape) - 1, 0) if 0 <= axis < len(shape) and shape[axis] == len(pairs)]
+        if len(pairs) > 1 and not axes:
+            raise EdgegenError(
+                f"--input-range gives {len(pairs)} ranges for {quoted(name)}, whose shape is {shape_text(shape)}. "
+                "Give one range, or one for each channel."
+            )
+        ends = np.array(pairs).T
+        low, high = (compact(end.reshape(resized((1,) * len(shape), axes[0], -1)) if axes else end) for end in ends)
+        ranges[name] = low, high
+    return ranges
+
+
+def adapt_inputs(model: Model, options: Options) -> None:
+    """Puts `--input-type` and `--input-layout` into the graph, in front of its inputs."""
+    names, ranges = [port.name for port in model.inputs], declared_ranges(model, options)
+    as_bytes, channels_last = (options.by_input(option, names) for option in ("input_type", "input_layout"))
+    for index, port in enumerate(model.inputs):
+        if port.name in as_bytes and port.dtype != np.uint8:
+            if port.name not in ranges:
+                raise EdgegenError(
+                    f"--input-type uint8 needs --input-range for {quoted(port.name)}: the values that 0 and 255 stand for."
+                )
+            low, high = ranges[port.name]
+            port = replace(port, gain=np.asarray((high - low) / BYTE_MAX), offset=low, as_bytes=True)
+            _prepend(model.graph, index, Sum.of(port.gain, bias=port.offset), Tensor(port.name, port.shape, whole=True))
+        if port.name in channels_last:
+            port = _channels_last(model.graph, index, port)
+        model.inputs[index] = replace(port, as_bytes=port.as_bytes or port.dtype == np.uint8)
+
+
+def _channels_last(graph: Graph, index: int, port: Port) -> Port:
+    rank = len(port.shape)
+    if rank < 3:
+        raise EdgegenError(
+            f"--input-layout channels-last needs an input of [batch, channels, ...], "
+            f"but {quoted(port.name)} is {shape_text(port.shape)}."
+        )
+    order = (0, *range(2, rank), 1)
+    stored = replace(graph.inputs[index], shape=tuple(port.shape[axis] for axis in order))
+    _prepend(graph, index, Rearrange.transpose(stored.shape, np.argsort(order).tolist()), stored)
+    gain, offset = (compact(with_rank(array, rank).transpose(order)) for array in (port.gain, port.offset))
+    return replace(port, order=order, gain=gain, offset=offset)
+
+
+def _prepend(graph: Graph, index: int, op: Operation, source: Tensor) -> None:
+    graph.nodes.insert(0, Node(op, [source], [graph.inputs[index]], (source.name,)))
+    graph.inputs[index] = source
+
+
+@dataclass(frozen=True)
+class Extent:
+    """The values to leave room for in one input, by element, in the order in which it is stored."""
+
+    low: Array
+    high: Array
+    informative: Array  # where calibration saw enough of an element to tell its range from the others'
+    headroom: float
+    channel_headroom: float
+
+    @staticmethod
+    def of(port: Port, samples: Array, headroom: float, declared: Range | None) -> Extent:
+        if declared:
+            low, high = (port.reordered(np.broadcast_to(end, (1, *port.shape)))[0] for end in declared)
+            return Extent(low, high, np.ones(low.shape, bool), 1, 1)
+        stored = port.reordered(samples)
+        low, high = (np.asarray(end, np.float64) for end in (stored.min(axis=0), stored.max(axis=0)))
+        # A pixel that is nearly always dark may yet be as bright as any other.
+        return Extent(low, high, np.asarray((stored > low).mean(axis=0) >= 0.5), headroom, CHANNEL_HEADROOM)
+
+    def along(self, axis: int | None) -> Extent:
+        others = tuple(a for a in range(self.low.ndim) if a != axis)
+        low, high = self.low.min(others, keepdims=True), self.high.max(others, keepdims=True)
+        return replace(self, low=low, high=high, informative=self.informative.any(others, keepdims=True))
+
+    def reach(self, offset: Array) -> Array:
+        own = np.maximum(offset - self.low, self.high - offset) * self.headroom
+        whole = own.max() or 1.0
+        return np.where(self.informative & (own > 0), np.minimum(own * self.channel_headroom, whole), whole)
+
+    def offset(self) -> Array:
+        middle, room = (self.low + self.high) / 2, (self.high - self.low) / 2 * self.headroom
+        far = self.informative & (np.abs(middle) > OFFSET_DISTANCE * room * self.channel_headroom**0.5)
+        return compact(np.where(far, middle, 0).astype(np.float32).astype(np.float64))
+
+
+def centred(graph: Graph, port: Port, tensor: Tensor, extent: Extent) -> Port:
+    """Gives channels that lie far from zero an offset, if the layers that read the input can take it back."""
+    if tensor.whole:
+        return port
+    channel_axes = [axis for axis in dict.fromkeys((len(tensor.shape) - 1, 1)) if 0 <= axis < len(tensor.shape)]
+    for axis in [*channel_axes, None]:
+        offset = extent.along(axis).offset()
+        if offset.any() and (changes := _absorbing(graph, tensor, offset)) is not None:
+            for node, addend in changes:
+                assert isinstance(node.op, Sum | Conv)
+                node.op = replace(node.op, bias=np.asarray(node.op.bias + addend))
+            return replace(port, offset=offset)
+    return port
+
+
+def _absorbing(graph: Graph, tensor: Tensor, offset: Array) -> list[tuple[Node, Array]] | None:
+    """What to add to which node's bias if `tensor` is stored less `offset`; None if some reader cannot tell."""
+    changes: list[tuple[Node, Array]] = []
+    for node in dict.fromkeys(graph.consumers()[tensor]):
+        if isinstance(op := node.op, Sum):
+            changes += [(node, gain * offset) for gain, x in zip(op.gains, node.inputs, strict=True) if x is tensor]
+        elif isinstance(op, Conv) and tensor not in node.inputs[1:] and not op.window.is_padded(tensor.shape):
+            if (offsets := by_channel(offset, tensor.shape)) is None:
+                return None
+            changes.append((node, np.sum(op.weights * op.at_weights(offsets), axis=(1, 2, 3))))
+        elif isinstance(op, Movement) and (more := _absorbing(graph, node.output, op.moved(offset, tensor.shape))):
+            changes += more
+        else:
+            return None
+    return None if tensor in graph.outputs else changes
+
+
+def input_format(graph: Graph, port: Port, tensor: Tensor, need: Need, extent: Extent) -> Format:
+    """An input spans its whole type, so that any bits in it are safe."""
+    if port.as_bytes:
+        return Format(np.array(0), 0, BYTE_MAX, "uint8", known=True)
+    if tensor.whole:
+        rows = [node.inputs[0].shape[node.op.axis] for node in graph.walk() if isinstance(node.op, Gather)]
+        fits = max([extent.along(None).reach(np.array(0)).item(), *rows]) <= INT16_MAX + 1
+        dtype = "int16" if fits or np.can_cast(port.dtype, np.int16) else "int32"
+        return Format(np.array(0), np.iinfo(dtype).min, np.iinfo(dtype).max, dtype)
+    offset_axes = varying_axes(port.offset, len(tensor.shape))
+    levelled = replace(extent, low=extent.low - port.offset, high=extent.high - port.offset)
+    reaches = [
+        levelled.along(axis).reach(np.array(0)) for axis in [None, *sorted(need.axes & (offset_axes or need.axes))]
+    ]
+    # The last step below a power of two is given up, so that a range of -1:1 keeps all of its bits.
+    frac_bits = max((frac_bits_for(reach, INT16_MAX + 1) for reach in reaches), key=np.mean)
+    return Format.of(frac_bits, NARROW_BITS)
+
+
+def first_layers(graph: Graph, tensor: Tensor) -> list[Node]:
+    """The nodes that first do more with `tensor` than move it."""
+    consumers, found, waiting = graph.consumers(), [], [tensor]
+    while waiting:
+        for node in consumers[source := waiting.pop()]:
+            if isinstance(node.op, Movement):
+                waiting.append(node.output)
+            elif isinstance(node.op, Loop):
+                found += first_layers(node.op.body, node.op.body.inputs[node.inputs.index(source)])
+            else:
+                found.append(node)
+    return found

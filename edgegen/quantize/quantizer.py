@@ -1,0 +1,145 @@
+"""Gives every tensor a format and every node its integer operation, converting operands where they do not suit."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from edgegen.graph import NARROW_BITS, WIDE_BITS, Format, Graph, Loop, Model, Node, Tensor, compact
+from edgegen.graph.formats import frac_bits_for
+from edgegen.primitives import Need, Primitive, Site, Sum
+from edgegen.primitives.base import WIDE_HEADROOM
+from edgegen.quantize.calibration import MAX_HEADROOM, Calibration, Observations, observe
+from edgegen.quantize.inputs import Extent, Range, centred, input_format
+from edgegen.quantize.needs import Needs, of_carried, of_output
+
+
+@dataclass(frozen=True)
+class Quantized:
+    model: Model
+    float_model: Model
+    float_tensors: dict[Tensor, Tensor]  # the tensor of `float_model` that each integer one stands for
+
+
+def quantize(model: Model, calibration: Calibration, ranges: dict[str, Range]) -> Quantized:
+    """The integer model. The float `model` gains the inputs' offsets, so that the two correspond."""
+    graph, extents = model.graph, []
+    for index, ((port, tensor), samples) in enumerate(zip(model.input_tensors, calibration.inputs, strict=True)):
+        extents.append(Extent.of(port, samples, calibration.headroom, ranges.get(port.name)))
+        model.inputs[index] = centred(graph, port, tensor, extents[-1])
+    quantizer = _Quantizer(observe(model, calibration))
+    of_outputs = [of_output(tensor, quantizer.observations[tensor]) for _, tensor in model.output_tensors]
+    quantizer.needs.gather(graph, [*of_outputs, *(of_carried(graph, after) for after, _ in model.state_tensors)])
+    pairs = zip(model.input_tensors, extents, strict=True)
+    formats = [input_format(graph, port, tensor, quantizer.needs[tensor], extent) for (port, tensor), extent in pairs]
+    state = [quantizer.carried_format(before, after, MAX_HEADROOM) for after, before in model.state_tensors]
+    integer_graph = quantizer.graph(graph, [*formats, *state], [*of_outputs, *state])
+    return Quantized(replace(model, graph=integer_graph), model, quantizer.float_tensors)
+
+
+class _Quantizer:
+    def __init__(self, observations: Observations) -> None:
+        self.observations = observations
+        self.needs = Needs(observations)
+        self.float_tensors: dict[Tensor, Tensor] = {}
+        self._versions: dict[Tensor, list[Tensor]] = {}  # of each float tensor: as computed, and then converted
+        self._nodes: list[Node] = []
+
+    def graph(self, graph: Graph, inputs: Sequence[Format], outputs: Sequence[Need | Format]) -> Graph:
+        outer, self._nodes = self._nodes, []
+        integer_inputs = [self._define(tensor, format) for tensor, format in zip(graph.inputs, inputs, strict=True)]
+        for tensor, format in zip(graph.inputs, inputs, strict=True):
+            if format.reach > 1 << WIDE_BITS:
+                self._versions[tensor] = [self._in_format(tensor, Format.of(0, WIDE_BITS), (tensor.name,))]
+        for node in graph.nodes:
+            if isinstance(node.op, Loop):
+                self._add_loop(node, node.op)
+            else:
+                self._add(node)
+        results = [self._stored(x, wanted, (x.name,)) for x, wanted in zip(graph.outputs, outputs, strict=True)]
+        nodes, self._nodes = self._nodes, outer
+        return Graph(integer_inputs, nodes, results)
+
+    def carried_format(self, before: Tensor, after: Tensor, headroom: float = 0) -> Format:
+        """One format for a value on both sides of a step."""
+        seen = [self.observations[tensor] for tensor in (before, after)]
+        reach = max(each.peak * max(each.headroom, headroom) for each in seen) or 1.0
+        wide = self.needs[after].wide and self.needs[after].any_type
+        if before.whole and after.whole:
+            return Format.of(0, WIDE_BITS if wide or reach >= 1 << NARROW_BITS else NARROW_BITS)
+        bits = WIDE_BITS if wide else min(self.needs[before].bits, NARROW_BITS)
+        return Format.of(frac_bits_for(reach * (WIDE_HEADROOM if wide else 1), (1 << bits) - 1), bits)
+
+    def _add(self, node: Node) -> None:
+        assert isinstance(node.op, Primitive)
+        site = self.needs.site(node)
+        site.formats = [
+            self._suiting(x, need) for x, need in zip(node.inputs, self.needs.of_operands[node], strict=True)
+        ]
+        op, format = node.op.quantize(site)
+        operands = [self._in_format(x, f, node.origins) for x, f in zip(node.inputs, site.formats, strict=True)]
+        self._nodes.append(replace(node, op=op, inputs=operands, outputs=[self._define(node.output, format)]))
+
+    def _add_loop(self, node: Node, loop: Loop) -> None:
+        carried = [self.carried_format(loop.body.inputs[i], loop.body.outputs[i]) for i in range(loop.carried)]
+        wanted = [*carried, *self.needs.of_operands[node][loop.carried :]]
+        operands = [self._stored(x, each, node.origins) for x, each in zip(node.inputs, wanted, strict=True)]
+        formats = [*carried, *(operand.format for operand in operands[loop.carried :])]
+        for index in range(loop.carried, loop.carried + loop.scanned):
+            if formats[index].frac_bits.ndim == len(operands[index].shape):
+                formats[index] = replace(formats[index], frac_bits=compact(formats[index].frac_bits[0]))
+        slices = [Need.anything(tensor.shape) for tensor in loop.body.outputs[loop.carried :]]
+        body = self.graph(loop.body, formats, [*carried, *slices])
+        results = [*carried, *(tensor.format for tensor in body.outputs[loop.carried :])]
+        outputs = [self._define(tensor, format) for tensor, format in zip(node.outputs, results, strict=True)]
+        self._nodes.append(replace(node, op=replace(loop, body=body), inputs=operands, outputs=outputs))
+
+    def _define(self, tensor: Tensor, format: Format) -> Tensor:
+        integer = replace(tensor, value=None, quantized_as=format)
+        self._versions.setdefault(tensor, []).append(integer)
+        self.float_tensors[integer] = tensor
+        return integer
+
+    def _suiting(self, tensor: Tensor, need: Need) -> Format:
+        """The tensor's own format if it meets `need`, or else the one to convert it to."""
+        if tensor.value is not None:
+            return _constant_format(tensor, need)
+        own = self._versions[tensor][0].format
+        if need.admits(own, tensor.shape):
+            return own
+        seen = self.observations[tensor]
+        narrow = replace(need, bits=need.bits if need.any_type else min(need.bits, NARROW_BITS))
+        result = replace(tensor, whole=tensor.whole and (need.any_type or bool(seen.reach() < 1 << NARROW_BITS)))
+        return Sum.of(1).quantize(Site(Node(Sum.of(1), [tensor], [result]), [seen], seen, narrow, [own]))[1]
+
+    def _in_format(self, tensor: Tensor, format: Format, origins: tuple[str, ...]) -> Tensor:
+        if tensor.value is not None:
+            return replace(tensor, value=compact(format.encode(tensor.value)), quantized_as=format)
+        versions = self._versions[tensor]
+        return next((x for x in versions if x.format.fits(format)), None) or self._convert(
+            tensor, versions[0], format, origins
+        )
+
+    def _stored(self, tensor: Tensor, wanted: Need | Format, origins: tuple[str, ...]) -> Tensor:
+        """The tensor as wanted, and in RAM even if it is a constant."""
+        format = wanted if isinstance(wanted, Format) else self._suiting(tensor, wanted)
+        integer = self._in_format(tensor, format, origins)
+        return integer if integer.value is None else self._convert(replace(tensor), integer, format, origins)
+
+    def _convert(self, tensor: Tensor, source: Tensor, format: Format, origins: tuple[str, ...]) -> Tensor:
+        op = Sum.of(1).between([source.format], format)
+        self._nodes.append(Node(op, [source], [self._define(tensor, format)], origins))
+        return self._nodes[-1].output
+
+
+def _constant_format(tensor: Tensor, need: Need) -> Format:
+    assert tensor.value is not None
+    reach = np.abs(tensor.value[np.isfinite(tensor.value)]).max(initial=0)
+    bits = WIDE_BITS if need.wide and need.any_type else min(need.bits, NARROW_BITS)
+    if tensor.whole and reach < 1 << (WIDE_BITS if need.any_type else bits):
+        return Format.whole(min(0, int(tensor.value.min())), max(0, int(tensor.value.max())))
+    format = Format.of(frac_bits_for(reach, (1 << bits) - 1), bits)
+    integers = format.encode(tensor.value)
+    return replace(format, low=min(0, int(integers.min())), high=max(0, int(integers.max())), known=True)

@@ -1,0 +1,29 @@
+"""Finds `templates/` and `runtime_c/`, and renders templates."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+_PACKAGE = Path(__file__).parent
+# A wheel carries both folders inside the package; a checkout has them beside it.
+_ROOT = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent
+TEMPLATES, RUNTIME = _ROOT / "templates", _ROOT / "runtime_c"
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    return jinja2.Environment(
+        loader=jinja2.FileSystemLoader(TEMPLATES),
+        undefined=jinja2.StrictUndefined,
+        autoescape=jinja2.select_autoescape(["html.j2", "svg.j2"]),
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+
+
+def render(template: str, /, **values: Any) -> str:
+    """The text of templates/`template`.j2, without a final line break."""
+    return _environment().get_template(f"{template}.j2").render(values).rstrip("\n")

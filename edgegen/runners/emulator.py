@@ -1,0 +1,90 @@
+"""Runs the C on a Cortex-M core under QEMU."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgegen.graph import Array
+from edgegen.resources import RUNTIME
+from edgegen.runners.harness import Runner, Sources
+from edgegen.runners.tools import call, find_tool
+
+FIRMWARE = RUNTIME / "emulator"
+MEMORY_BYTES = 4 << 20  # of flash, and of RAM
+VECTOR_BYTES = 1 << 10
+# Far slower than any machine emulates, so that only a program that hangs runs out of time.
+SLOWEST_MACS_A_SECOND = 200_000
+SHORTEST_TIMEOUT = 60
+
+
+@dataclass(frozen=True)
+class Core:
+    """A processor, the QEMU board that has it, and that board's memory."""
+
+    name: str
+    board: str
+    float_flags: tuple[str, ...] = ("-mfloat-abi=soft",)
+    vectors: int = 0
+    flash: int = VECTOR_BYTES
+    ram: int = 0x2000_0000
+    qemu_options: tuple[str, ...] = ()
+
+    @property
+    def compiler_flags(self) -> list[str]:
+        return [f"-mcpu={self.name}", "-mthumb", *self.float_flags]
+
+    @property
+    def linker_flags(self) -> list[str]:
+        layout = {"VECTORS": self.vectors, "FLASH": self.flash, "RAM": self.ram}
+        layout |= {"FLASH_BYTES": MEMORY_BYTES - VECTOR_BYTES, "RAM_BYTES": MEMORY_BYTES}
+        symbols = [f"-Wl,--defsym=BOARD_{name}={value}" for name, value in layout.items()]
+        return [*symbols, "-nostartfiles", "--specs=rdimon.specs", "-T", str(FIRMWARE / "link.ld"), "-Wl,--gc-sections"]
+
+
+_HARD = "-mfloat-abi=hard"
+_ROOMY_NRF51 = tuple(
+    word for part in ("flash", "sram") for word in ("-global", f"nrf51-soc.{part}-size={MEMORY_BYTES}")
+)
+CORES = {
+    core.name: core
+    for core in [
+        Core("cortex-m0", "microbit", qemu_options=_ROOMY_NRF51),
+        Core("cortex-m3", "mps2-an385"),
+        Core("cortex-m4", "mps2-an386", (_HARD, "-mfpu=fpv4-sp-d16")),
+        Core("cortex-m7", "mps2-an500", (_HARD, "-mfpu=fpv5-d16")),
+        Core("cortex-m33", "mps2-an505", (_HARD, "-mfpu=fpv5-sp-d16"), 0x1000_0000, 0x1000_0400, 0x3800_0000),
+        Core("cortex-m55", "mps3-an547", (_HARD,), flash=0x6100_0000, ram=0x6000_0000),
+    ]
+}
+
+
+def cross_compiler() -> str:
+    remedy = "Install the Arm GNU toolchain (on Debian: apt-get install gcc-arm-none-eabi libnewlib-arm-none-eabi)."
+    return find_tool(["arm-none-eabi-gcc"], "Running on a Cortex-M core", remedy)
+
+
+def qemu() -> str:
+    remedy = "Install QEMU (on Debian: apt-get install qemu-system-arm)."
+    return find_tool(["qemu-system-arm"], "Running on a Cortex-M core", remedy)
+
+
+class EmulatedRunner(Runner):
+    def __init__(self, sources: Sources, core: Core, flags: Sequence[str] = ("-O2",)) -> None:
+        compiler, self._qemu = cross_compiler(), qemu()
+        super().__init__(sources)
+        self.core = core
+        sizes = [f"-DINPUT_VALUES={sum(self.input_sizes)}", f"-DOUTPUT_VALUES={sum(self.output_sizes)}"]
+        files = [*self.c_files, FIRMWARE / "main.c", FIRMWARE / "startup.c"]
+        command = [compiler, *core.compiler_flags, *flags, *sizes, *files, *core.linker_flags, "-o", "firmware.elf"]
+        call(
+            command, self.folder, f"The C does not build for {core.name}, whose emulated flash and RAM hold 4 MiB each"
+        )
+
+    def run_rows(self, rows: Array) -> Array:
+        rows.astype("<f4").tofile(self.folder / "inputs.bin")
+        command = [self._qemu, "-machine", self.core.board, *self.core.qemu_options, "-kernel", "firmware.elf"]
+        command += ["-nodefaults", "-nic", "none", "-display", "none", "-semihosting-config", "enable=on,target=native"]
+        work = len(rows) * sum(node.macs + node.outputs[0].size for node in self.model.graph.nodes)
+        call(command, self.folder, f"The C failed on {self.core.name}", SHORTEST_TIMEOUT + work / SLOWEST_MACS_A_SECOND)
+        return np.fromfile(self.folder / "outputs.bin", "<f4").reshape(len(rows), -1)

@@ -1,0 +1,60 @@
+"""What all runners share: the files to compile, and samples as the rows of floats that the harness takes."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+from pathlib import Path
+
+import numpy as np
+
+from edgegen.graph import Array, Model
+from edgegen.resources import render
+
+
+@dataclass(frozen=True)
+class Sources:
+    """The text of NAME.c and NAME.h, and the model whose interface they should have."""
+
+    name: str
+    source: str
+    header: str
+    model: Model
+
+
+class Runner(ABC):
+    """Compiles once, in a folder of its own that goes when it does."""
+
+    def __init__(self, sources: Sources) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="edgegen_"))
+        weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
+        self.model, name = sources.model, sources.name
+        self.input_sizes = [prod(port.shape) for port in self.model.inputs]
+        self.output_sizes = [prod(port.shape) for port in self.model.outputs]
+        sizes = {"input_sizes": self.input_sizes, "output_sizes": self.output_sizes}
+        # The hyphen keeps the harness apart from any model's name.
+        files = {
+            f"{name}.h": sources.header,
+            f"{name}.c": sources.source,
+            "the-harness.c": render("harness.c", name=name, NAME=name.upper(), **sizes) + "\n",
+        }
+        for file, text in files.items():
+            (self.folder / file).write_text(text, encoding="utf-8")
+        self.c_files = [file for file in files if file.endswith(".c")]
+
+    def run(self, inputs: Sequence[Array]) -> list[Array]:
+        """Real outputs for real inputs. With state, the samples are consecutive steps after a reset."""
+        pairs = zip(self.model.inputs, inputs, strict=True)
+        with np.errstate(over="ignore"):
+            rows = np.hstack([port.reordered(x).reshape(len(x), -1).astype(np.float32) for port, x in pairs])
+        columns = np.split(self.run_rows(np.ascontiguousarray(rows)), np.cumsum(self.output_sizes)[:-1], axis=1)
+        return [y.reshape(-1, *port.shape) for port, y in zip(self.model.outputs, columns, strict=True)]
+
+    @abstractmethod
+    def run_rows(self, rows: Array) -> Array:
+        """A row holds all inputs of one sample side by side, as float32; likewise the result."""

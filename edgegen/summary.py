@@ -1,0 +1,105 @@
+"""What a build costs and how good it is, as the object that `--json` prints."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from edgegen.accuracy import OutputAccuracy, guilty_layer, output_accuracies, worst_sqnr_db
+from edgegen.compiler import Compilation
+from edgegen.errors import listed, printable, quoted
+from edgegen.graph import Array, Port, Tensor
+from edgegen.graph.printer import operation_text
+from edgegen.kernels import Lowered
+from edgegen.quantize import run_reference
+
+POOR_DB = 30
+POOR_AGREEMENT = 0.9
+MOST_SAMPLES, MACS_TO_SPEND = 32, 1 << 28
+
+
+def summarize(compilation: Compilation) -> dict[str, Any]:
+    """Runs the integer reference against onnxruntime on some samples, so that no wrong model goes unnoticed."""
+    program, model = compilation.program, compilation.program.model
+    macs = sum(node.macs for node in model.graph.nodes)
+    inputs = _some_samples(compilation, int(np.clip(MACS_TO_SPEND // max(macs, 1), 1, MOST_SAMPLES)))
+    exact, no_oracle = compilation.float_outputs(inputs)
+    accuracies = output_accuracies(model, exact, run_reference(model, inputs))
+    warnings = [*_about_calibration(compilation), *_about_accuracy(compilation, inputs, accuracies)]
+    if not all(np.isfinite(values).all() for values in exact):
+        warnings.append("The float model gives NaN or infinity on some samples. There the C gives finite numbers.")
+    if no_oracle:
+        warnings.append(
+            f"onnxruntime cannot run this model, so the SQNR is against edgegen's own float graph: {printable(no_oracle)}"
+        )
+    return {
+        "target": program.target.name,
+        "hash": program.digest,
+        "arena_bytes": program.plan.arena_bytes,
+        "arena_floor_bytes": program.plan.floor_bytes,
+        "state_bytes": program.plan.state_bytes,
+        "weight_bytes": program.weight_bytes,
+        "macs": macs,
+        "calibration_samples": len(compilation.samples) * (compilation.calibration.guessed is None),
+        "sqnr_db": worst_sqnr_db(accuracies),
+        "inputs": [_port(*pair) for pair in model.input_tensors],
+        "outputs": [_port(*pair) | asdict(each) for pair, each in zip(model.output_tensors, accuracies, strict=True)],
+        "layers": [_layer(layer) for layer in program.plan.layers],
+        "warnings": warnings,
+    }
+
+
+def _some_samples(compilation: Compilation, count: int) -> list[Array]:
+    """Spread over the data, unless they must be consecutive."""
+    step = 1 if compilation.program.model.state else max(1, len(compilation.samples) // count)
+    return [samples[::step][:count] for samples in compilation.samples.inputs]
+
+
+def _port(port: Port, tensor: Tensor) -> dict[str, Any]:
+    low, high = (end * port.gain + port.offset for end in tensor.format.real_range)
+    return {
+        "name": port.name,
+        "shape": list(tensor.shape),
+        "type": tensor.format.dtype,
+        "range": [float(low.min()), float(high.max())],
+    }
+
+
+def _layer(lowered: Lowered) -> dict[str, Any]:
+    node = lowered.layer.node
+    return {
+        "index": lowered.index,
+        "type": node.op.name,
+        "operation": operation_text(node),
+        "onnx_names": list(node.origins),
+        "output_shape": list(node.output.shape),
+        "macs": node.macs,
+        "weight_bytes": max(map(lowered.weight_bytes, lowered.kernels)),
+        "output_bytes": node.output.bytes,
+        "scratch_bytes": lowered.scratch_bytes,
+    }
+
+
+def _about_calibration(compilation: Compilation) -> Iterator[str]:
+    if (guessed := compilation.calibration.guessed) is None:
+        return
+    ranges = "".join(
+        f" Input {quoted(name)} is taken to span about {low:.3g}:{high:.3g}." for name, (low, high) in guessed.items()
+    )
+    remedy = "--calibration with real samples" + ", or at least --input-range" * bool(guessed)
+    yield f"With no calibration data the ranges are a guess, and the SQNR is on made-up samples.{ranges} To do better, give {remedy}."
+
+
+def _about_accuracy(compilation: Compilation, inputs: list[Array], outputs: Sequence[OutputAccuracy]) -> Iterator[str]:
+    poor = {}
+    for output in outputs:
+        if output.sqnr_db is not None and output.sqnr_db < POOR_DB:
+            poor[output.name] = f"reaches only {output.sqnr_db:.1f} dB"
+        elif output.sqnr_db is None and (output.agreement or 0) < POOR_AGREEMENT:
+            poor[output.name] = f"equals the float model's in only {output.agreement:.0%} of its values"
+    if poor:
+        node = guilty_layer(compilation.quantized, inputs, enough_db=2 * POOR_DB)
+        culprit = f" Most is lost in {operation_text(node)} (ONNX {listed(node.origins)})." if node else ""
+        complaints = " ".join(f"Output {quoted(name)} {complaint}." for name, complaint in poor.items())
+        yield f"{complaints}{culprit} Check that the samples are like real inputs, or end the graph earlier with --output."
