@@ -14,6 +14,7 @@ import onnx
 from edgegen.accuracy import run_float
 from edgegen.codegen import Program, listing_text
 from edgegen.data import Data, Samples, load_samples
+from edgegen.flash import narrow_weights
 from edgegen.frontend import Oracle, import_model, load_onnx
 from edgegen.frontend.oracle import OracleUnavailable
 from edgegen.graph import Array
@@ -66,6 +67,8 @@ def compile_model(
     if listener:
         listener("optimized", graph_text(model.graph))
     calibration = Calibration(given.inputs, given.state) if given else made_up_calibration(model, ranges)
+    if options.weights == "int8":
+        narrow_weights(model.graph)
     quantized = quantize(model, calibration, ranges)
     check_graph(quantized.model.graph)
     plan = plan_memory(quantized.model, target)

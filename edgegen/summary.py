@@ -31,7 +31,8 @@ def summarize(compilation: Compilation) -> dict[str, Any]:
         warnings.append("The float model gives NaN or infinity on some samples. There the C gives finite numbers.")
     if no_oracle:
         warnings.append(
-            f"onnxruntime cannot run this model, so the SQNR is against edgegen's own float graph: {printable(no_oracle)}"
+            f"onnxruntime cannot run this model, so the SQNR is against edgegen's own float graph: "
+            f"{printable(no_oracle)}"
         )
     return {
         "target": program.target.name,
@@ -88,7 +89,10 @@ def _about_calibration(compilation: Compilation) -> Iterator[str]:
         f" Input {quoted(name)} is taken to span about {low:.3g}:{high:.3g}." for name, (low, high) in guessed.items()
     )
     remedy = "--calibration with real samples" + ", or at least --input-range" * bool(guessed)
-    yield f"With no calibration data the ranges are a guess, and the SQNR is on made-up samples.{ranges} To do better, give {remedy}."
+    yield (
+        "With no calibration data the ranges are a guess, and the SQNR is on made-up samples."
+        f"{ranges} To do better, give {remedy}."
+    )
 
 
 def _about_accuracy(compilation: Compilation, inputs: list[Array], outputs: Sequence[OutputAccuracy]) -> Iterator[str]:
@@ -102,4 +106,5 @@ def _about_accuracy(compilation: Compilation, inputs: list[Array], outputs: Sequ
         node = guilty_layer(compilation.quantized, inputs, enough_db=2 * POOR_DB)
         culprit = f" Most is lost in {operation_text(node)} (ONNX {listed(node.origins)})." if node else ""
         complaints = " ".join(f"Output {quoted(name)} {complaint}." for name, complaint in poor.items())
-        yield f"{complaints}{culprit} Check that the samples are like real inputs, or end the graph earlier with --output."
+        remedy = "Check that the samples are like real inputs, or end the graph earlier with --output."
+        yield f"{complaints}{culprit} {remedy}"

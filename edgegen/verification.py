@@ -13,7 +13,7 @@ from edgegen.accuracy import classes, is_scores, output_accuracies, worst_sqnr_d
 from edgegen.codegen import banner_hash
 from edgegen.compiler import Compilation
 from edgegen.data import Samples
-from edgegen.errors import EdgegenError, listed, printable, quoted
+from edgegen.errors import EdgegenError, listed, quoted
 from edgegen.graph import Array, Model
 from edgegen.quantize import Saturations, run_reference
 from edgegen.runners import RunFailed, Sources, runner_for
@@ -78,7 +78,7 @@ def _mismatches(model: Model, reference: Sequence[Array], results: Sequence[Arra
         if (wrong := np.argwhere((expected != got).reshape(len(got), -1))).size:
             sample, element = wrong[0]
             yield (
-                f"The C differs from the reference in {len(wrong):,} of {got.size:,} values of '{printable(port.name)}', "
+                f"The C differs from the reference in {len(wrong):,} of {got.size:,} values of {quoted(port.name)}, "
                 f"first in sample {sample} at element {element}."
             )
 

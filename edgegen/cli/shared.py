@@ -39,6 +39,10 @@ _COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
         "multiple": True,
         "help": "Carries an output to an input between calls. Repeatable.",
     },
+    "ram": {"metavar": "BYTES", "help": "The budget for the arena and the state, such as 48000 or 48k."},
+    "weight-budget": {"metavar": "BYTES", "help": "The budget for the constants in flash."},
+    "weights": {"metavar": "int16|int8", "help": "The weights' width. By default int16."},
+    "bgr": {"is_flag": True, "help": "Reads images as blue, green, red."},
 }
 
 

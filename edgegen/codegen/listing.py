@@ -36,7 +36,7 @@ def _declarations(node: Node) -> Iterator[str]:
 
 def _scale(node: Node, role: str) -> Array:
     """The real value of one step of a constant; 1 for one that is a plain number."""
-    if isinstance(node.op, IntConv) and node.op.accumulator_frac_bits is not None:
+    if isinstance(node.op, IntConv) and role != "shift":
         step = np.ldexp(1.0, -node.op.accumulator_frac_bits)
         operand = {"weights": node.inputs[0], "residual_gain": node.inputs[-1]}.get(role)
         return step if operand is None else np.outer(step, 1 / np.unique(operand.format.scale))

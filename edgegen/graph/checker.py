@@ -28,8 +28,9 @@ def check_graph(graph: Graph) -> None:
 
 
 def _result_shapes(node: Node) -> list[tuple[int, ...]]:
-    if not isinstance(loop := node.op, Loop):
+    if not isinstance(node.op, Loop):
         return [node.op.shape(*(tensor.shape for tensor in node.inputs))]
+    loop = node.op
     check_graph(loop.body)
     for index, (outer, inner) in enumerate(zip(node.inputs, loop.body.inputs, strict=True)):
         scanned = loop.carried <= index < loop.carried + loop.scanned

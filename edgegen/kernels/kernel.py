@@ -18,7 +18,6 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -76,7 +75,7 @@ class Layer:
     by_rows: bool
     pitch: int  # the elements from one pixel of `y` to the next: more than its channels, within a Concat's result
 
-    @cached_property
+    @property
     def operands(self) -> list[Tensor]:
         return self.node.inputs
 
@@ -90,6 +89,14 @@ class Layer:
 
 # Gives None for a layer that the instruction set has no kernel for.
 KernelMaker = Callable[[Layer], Kernel | None]
+
+
+@dataclass(frozen=True)
+class InstructionSet:
+    name: str  # in capitals, as part of a macro
+    condition: str  # on the compiler's own macros
+    makers: tuple[KernelMaker, ...]  # the first that has a kernel for a layer is taken
+    headers: tuple[str, ...] = ()
 
 
 def shared_function(stem: str, template: str, /, **values: Any) -> Code:

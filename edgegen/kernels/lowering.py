@@ -9,11 +9,11 @@ from functools import cached_property
 import numpy as np
 
 from edgegen.graph import Graph, Loop, Node, Tensor
-from edgegen.kernels.kernel import Code, Constant, Definition, Kernel, Layer
+from edgegen.kernels.kernel import Code, Constant, Definition, InstructionSet, Kernel, Layer
 from edgegen.kernels.rows import row_windows
 from edgegen.kernels.runtime import helpers_used_by, identifiers
 from edgegen.kernels.syntax import element_type
-from edgegen.kernels.targets import InstructionSet, Target
+from edgegen.kernels.targets import Target
 from edgegen.primitives import Concat, Elementwise, IntConv
 from edgegen.primitives.movement import Movement
 from edgegen.primitives.pool import Pooling

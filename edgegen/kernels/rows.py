@@ -29,7 +29,7 @@ def row_windows(node: Node) -> list[Slide | None] | None:
     if not has_rows(result):
         return None
     if isinstance(op, IntConv | Pooling):
-        return [op.window.rows, SAME_ROW][: len(node.inputs)]
+        return [op.window.rows, *(SAME_ROW for _ in node.inputs[1:])]
     if result.shape[1] == 1 or not (isinstance(op, Elementwise) or (isinstance(op, Concat | Slice) and op.axis > 1)):
         return None
     constants = [x.value for x in node.inputs if x.value is not None]

@@ -12,7 +12,7 @@ _COMMENT = re.compile(r"/\*.*?\*/", re.DOTALL)
 
 @cache
 def _helpers() -> dict[str, Code]:
-    texts = {path.stem: path.read_text(encoding="utf-8") for path in RUNTIME.glob("*.h")}
+    texts = {path.stem: path.read_text(encoding="utf-8") for path in RUNTIME.rglob("*.h")}
     return {name: Code(name, _SCAFFOLDING.sub("", text).strip()) for name, text in texts.items()}
 
 

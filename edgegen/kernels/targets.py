@@ -1,17 +1,11 @@
-"""The instruction sets that have kernels, and the targets that are made of them."""
+"""The targets, each of which is a list of instruction sets."""
 
 from dataclasses import dataclass
 
 from edgegen.errors import EdgegenError, listed, quoted
-from edgegen.kernels.kernel import KernelMaker
-from edgegen.kernels.portable import portable_kernel
-
-
-@dataclass(frozen=True)
-class InstructionSet:
-    name: str  # in capitals, as part of a macro
-    condition: str  # on the compiler's own macros
-    makers: tuple[KernelMaker, ...]  # the first that has a kernel for a layer is taken
+from edgegen.kernels import dsp, helium, thumb, vector
+from edgegen.kernels.kernel import InstructionSet
+from edgegen.kernels.portable import PORTABLE
 
 
 @dataclass(frozen=True)
@@ -23,21 +17,19 @@ class Target:
     core: str  # where it is profiled by default
 
 
-PORTABLE = InstructionSet("PORTABLE", "1", (portable_kernel,))
-
 TARGETS = {
     target.name: target
     for target in [
-        Target("cortex-m", (PORTABLE,), "cortex-m4"),
-        Target("cortex-m0", (PORTABLE,), "cortex-m0"),
-        Target("cortex-m3", (PORTABLE,), "cortex-m3"),
-        Target("cortex-m4", (PORTABLE,), "cortex-m4"),
-        Target("cortex-m7", (PORTABLE,), "cortex-m7"),
-        Target("cortex-m33", (PORTABLE,), "cortex-m33"),
-        Target("cortex-m55", (PORTABLE,), "cortex-m55"),
-        Target("cortex-m85", (PORTABLE,), "cortex-m55"),
-        Target("host", (PORTABLE,), "host"),
-        Target("cortex-a", (PORTABLE,), "host"),
+        Target("cortex-m", (*helium.SETS, *dsp.SETS, *thumb.V7M_SETS, *thumb.V6M_SETS, PORTABLE), "cortex-m4"),
+        Target("cortex-m0", (*thumb.V6M_SETS, PORTABLE), "cortex-m0"),
+        Target("cortex-m3", (*thumb.V7M_SETS, PORTABLE), "cortex-m3"),
+        Target("cortex-m4", (*dsp.SETS, PORTABLE), "cortex-m4"),
+        Target("cortex-m7", (*dsp.SETS, PORTABLE), "cortex-m7"),
+        Target("cortex-m33", (*dsp.SETS, PORTABLE), "cortex-m33"),
+        Target("cortex-m55", (*helium.SETS, PORTABLE), "cortex-m55"),
+        Target("cortex-m85", (*helium.SETS, PORTABLE), "cortex-m55"),
+        Target("host", vector.HOST_SETS, "host"),
+        Target("cortex-a", vector.CORTEX_A_SETS, "host"),
         Target("portable", (PORTABLE,), "host"),
     ]
 }

@@ -66,7 +66,8 @@ class _Machine:
             elif step.node:
                 self._loop(step, step.node)
             else:
-                for self._counters[step.counter] in range(step.trips):
+                for trip in range(step.trips):
+                    self._counters[step.counter] = trip
                     self.run(step.steps)
 
     def _span(self, place: Place, size: int) -> slice:
@@ -106,7 +107,8 @@ class _Machine:
         self.write(call.result, result, written)
 
     def _loop(self, repeat: Repeat, node: Node) -> None:
-        assert isinstance(loop := node.op, Loop)
+        loop = node.op
+        assert isinstance(loop, Loop)
         _require(repeat.trips == loop.trips, "miscounts a loop")
         operands, slices = [self.labels(tensor) for tensor in node.inputs], {}
         carried, rest = operands[: loop.carried], operands[loop.carried :]

@@ -57,9 +57,10 @@ def _largest_region(last: Node, uses: Uses, position: dict[Node, int]) -> Graph 
 def _suits_a_table(region: Graph) -> bool:
     first, (source,) = region.nodes[0], region.inputs
     # A scale at the start is left to the layer before, which does it for nothing.
-    if isinstance(first.op, Sum) and sum(source in node.inputs for node in region.nodes) == 1:
-        if first.clip != NO_CLIP or not any(isinstance(node.op, Function) and node.op.steep for node in region.nodes):
-            return False
+    leading_scale = isinstance(first.op, Sum) and sum(source in node.inputs for node in region.nodes) == 1
+    any_steep = any(isinstance(node.op, Function) and node.op.steep for node in region.nodes)
+    if leading_scale and (first.clip != NO_CLIP or not any_steep):
+        return False
     functions = [node for node in region.nodes if isinstance(node.op, Function)]
     clipped_factor = any(isinstance(n.op, Product) for n in region.nodes) and any(
         n.clip != NO_CLIP for n in region.nodes[:-1]

@@ -27,8 +27,8 @@ class Uses:
         released = list(old.inputs)
         while released:
             self.counts[tensor := released.pop()] -= 1
-            if (node := self.producers.get(tensor)) and not any(self.counts[output] for output in node.outputs):
-                released += node.inputs
+            if (source := self.producers.get(tensor)) and not any(self.counts[output] for output in source.outputs):
+                released += source.inputs
 
 
 # Looks back from a node to its producers. Gives the nodes that replace it, the last with its output, or None.

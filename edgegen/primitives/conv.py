@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, replace
 from math import prod
 
 import numpy as np
@@ -16,6 +17,11 @@ from edgegen.primitives.conv_noise import WEIGHT_MAX, NoiseModel
 from edgegen.primitives.window import Window
 
 MAX_SHIFT = 30
+POINTWISE = Window()
+BYTE_MAX = 127
+BYTE_LAYER_BITS = 14  # of the input, which leaves room for thousands of int8 weights in a sum
+# Takes weights in units of their own step, none beyond BYTE_MAX, to whole numbers within the same limit.
+Rounding = Callable[[Array], Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +35,7 @@ class WeightedSums(Operation):
     name = "conv"
     weights: Array
     bias: Array
-    window: Window = Window()
+    window: Window = POINTWISE
     groups: int = 1
     residual_gain: Array | None = None
 
@@ -69,7 +75,8 @@ class WeightedSums(Operation):
 
     def products(self, images: Array, dtype: type = np.float64) -> Array:
         """The sums of products alone."""
-        patches, weights = self.window.patches(images.astype(dtype, copy=False)), self.weights.astype(dtype, copy=False)
+        patches = self.window.patches(images.astype(dtype, copy=False))
+        weights: Array = self.weights.astype(dtype, copy=False)
         if self.is_depthwise:
             return np.einsum("...hwc,hwc->...c", patches, np.ascontiguousarray(np.moveaxis(weights[..., 0], 0, -1)))
         pairs = zip(np.split(patches, self.groups, axis=-1), np.split(weights, self.groups), strict=True)
@@ -83,42 +90,43 @@ class WeightedSums(Operation):
 
 @dataclass(frozen=True, eq=False)
 class Conv(WeightedSums, Primitive):
+    """With `byte_rounding`, the weights become int8, and each filter gets a shift of its own."""
+
     saturates = True
+    byte_rounding: Rounding | None = None
 
     def evaluate(self, *inputs: Array) -> Array:
         return self.biased(self.products(inputs[0]), inputs[1:])
 
     def needs(self, site: Site) -> list[Need]:
-        channels = frozenset({3})
+        channels, seen = frozenset({3}), site.operands[0]
         if self._is_filter_bank(site):
             return [Need(WIDE_BITS, True, channels)]
-        bits = self._noise(site, site.operands[0].reach(3), signed=site.operands[0].low.min() < 0).best_bits()
-        return [Need(bits, axes=channels), Need(axes=channels)][: len(site.shapes)]
+        if self.byte_rounding:  # a scale for each channel of the input would take bits from the weights
+            x = Need(BYTE_LAYER_BITS, axes=channels if self.is_depthwise else frozenset())
+        else:
+            x = Need(self._noise(site, seen.reach(3), signed=seen.low.min() < 0).best_bits(), axes=channels)
+        return [x, Need(axes=channels)][: len(site.shapes)]
 
     def quantize(self, site: Site) -> tuple[Operation, Format]:
-        x = site.formats[0]
+        x, bank = site.formats[0], self._is_filter_bank(site)
         per_unit = replace(self, weights=self.weights * self.at_weights(x.scale))
-        if self._is_filter_bank(site):
-            result, part, noise = site.fit(by_channel=True), 1, None
-        else:
-            result = site.fit(bits=min(site.need.bits, NARROW_BITS), by_channel=True)
-            noise = self._noise(site, x.reach * x.scale, signed=x.low < 0)
-            part = noise.longest_part(x.reach.bit_length() - 1 + bool(x.reach & (x.reach - 1)))
+        result = site.fit(bits=None if bank else min(site.need.bits, NARROW_BITS), by_channel=True)
+        noise = None if bank or self.byte_rounding else self._noise(site, x.reach * x.scale, signed=x.low < 0)
+        part = 1 if bank else noise.longest_part((x.reach - 1).bit_length()) if noise else self.terms
         finest = per_unit._finest_accumulator(site, part)
-        room = np.clip(finest - result.frac_bits.reshape(-1), 0, MAX_SHIFT)
-        shift = noise.best_shift(finest, result) if noise and site.varies_by_channel else int(room.min())
-        while True:
-            result = site.coarsened(result, finest - shift)
-            candidate = per_unit._rounded(site, result, shift, part)
-            unproven = candidate.unproven(site.formats)
-            if not unproven.any():
-                return candidate, result
-            # Rounding took these sums over the limit.
-            finest = np.where(unproven, candidate.accumulator_frac_bits - 1, finest)
-            if not site.varies_by_channel and shift:
-                shift -= 1
-            elif finest.min() < result.frac_bits.min() - MAX_SHIFT:
-                raise InternalError("a weighted sum is too large for any format")
+        for _ in range(MAX_SHIFT):
+            shift = np.clip(finest - result.frac_bits.reshape(-1), 0, MAX_SHIFT)
+            if not self.byte_rounding:
+                shift = np.array(noise.best_shift(finest, result) if noise and site.varies_by_channel else shift.min())
+            coarser = site.coarsened(result, finest - shift)
+            if self.byte_rounding:
+                shift = compact(np.clip(finest - coarser.frac_bits.reshape(-1), 0, MAX_SHIFT))
+            candidate = per_unit._rounded(site, coarser, shift, part)
+            if not (unproven := candidate.unproven(site.formats)).any():
+                return candidate, coarser
+            finest = np.where(unproven, candidate.accumulator_frac_bits - 1, finest)  # rounding took these over
+        raise InternalError("a weighted sum is too large for any format")
 
     def _is_filter_bank(self, site: Site) -> bool:
         """Sums of powers on their way to a logarithm or a root stay in 32 bits."""
@@ -135,7 +143,7 @@ class Conv(WeightedSums, Primitive):
         weights = self.weights.reshape(self.filters, -1)
         extremes = Extremes.of(weights, site.formats[0].low, site.formats[0].high)
         whole = extremes.whole() + np.abs(self.bias)
-        finest = frac_bits_for(np.abs(weights).max(axis=1), WEIGHT_MAX)
+        finest = frac_bits_for(np.abs(weights).max(axis=1), BYTE_MAX if self.byte_rounding else WEIGHT_MAX)
         if self.residual_gain is not None:
             gain = np.abs(self.residual_gain) * site.formats[1].scale.reshape(-1)
             whole += gain * site.formats[1].reach
@@ -146,11 +154,11 @@ class Conv(WeightedSums, Primitive):
             return np.minimum(finest, frac_bits_for(whole, INT32_MAX))
         return np.minimum.reduce([finest, frac_bits_for(extremes.part(part), INT32_MAX), frac_bits_for(whole, 2.0**60)])
 
-    def _rounded(self, site: Site, result: Format, shift: int, part: int) -> IntConv:
+    def _rounded(self, site: Site, result: Format, shift: Array, part: int) -> IntConv:
         frac_bits = np.broadcast_to(result.frac_bits.reshape(-1) + shift, self.filters)
         unit = np.ldexp(1.0, frac_bits)
         exact = self.weights * unit[:, None, None, None]
-        weights = np.rint(exact)
+        weights = self.byte_rounding(exact).astype(np.int8) if self.byte_rounding else np.rint(exact).astype(np.int16)
         # The bias takes back what the rounding of the weights adds on average.
         drift = (weights - exact) * self.at_weights(site.operands[0].mean / site.formats[0].scale.reshape(-1))
         bias = np.rint(self.bias * unit - drift.sum(axis=(1, 2, 3))).astype(np.int64) + half(shift)
@@ -161,7 +169,9 @@ class Conv(WeightedSums, Primitive):
             site.formats[1] = residual = residual.with_frac_bits(compact(usable))
             gain = np.rint(self.residual_gain * unit * residual.scale.reshape(-1)).astype(np.int64)
         cut = part if part < self.terms or self._is_filter_bank(site) else None
-        return IntConv(weights.astype(np.int16), bias, self.window, self.groups, gain, shift, cut, frac_bits)
+        return IntConv(
+            weights, bias, self.window, self.groups, gain, shift=shift, part=cut, accumulator_frac_bits=frac_bits
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,9 +182,10 @@ class IntConv(WeightedSums):
     the parts, the bias and the residual are added in 64 bits.
     """
 
-    shift: int = 0
-    part: int | None = None
-    accumulator_frac_bits: Array | None = None
+    _: KW_ONLY
+    shift: Array  # 0-d, unless the weights are int8: then it may go by filter
+    part: int | None
+    accumulator_frac_bits: Array
 
     def evaluate(self, *inputs: Array) -> Array:
         exact_in_float = int(np.abs(inputs[0]).max()) * WEIGHT_MAX * self.terms < 1 << 53
@@ -182,7 +193,16 @@ class IntConv(WeightedSums):
         return self.biased(products, inputs[1:]) >> self.shift
 
     def details(self) -> str:
-        return super().details() + f" in parts of {self.part}" * (self.part is not None)
+        return (
+            super().details() + " int8" * self.has_byte_weights + f" in parts of {self.part}" * (self.part is not None)
+        )
+
+    def constants(self) -> dict[str, Array]:
+        return super().constants() | ({"shift": self.shift} if self.shift.ndim else {})
+
+    @property
+    def has_byte_weights(self) -> bool:
+        return self.weights.dtype == np.int8
 
     def reach(self, formats: list[Format]) -> Array:
         """The largest magnitude of each filter's sum, or of any selection of its terms, for operands in `formats`."""

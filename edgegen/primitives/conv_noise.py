@@ -30,7 +30,7 @@ class NoiseModel:
         """The magnitude bits of the input that give the least noise."""
         widths = range(NARROW_BITS, 7, -1)
         for part in self._parts:
-            bits = min(widths, key=lambda bits: self._noise(bits, part))  # noqa: B023
+            bits = min(widths, key=lambda bits: self._noise(bits, part))
             if self._is_enough(bits, part):
                 break
         return bits

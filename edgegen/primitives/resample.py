@@ -34,7 +34,7 @@ class Resample(AxisPrimitive):
 
     def quantize(self, site: Site) -> tuple[Operation, Format]:
         x, gain = site.formats[0], np.abs(self.weights).sum(axis=1).max()
-        weight_bits = int(min(frac_bits_for(gain, 1 << 14), 14))
+        weight_bits = min(int(frac_bits_for(gain, 1 << 14)), 14)
         # Weights that are all positive and add up to one stay within the operand's range. Others may overshoot.
         grown = max(0, int(np.ceil(np.log2(max(gain, 1e-9)) - 1e-6)))
         spare = NARROW_BITS - max(x.high, -x.low - 1, 1).bit_length() if site.node.inputs[0].whole else -grown

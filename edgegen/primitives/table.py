@@ -39,7 +39,7 @@ class Function(Elementwise, Primitive):
     def quantize(self, site: Site) -> tuple[Operation, Format]:
         x = site.formats[0]
         seen = site.operands[0].reach() / x.scale
-        probes = self._probes(x, int(min(seen, x.reach)))
+        probes = self._probes(x, int(min(float(seen), x.reach)))
         result = self._result_format(site, self.evaluate(probes * x.scale))
         exact = np.nan_to_num(self.evaluate(probes * x.scale) / result.scale, nan=np.inf)
         inside = (result.low - 1 <= exact) & (exact <= result.high + 1)

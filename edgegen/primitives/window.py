@@ -78,7 +78,7 @@ class Window:
         rows, cols = self.rows, self.cols
         padding = [(0, 0)] * (images.ndim - 3) + [(rows.before, rows.after), (cols.before, cols.after), (0, 0)]
         padded = np.pad(images, padding, constant_values=fill) if np.any(padding) else images
-        windows = sliding_window_view(padded, (rows.extent, cols.extent), axis=(-3, -2))  # type: ignore[call-overload]
+        windows = sliding_window_view(padded, (rows.extent, cols.extent), axis=(-3, -2))
         return np.moveaxis(windows[..., :: rows.stride, :: cols.stride, :, :: rows.dilation, :: cols.dilation], -3, -1)
 
     def __str__(self) -> str:

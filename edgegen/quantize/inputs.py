@@ -48,7 +48,8 @@ def adapt_inputs(model: Model, options: Options) -> None:
         if port.name in as_bytes and port.dtype != np.uint8:
             if port.name not in ranges:
                 raise EdgegenError(
-                    f"--input-type uint8 needs --input-range for {quoted(port.name)}: the values that 0 and 255 stand for."
+                    f"--input-type uint8 needs --input-range for {quoted(port.name)}: "
+                    "the values that 0 and 255 stand for."
                 )
             low, high = ranges[port.name]
             port = replace(port, gain=np.asarray((high - low) / BYTE_MAX), offset=low, as_bytes=True)
@@ -100,7 +101,7 @@ class Extent:
     def along(self, axis: int | None) -> Extent:
         others = tuple(a for a in range(self.low.ndim) if a != axis)
         low, high = self.low.min(others, keepdims=True), self.high.max(others, keepdims=True)
-        return replace(self, low=low, high=high, informative=self.informative.any(others, keepdims=True))
+        return replace(self, low=low, high=high, informative=np.asarray(self.informative.any(others, keepdims=True)))
 
     def reach(self, offset: Array) -> Array:
         own = np.maximum(offset - self.low, self.high - offset) * self.headroom

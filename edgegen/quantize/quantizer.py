@@ -84,7 +84,7 @@ class _Quantizer:
 
     def _add_loop(self, node: Node, loop: Loop) -> None:
         carried = [self.carried_format(loop.body.inputs[i], loop.body.outputs[i]) for i in range(loop.carried)]
-        wanted = [*carried, *self.needs.of_operands[node][loop.carried :]]
+        wanted: list[Need | Format] = [*carried, *self.needs.of_operands[node][loop.carried :]]
         operands = [self._stored(x, each, node.origins) for x, each in zip(node.inputs, wanted, strict=True)]
         formats = [*carried, *(operand.format for operand in operands[loop.carried :])]
         for index in range(loop.carried, loop.carried + loop.scanned):

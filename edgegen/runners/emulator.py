@@ -75,7 +75,7 @@ class EmulatedRunner(Runner):
         super().__init__(sources)
         self.core = core
         sizes = [f"-DINPUT_VALUES={sum(self.input_sizes)}", f"-DOUTPUT_VALUES={sum(self.output_sizes)}"]
-        files = [*self.c_files, FIRMWARE / "main.c", FIRMWARE / "startup.c"]
+        files = [*self.c_files, str(FIRMWARE / "main.c"), str(FIRMWARE / "startup.c")]
         command = [compiler, *core.compiler_flags, *flags, *sizes, *files, *core.linker_flags, "-o", "firmware.elf"]
         call(
             command, self.folder, f"The C does not build for {core.name}, whose emulated flash and RAM hold 4 MiB each"

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from edgegen import primitives
-from edgegen.kernels.kernel import Kernel, Layer
+from edgegen.kernels.kernel import InstructionSet, Kernel, Layer
 from edgegen.kernels.portable import along_axis, copies, elementwise, tables, windowed
 
 _KERNELS: dict[type, Callable[[Layer, Any], Kernel]] = {
@@ -31,3 +31,6 @@ _KERNELS: dict[type, Callable[[Layer, Any], Kernel]] = {
 
 def portable_kernel(layer: Layer) -> Kernel:
     return _KERNELS[type(layer.node.op)](layer, layer.node.op)
+
+
+PORTABLE = InstructionSet("PORTABLE", "1", (portable_kernel,))

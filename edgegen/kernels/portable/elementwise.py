@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from edgegen.graph import Array
+from edgegen.graph import Array, Tensor
 from edgegen.kernels.kernel import Definition, Kernel, Layer
 from edgegen.kernels.portable.loops import Nest, strides_of
 from edgegen.kernels.syntax import accumulator_type, affine, literal, rounded, saturated, shifted
@@ -19,7 +19,8 @@ class Elements:
         self._layer = layer
         self._constants = {role: layer.constant(role, array) for role, array in constants.items() if array.ndim}
         self._literals = {role: int(array) for role, array in constants.items() if not array.ndim}
-        arrays = {**{f"x{index}": x for index, x in enumerate(layer.operands)}, "y": layer.result, **constants}
+        arrays: dict[str, Tensor | Array] = {f"x{index}": x for index, x in enumerate(layer.operands)}
+        arrays |= {"y": layer.result, **constants}
         strides = {name: strides_of(array, rank) for name, array in arrays.items()}
         self._nest = Nest.over(layer.result.shape, strides, by_rows=layer.by_rows)
 

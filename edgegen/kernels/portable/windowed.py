@@ -13,6 +13,7 @@ def conv(layer: Layer, op: IntConv) -> Kernel:
     constants = {role: layer.constant(role, array) for role, array in op.constants().items()}
     filters_a_group, group_channels = op.filters // op.groups, op.weights.shape[3]
     group = "channel" if filters_a_group == 1 else f"channel / {filters_a_group}"
+    shift = f"{constants['shift'].name}[channel]" if op.shift.ndim else int(op.shift)
     body = _windowed(
         "conv",
         layer,
@@ -23,7 +24,7 @@ def conv(layer: Layer, op: IntConv) -> Kernel:
         terms=op.terms,
         group_channels=group_channels,
         first_channel=affine([(group, group_channels * (op.groups > 1))]),
-        value=saturated(shifted("sum", op.shift), layer.result.format, accumulator),
+        value=saturated(shifted("sum", shift), layer.result.format, accumulator),
     )
     return Kernel(body, tuple(constants.values()))
 

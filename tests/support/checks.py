@@ -1,0 +1,110 @@
+"""Checks on a compiled model."""
+
+import numpy as np
+
+from edgegen.accuracy import sqnr_db
+from edgegen.codegen import header_text, source_text
+from edgegen.compiler import compile_model
+from edgegen.data import load_samples
+from edgegen.options import Options
+from edgegen.quantize import run_reference
+from edgegen.runners import Runner, Sources
+from edgegen.runners.emulator import CORES, FIRMWARE, EmulatedRunner
+from edgegen.runners.tools import call
+from support.requirements import require_emulator, require_tools
+
+STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversion", "-Wcast-align", "-Wvla", "-Werror"]
+
+
+class SanitizedRunner(Runner):
+    """On the host, as a program of its own under ASan and UBSan."""
+
+    def __init__(self, sources, flags=()):
+        require_tools("gcc")
+        super().__init__(sources)
+        sizes = [f"-DINPUT_VALUES={sum(self.input_sizes)}", f"-DOUTPUT_VALUES={sum(self.output_sizes)}"]
+        sanitizers = ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+        command = ["gcc", "-std=c99", *STRICT, *sanitizers, *flags, *sizes, *self.c_files, FIRMWARE / "main.c"]
+        call([*command, "-o", "program"], self.folder, "The C does not compile")
+
+    def run_rows(self, rows):
+        rows.tofile(self.folder / "inputs.bin")
+        call([self.folder / "program"], self.folder, "The C failed under the sanitizers")
+        return np.fromfile(self.folder / "outputs.bin", np.float32).reshape(len(rows), -1)
+
+
+def compiled(model, calibration=None, **options):
+    return compile_model(model, Options.parse(**options), calibration)
+
+
+def sources_of(compilation, name="net"):
+    program = compilation.program
+    return Sources(name, source_text(program, name), header_text(program, name), program.model)
+
+
+def inputs_of(compilation, data=None):
+    samples = (
+        compilation.samples if data is None else load_samples(data, compilation.program.model, compilation.options)
+    )
+    return list(samples.inputs)
+
+
+def with_extremes(compilation, inputs, count=3):
+    """The first samples, and then some that are at full scale throughout: all high, all low, and mixed."""
+    random, extended = np.random.default_rng(0), []
+    for samples in inputs:
+        ones = np.ones(samples.shape[1:])
+        signs = np.stack([ones, -ones, random.choice([-1, 1], ones.shape)])
+        extended.append(np.concatenate([samples[:count], signs * 1e30]))
+    return extended
+
+
+def assert_bit_exact(compilation, on=("host",), inputs=None, flags=()):
+    """The C equals the reference, and compiles without a warning. By default on a few samples and on extremes."""
+    inputs = inputs or with_extremes(compilation, inputs_of(compilation))
+    sources, expected = sources_of(compilation), run_reference(compilation.program.model, inputs)
+    for where in on:
+        if where == "host":
+            runner = SanitizedRunner(sources, flags)
+        else:
+            require_emulator()
+            runner = EmulatedRunner(sources, CORES[where], ["-O2", *flags])
+            call(
+                [
+                    "arm-none-eabi-gcc",
+                    *CORES[where].compiler_flags,
+                    "-std=c99",
+                    *STRICT,
+                    *flags,
+                    "-fsyntax-only",
+                    "net.c",
+                ],
+                runner.folder,
+                "The C has warnings",
+            )
+        for got, wanted in zip(runner.run(inputs), expected, strict=True):
+            np.testing.assert_array_equal(got, wanted, err_msg=f"on {where}")
+
+
+def assert_close(compilation, min_db=45, data=None):
+    """The reference is close to onnxruntime: by SQNR, or for integer outputs in nine values of ten."""
+    inputs, model = inputs_of(compilation, data), compilation.program.model
+    exact, no_oracle = compilation.float_outputs(inputs)
+    assert no_oracle is None
+    for port, wanted, got in zip(model.outputs, exact, run_reference(model, inputs), strict=True):
+        if port.dtype.kind == "f":
+            assert sqnr_db(wanted, got) >= min_db, port.name
+        else:
+            assert (wanted == got).mean() >= 0.9, port.name
+
+
+def check(net, *outputs, data=None, min_db=45, on=("host",), **options):
+    """Compiles a `Net` that ends at `outputs`, and checks it against onnxruntime and its C against the reference."""
+    compilation = compiled(net.model(*outputs), net.samples() if data is None else data, **options)
+    assert_close(compilation, min_db)
+    assert_bit_exact(compilation, on)
+    return compilation
+
+
+def layer_types(compilation):
+    return [lowered.layer.node.op.name for lowered in compilation.program.plan.layers]

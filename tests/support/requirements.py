@@ -1,0 +1,29 @@
+"""Skips a test, with the reason, on a machine that lacks what it needs. In CI such a skip is a failure."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+PROJECT = Path(__file__).parents[2]
+SHARED = PROJECT.parent / "shared"
+
+
+def require(condition, reason):
+    if not condition:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def require_tools(*programs):
+    for program in programs:
+        require(shutil.which(program), f"{program} is not installed")
+
+
+def require_emulator():
+    require_tools("arm-none-eabi-gcc", "qemu-system-arm")
+
+
+def shared(path):
+    require((SHARED / path).exists(), f"../shared/{path} is not there")
+    return SHARED / path
