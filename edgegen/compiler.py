@@ -71,7 +71,7 @@ def compile_model(
         narrow_weights(model.graph)
     quantized = quantize(model, calibration, ranges)
     check_graph(quantized.model.graph)
-    plan = plan_memory(quantized.model, target)
+    plan = plan_memory(quantized.model, target, options.ram)
     check_plan(quantized.model, plan)
     program = Program(quantized.model, plan, target, tuple(options.arguments()), _digest(proto, given, options))
     if listener:

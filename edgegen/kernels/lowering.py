@@ -11,6 +11,7 @@ import numpy as np
 from edgegen.graph import Graph, Loop, Node, Tensor
 from edgegen.kernels.kernel import Code, Constant, Definition, InstructionSet, Kernel, Layer
 from edgegen.kernels.rows import row_windows
+from edgegen.kernels.running import running_pool_kernel
 from edgegen.kernels.runtime import helpers_used_by, identifiers
 from edgegen.kernels.syntax import element_type
 from edgegen.kernels.targets import Target
@@ -73,7 +74,7 @@ def _kernel(layer: Layer, instruction_set: InstructionSet) -> Kernel:
     if isinstance(layer.node.op, IntConv | Pooling) and layer.result.shape[0] > 1:
         kernel = _for_each_image(layer, instruction_set)
     else:
-        kernel = next(filter(None, (make(layer) for make in instruction_set.makers)))
+        kernel = next(filter(None, (make(layer) for make in (running_pool_kernel, *instruction_set.makers))))
     constants = {index: x for index, x in enumerate(layer.operands) if x.value is not None}
     arrays = {i: _constant_operand(layer, i, x) for i, x in constants.items() if f"x{i}" in identifiers(kernel.body)}
     pointers = [f"const {array.values.dtype}_t *const x{index} = {array.name};" for index, array in arrays.items()]

@@ -5,6 +5,7 @@ The rows of a tensor are the slices of its axis 1, when axis 0 has size one.
 
 from edgegen.graph import Node, Tensor
 from edgegen.graph.arrays import varying_axes
+from edgegen.kernels.running import RunningPool
 from edgegen.primitives import Concat, Elementwise, IntConv, Slice, Slide
 from edgegen.primitives.pool import Pooling
 from edgegen.primitives.table import Table
@@ -14,6 +15,11 @@ SAME_ROW = Slide()
 
 def has_rows(tensor: Tensor) -> bool:
     return len(tensor.shape) >= 3 and tensor.shape[0] == 1
+
+
+def row_count(node: Node) -> int:
+    """What `last` is when a layer that runs by rows is run whole."""
+    return (node.inputs[0] if isinstance(node.op, RunningPool) else node.output).shape[1]
 
 
 def row_bytes(tensor: Tensor) -> int:
@@ -28,6 +34,8 @@ def row_windows(node: Node) -> list[Slide | None] | None:
     op, result = node.op, node.outputs[0]
     if not has_rows(result):
         return None
+    if isinstance(op, RunningPool):
+        return [SAME_ROW]
     if isinstance(op, IntConv | Pooling):
         return [op.window.rows, *(SAME_ROW for _ in node.inputs[1:])]
     if result.shape[1] == 1 or not (isinstance(op, Elementwise) or (isinstance(op, Concat | Slice) and op.axis > 1)):

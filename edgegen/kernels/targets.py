@@ -15,6 +15,7 @@ class Target:
     name: str
     instruction_sets: tuple[InstructionSet, ...]
     core: str  # where it is profiled by default
+    strip_pixels: int = 6  # the fewest that a call must get for its kernel to run at full speed
 
 
 TARGETS = {
@@ -28,8 +29,8 @@ TARGETS = {
         Target("cortex-m33", (*dsp.SETS, PORTABLE), "cortex-m33"),
         Target("cortex-m55", (*helium.SETS, PORTABLE), "cortex-m55"),
         Target("cortex-m85", (*helium.SETS, PORTABLE), "cortex-m55"),
-        Target("host", vector.HOST_SETS, "host"),
-        Target("cortex-a", vector.CORTEX_A_SETS, "host"),
+        Target("host", vector.HOST_SETS, "host", strip_pixels=96),
+        Target("cortex-a", vector.CORTEX_A_SETS, "host", strip_pixels=96),
         Target("portable", (PORTABLE,), "host"),
     ]
 }

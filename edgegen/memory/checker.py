@@ -7,17 +7,19 @@ operands where it looks, writes over nothing that it reads, and the outputs' lab
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import combinations
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from edgegen.errors import InternalError
 from edgegen.graph import Array, Loop, Model, Node, Tensor
-from edgegen.kernels import row_windows
+from edgegen.kernels.rows import row_count, row_windows
+from edgegen.kernels.running import RunningPool
 from edgegen.memory.plan import Call, Copy, Place, Plan, Repeat, Step
 from edgegen.primitives import Elementwise, IntConv, IntSoftmax
 
 GARBAGE = -1
+UNFINISHED = 1 << 40  # is added to the labels of a running pool for each row that it has yet to see
 
 
 def check_plan(model: Model, plan: Plan) -> None:
@@ -39,15 +41,20 @@ class _Machine:
         self._next_label = 0
         self._counters: dict[str, int] = {}
 
-    def labels(self, tensor: Tensor) -> Array:
+    def labels(self, tensor: Tensor, rows: range | None = None) -> Array:
         node = self._producers.get(tensor)
-        if node and node not in self._computed and not isinstance(node.op, Loop):  # it only moves elements
-            return node.op.evaluate(*(self.labels(x)[None] for x in node.inputs))[0]
         if tensor not in self._labels:
-            self._labels[tensor] = self._next_label
-            self._next_label += tensor.size
-        known = self._labels[tensor]
-        return np.arange(known, known + tensor.size).reshape(tensor.shape) if isinstance(known, int) else known
+            if node and node not in self._computed and not isinstance(node.op, Loop):  # it only moves elements
+                self._labels[tensor] = np.asarray(node.op.evaluate(*(self.labels(x)[None] for x in node.inputs))[0])
+            else:
+                self._labels[tensor] = self._next_label
+                self._next_label += tensor.size
+        if not isinstance(known := self._labels[tensor], int):
+            return known if rows is None else known[:, rows.start : rows.stop]
+        if rows is None:
+            return np.arange(known, known + tensor.size).reshape(tensor.shape)
+        row = tensor.size // tensor.shape[1]
+        return np.arange(known + rows.start * row, known + rows.stop * row)
 
     def write(self, place: Place, tensor: Tensor, labels: Array) -> None:
         self._cells(place, tensor, labels.size)[:] = labels.reshape(-1, 1)
@@ -83,28 +90,36 @@ class _Machine:
         )
 
     def _call(self, call: Call) -> None:
-        node, result = call.node, call.node.output
+        node, result, item = call.node, call.node.output, call.node.output.format.item_bytes
         rows = range(*(bound.at(self._counters) for bound in call.rows)) if call.rows else None
-        windows = (row_windows(node) if rows else None) or [None] * len(node.inputs)
-        written = self.labels(result)[:, rows.start : rows.stop] if rows else self.labels(result)
-        _require(rows is None or 0 < len(rows) == written.shape[1], f"asks for rows that {result.name!r} lacks")
-        target = self._span(call.result, written.size * result.format.item_bytes)
+        _require(rows is None or 0 <= rows.start < rows.stop <= row_count(node), f"misses the rows of {result.name!r}")
+        written = self._written(call, rows).reshape(-1, (result.shape or (1,))[-1])
+        pixels, channels, pitch = *written.shape, call.layer.layer.pitch
+        target = self._span(call.result, ((pixels - 1) * pitch + channels) * item)
         scratch = self._span(call.scratch, call.layer.scratch_bytes) if call.scratch else slice(0, 0)
         _require(_is_aligned(target, result, rows) and scratch.start % 4 == 0, f"misaligns {result.name!r}")
-        places = iter(call.operands)
+        _require(not _collide(target, scratch), f"puts scratch on {result.name!r}")
+        windows, places = (row_windows(node) if rows else None) or [None] * len(node.inputs), iter(call.operands)
         for index, (tensor, window) in enumerate(zip(node.inputs, windows, strict=True)):
             if tensor.value is None:
                 needed = window.elements(rows, tensor.shape[1]) if window and rows else None
-                labels = self.labels(tensor) if needed is None else self.labels(tensor)[:, needed.start : needed.stop]
-                self.expect(place := next(places), tensor, labels)
+                self.expect(place := next(places), tensor, labels := self.labels(tensor, needed))
                 source = self._span(place, labels.size * tensor.format.item_bytes)
                 _require(_is_aligned(source, tensor, needed), f"misaligns {tensor.name!r}")
                 in_place = source == target and tensor.shape == result.shape and _may_overwrite(node, index)
-                spans = [source, scratch] if in_place else [source, target, scratch]
-                _require(not any(_collide(a, b) for a, b in combinations(spans, 2)), f"overwrites {tensor.name!r}")
-        _require(not _collide(target, scratch), f"puts scratch on {result.name!r}")
+                clear = not _collide(source, scratch) and (in_place or not _collide(source, target))
+                _require(clear, f"overwrites {tensor.name!r} while it is read")
         self._memory[scratch] = GARBAGE
-        self.write(call.result, result, written)
+        cells = sliding_window_view(self._memory[target], channels * item, writeable=True)[:: pitch * item]
+        cells[:] = written.repeat(item, axis=1)
+
+    def _written(self, call: Call, rows: range | None) -> Array:
+        result = call.node.output
+        if not (rows and isinstance(call.node.op, RunningPool)):
+            return self.labels(result, rows)
+        if rows.start:
+            self.expect(call.result, result, self.labels(result) + UNFINISHED * (row_count(call.node) - rows.start))
+        return self.labels(result) + UNFINISHED * (row_count(call.node) - rows.stop)
 
     def _loop(self, repeat: Repeat, node: Node) -> None:
         loop = node.op

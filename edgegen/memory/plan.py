@@ -34,7 +34,7 @@ class Index:
 
 @dataclass(eq=False)
 class Buffer:
-    """A span of the arena, or of the state. It is in use from layer `born` to layer `dies`."""
+    """A span of the arena, or of the state. It is in use from time `born` to time `dies`: see `lifetimes.py`."""
 
     name: str
     size: int
@@ -133,6 +133,10 @@ class Plan:
     @property
     def arena_bytes(self) -> int:
         return max(buffer.end for buffer in self.buffers)
+
+    @property
+    def ram_bytes(self) -> int:
+        return self.arena_bytes + self.state_bytes
 
 
 def aligned(size: int) -> int:

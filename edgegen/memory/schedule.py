@@ -8,14 +8,24 @@ from math import inf
 from edgegen.graph import Graph, Loop, Model, Node, Tensor
 from edgegen.kernels import Lowered, is_view
 from edgegen.kernels.lowering import ALIGNMENT
+from edgegen.kernels.rows import row_count
+from edgegen.memory.joins import Join
+from edgegen.memory.pipeline import Pipeline
 from edgegen.memory.plan import Buffer, Call, Copy, Index, Place, Repeat, Step
+from edgegen.memory.sweeps import Overlap, Sweep
 from edgegen.primitives import Elementwise, IntConv, IntSoftmax
 from edgegen.primitives.movement import Movement
 
 
 class Schedule:
-    def __init__(self, model: Model, layers: Mapping[Node, Lowered]) -> None:
-        self._layers = layers
+    """A pipeline's steps come wrapped in a Repeat of one trip, so that all its buffers are in use together."""
+
+    def __init__(
+        self, model: Model, layers: Mapping[Node, Lowered], joins: Mapping[Tensor, Join], sweeps: Sequence[Sweep]
+    ) -> None:
+        self._layers, self._joins = layers, joins
+        self._sweeps = {node: sweep for sweep in sweeps for node in sweep.nodes}
+        self.overlaps: dict[Node, Overlap] = {}  # by the last node of each sweep
         self._places: dict[Tensor, Place] = {}
         graph, self.state_bytes = model.graph, 0
         for _, tensor in model.input_tensors:
@@ -30,7 +40,11 @@ class Schedule:
         self.steps += self._carry([after for after, _ in model.state_tensors], state)
 
     def _new_place(self, tensor: Tensor) -> Place:
-        self._places[tensor] = Place(Buffer(tensor.name, tensor.bytes))
+        if tensor not in self._places:
+            join = self._joins.get(tensor)
+            self._places[tensor] = (
+                self._new_place(join.whole) + join.offset if join else Place(Buffer(tensor.name, tensor.bytes))
+            )
         return self._places[tensor]
 
     def _steps_of(self, graph: Graph, depth: int, owned: Sequence[Tensor] = ()) -> list[Step]:
@@ -39,24 +53,40 @@ class Schedule:
         free_after = {self._places[tensor].buffer: last_read[tensor] for tensor in owned}
         steps: list[Step] = []
         for position, node in enumerate(graph.nodes):
+            sweep = self._sweeps.get(node)
             if is_view(node):
-                assert isinstance(node.op, Movement)
-                offset = (node.op.view_offset(node.inputs[0].shape) or 0) * node.output.format.item_bytes
-                self._places[node.output] = self._places[node.inputs[0]] + offset
+                self._places[node.output] = self._places[node.inputs[0]] + _view_offset(node)
                 continue
+            dying = {buffer for buffer, last in free_after.items() if last <= position}
             if isinstance(node.op, Loop):
                 steps += self._loop(node, node.op, depth)
-            else:
-                dying = (x for x in self._overwritable(node) if free_after.get(self._places[x].buffer, inf) <= position)
-                reused = next(dying, None)
-                self._places[node.output] = self._places[reused] if reused else self._new_place(node.output)
+            elif isinstance(sweep, Pipeline):
+                self._new_place(node.output)
+                if node is sweep.nodes[-1]:
+                    steps.append(Repeat("", 1, sweep.steps(self._places)))
+                    self._allow_overlap(sweep, dying)
+            elif node in self._layers:
+                reused = [x for x in self._overwritable(node) if self._places[x].buffer in dying]
+                self._places[node.output] = self._places[reused[0]] if reused else self._new_place(node.output)
                 steps.append(self._call(node))
-            free_after |= {self._places[tensor].buffer: last_read[tensor] for tensor in node.outputs}
+                if sweep and not reused:
+                    self._allow_overlap(sweep, dying)
+            if not isinstance(sweep, Pipeline) or node is sweep.nodes[-1]:
+                free_after = {buffer: last for buffer, last in free_after.items() if last > position}
+            free_after |= {self._places[x].buffer: last_read[x] for x in node.outputs if x not in self._joins}
         return steps
+
+    def _allow_overlap(self, sweep: Sweep, dying: set[Buffer]) -> None:
+        result = sweep.nodes[-1].output
+        options = [sweep.overlap(x, self._places[x].buffer, self._places[result].buffer) for x in sweep.operands]
+        if (possible := [each for each in options if each and each.operand in dying]) and result not in self._joins:
+            self.overlaps[sweep.nodes[-1]] = max(possible, key=lambda overlap: overlap.saving)
 
     def _overwritable(self, node: Node) -> list[Tensor]:
         """The operands that the result may lie exactly on."""
         variables, result = [x for x in node.inputs if x.value is None], node.output
+        if result in self._joins:
+            return []
         if isinstance(node.op, IntConv):
             candidates, others = [x for x in node.inputs[1:] if x in variables], node.inputs[:1]
         else:
@@ -70,7 +100,7 @@ class Schedule:
         layer = self._layers[node]
         operands = tuple(self._places[tensor] for tensor in node.inputs if tensor.value is None)
         scratch = Place(Buffer(f"scratch of {layer.layer.name}", layer.scratch_bytes)) if layer.scratch_bytes else None
-        rows = (Index(0), Index(node.output.shape[1])) if layer.layer.by_rows else None
+        rows = (Index(0), Index(row_count(node))) if layer.layer.by_rows else None
         return Call(layer, operands, self._places[node.output], scratch, rows)
 
     def _loop(self, node: Node, loop: Loop, depth: int) -> list[Step]:
@@ -112,6 +142,11 @@ class Schedule:
             return place
         steps.append(copy := Copy(place, Place(Buffer(tensor.name, tensor.bytes)), tensor.bytes))
         return copy.target
+
+
+def _view_offset(node: Node) -> int:
+    assert isinstance(node.op, Movement)
+    return (node.op.view_offset(node.inputs[0].shape) or 0) * node.output.format.item_bytes
 
 
 def _last_reads(graph: Graph) -> dict[Tensor, float]:
