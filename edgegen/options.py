@@ -10,10 +10,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from edgegen.errors import EdgegenError, listed, quoted
-from edgegen.graph import Shape
+from edgegen.graph import Array, Port, Shape
+from edgegen.graph.arrays import compact, resized, shape_text
 
 T = TypeVar("T")
 Ranges = tuple[tuple[float, float], ...]  # one, or one for each channel
+Range = tuple[Array, Array]  # the lowest and the highest real values, which broadcast over an input
 # Values by input name. The key None stands for a value that was given without a name.
 ByInput = dict[str | None, T]
 
@@ -78,6 +80,23 @@ class Options:
         if unknown := [name for name in values if name not in names]:
             raise EdgegenError(f"{flag(option)} names {listed(unknown)}, but the model's inputs are {listed(names)}.")
         return values
+
+    def ranges(self, inputs: Sequence[Port]) -> dict[str, Range]:
+        """The ranges of `--input-range` by input name, in ONNX's layout."""
+        ports = {port.name: port for port in inputs}
+        return {name: _spread(pairs, ports[name]) for name, pairs in self.by_input("input_range", list(ports)).items()}
+
+
+def _spread(pairs: Ranges, port: Port) -> Range:
+    rank = len(port.shape)
+    axes = [axis for axis in (1, rank - 1, 0) if 0 <= axis < rank and port.shape[axis] == len(pairs)]
+    if len(pairs) > 1 and not axes:
+        raise EdgegenError(
+            f"--input-range gives {len(pairs)} ranges for {quoted(port.name)}, "
+            f"whose shape is {shape_text(port.shape)}. Give one range, or one for each channel."
+        )
+    low, high = (compact(end.reshape(resized((1,) * rank, axes[0], -1)) if axes else end) for end in np.array(pairs).T)
+    return low, high
 
 
 def flag(option: str) -> str:

@@ -1,0 +1,107 @@
+"""Matches arrays with a model's inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from edgegen.data.reading import LABELS, Arrays, Request
+from edgegen.errors import EdgegenError, bullets, listed, quoted
+from edgegen.graph import Array, Port, Shape
+from edgegen.graph.arrays import shape_text
+
+
+def only_input(request: Request, where: str) -> Port:
+    if len(request.inputs) > 1:
+        raise EdgegenError(
+            f"{where} can fill one input, but the model has {listed(port.name for port in request.inputs)}. "
+            "Give a .npz file with an array by each name, or a folder with a file or a folder by each name."
+        )
+    return request.inputs[0]
+
+
+def fitted(content: Any, request: Request, where: str) -> Arrays:
+    """Samples of shape [samples, *the input's shape], from one array or from arrays by name."""
+    arrays = _by_name(content, request, where)
+    state = request.state if all(port.name in arrays for port in request.state) else []
+    found, problems = {}, []
+    for port in [*request.inputs, *state]:
+        try:
+            if port.name not in arrays:
+                raise ValueError(f"there is no array of that name, only {listed(arrays)}")
+            found[port.name] = _checked(_shaped(_numeric(arrays[port.name]), port, request, where), port)
+        except ValueError as problem:
+            problems.append(f"input {quoted(port.name)}: {problem}.")
+    if len(counts := {len(samples) for samples in found.values()}) > 1:
+        problems.append(f"its arrays hold different numbers of samples, {sorted(counts)}. Give each input as many.")
+    if problems:
+        raise EdgegenError(bullets(f"{where} does not fit the model:", problems))
+    if not state and any(port.name in arrays for port in request.state):
+        request.note(where, "only some of the state is there, so all of it was left out")
+    if LABELS not in found and arrays.get(LABELS) is not None:
+        found |= _labels(arrays[LABELS], counts.pop(), request, where)
+    return found
+
+
+def _by_name(content: Any, request: Request, where: str) -> Mapping[str, Any]:
+    if not isinstance(content, Mapping):
+        return {only_input(request, where).name: content}
+    if len(request.inputs) == 1 and [key for key in content if key != LABELS] == ["arr_0"]:
+        return {**content, request.inputs[0].name: content["arr_0"]}
+    return content
+
+
+def _numeric(values: Any) -> Array:
+    try:
+        array = np.asarray(values)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise ValueError("its samples do not make one array. Give numpy arrays of one shape") from error
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"its array holds {array.dtype}, not real numbers")
+    return array
+
+
+def _shaped(array: Array, port: Port, request: Request, where: str) -> Array:
+    given, wanted = shape_text(array.shape), shape_text(("samples", *port.sample_shape))
+    if not array.size:
+        raise ValueError("its array is empty. Give at least one sample")
+    if array.shape != port.sample_shape and not (array.ndim and array.shape[1:] in (port.sample_shape, port.shape)):
+        if _squeezed(port.shape) not in (_squeezed(array.shape[1:]), _squeezed(array.shape)):
+            raise ValueError(f"its array has the shape {given}, but {wanted} is needed{_remedy(array.shape, port)}")
+        request.note(where, f"the shape {given} was taken for {wanted}, which differs only in axes of size 1")
+    return array.reshape(-1, *port.shape)
+
+
+def _squeezed(shape: Shape) -> Shape:
+    return tuple(size for size in shape if size != 1)
+
+
+def _remedy(shape: Shape, port: Port) -> str:
+    if sorted(shape[1:]) == sorted(port.sample_shape):
+        return ". Transpose it: data is in the ONNX model's own layout, whatever --input-layout says"
+    return ". Reshape it, or fix the model's sizes with --input-shape"
+
+
+def _checked(samples: Array, port: Port) -> Array:
+    finite = (np.abs(samples) <= np.finfo(np.float32).max).reshape(len(samples), -1).all(axis=1)
+    if (bad := np.flatnonzero(~finite)).size:
+        raise ValueError(f"sample {bad[0]} holds a NaN or an infinity. Remove or mend such samples ({bad.size} in all)")
+    with np.errstate(invalid="ignore"):
+        if port.dtype.kind != "f" and (samples.astype(port.dtype) != samples).any():
+            raise ValueError(f"the model takes {port.dtype}, which cannot hold all of these values")
+    # Every kind of file then gives the same values, and those are what the C is given.
+    fits_float = port.dtype.kind == "f" or np.can_cast(port.dtype, np.float32)
+    return samples.astype(np.float32 if fits_float else port.dtype, copy=False)
+
+
+def _labels(values: Any, count: int, request: Request, where: str) -> Arrays:
+    try:
+        labels = np.atleast_1d(_numeric(values))
+    except ValueError:
+        labels = np.empty(0)
+    if len(labels) == count and labels.size and np.isfinite(labels).all():
+        return {LABELS: labels}
+    request.note(where, "the labels were left out, since there is not a number for each sample")
+    return {}

@@ -1,0 +1,162 @@
+"""Tells what a file or a folder holds, and gathers its samples."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from edgegen.data.archives import read_npy, read_npz, read_tensor
+from edgegen.data.fitting import fitted, only_input
+from edgegen.data.media import read_image, read_sound
+from edgegen.data.reading import LABELS, Arrays, Request, check_count, decoding
+from edgegen.data.tables import read_csv
+from edgegen.errors import EdgegenError, listed, quoted
+
+_SUFFIXES = {
+    "numpy files": ".npy .npz",
+    "images": ".png .jpg .jpeg .bmp .gif .tif .tiff .webp .pgm .ppm",
+    "WAV files": ".wav .wave",
+    "CSV files": ".csv .tsv",
+    "ONNX tensors": ".pb",
+}
+_KINDS = {suffix: kind for kind, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
+_CLUTTER = re.compile(r"\..*|__MACOSX|Thumbs\.db|desktop\.ini", re.DOTALL)
+_NUMPY_MAGIC, _ZIP_MAGIC = b"\x93NUMPY", b"PK"
+# What other files start with, and what to do about them.
+_LOOKALIKES = {
+    b"version https://git-lfs": "a Git LFS pointer. Fetch the data itself with `git lfs pull`",
+    b"\x80": "a pickle, which is never loaded. Save the samples with numpy.savez",
+    b"\x89HDF": "an HDF5 file. Save the samples with numpy.savez",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook. Save it as CSV",
+}
+
+
+def read_path(path: Path, request: Request) -> Arrays:
+    with decoding(path, "a file or a folder of samples"):
+        path.stat()
+    return _read_folder(path, request) if path.is_dir() else _read_file(path, request)
+
+
+def _read_file(path: Path, request: Request) -> Arrays:
+    where, kind = quoted(path), _KINDS.get(path.suffix.lower())
+    if not path.is_file():
+        raise EdgegenError(f"{where} is a pipe, a device or a broken link. Give a file.")
+    with decoding(path, "a file of samples"), path.open("rb") as file:
+        head = file.read(max(map(len, _LOOKALIKES)))
+    if not head:
+        raise EdgegenError(f"{where} is empty. Save it again.")
+    if lookalike := next((text for magic, text in _LOOKALIKES.items() if head.startswith(magic)), None):
+        raise EdgegenError(f"{where} is {lookalike}.")
+    content: object
+    if head.startswith(_ZIP_MAGIC) and (kind == "numpy files" or head.startswith(b"PK\x03\x04")):
+        content = read_npz(path, request)
+    elif head.startswith(_NUMPY_MAGIC) or kind == "numpy files":
+        content = read_npy(path)
+    elif kind in ("images", "WAV files"):
+        content = (read_image if kind == "images" else read_sound)(path, only_input(request, where), request)
+    elif kind == "ONNX tensors":
+        content = read_tensor(path)[1]
+    elif kind or path.suffix.lower() in (".txt", ".dat", ""):
+        content = read_csv(path, request)
+    else:
+        raise EdgegenError(f"{where} is no kind of data that can be read. The kinds are {' '.join(_KINDS)}.")
+    return fitted(content, request, where)
+
+
+def _read_folder(folder: Path, request: Request) -> Arrays:
+    entries, where = _entries(folder), quoted(folder)
+    if sets := [entry for entry in entries if entry.is_dir() and entry.name.startswith("test_data_set_")]:
+        return _joined((_read_test_set(each, request) for each in sets), request, where)
+    if (folder / "input_0.pb").is_file():
+        return _read_test_set(folder, request)
+    named = {name: entry for entry in entries for name in request.names if name in (entry.name, entry.stem)}
+    if all(port.name in named for port in request.inputs):
+        return _read_by_name(folder, named, request)
+    files = _sample_files(folder, request)
+    return _joined((_labelled(_read_file(path, request), path, folder) for path in files), request, where)
+
+
+def _read_test_set(folder: Path, request: Request) -> Arrays:
+    """Tensors go by their names if those are the inputs', and else by their numbers."""
+    tensors = [read_tensor(path) for path in _entries(folder) if re.fullmatch(r"input_\d+\.pb", path.name)]
+    names, arrays = [port.name for port in request.inputs], dict(tensors)
+    if not arrays.keys() >= set(names):
+        if len(tensors) != len(names):
+            raise EdgegenError(
+                f"{quoted(folder)} has {len(tensors)} input_N.pb files, named {listed(name for name, _ in tensors)}, "
+                f"but the model's inputs are {listed(names)}. Give one file for each."
+            )
+        arrays = {name: array for name, (_, array) in zip(names, tensors, strict=True)}
+    return fitted(arrays, request, quoted(folder))
+
+
+def _read_by_name(folder: Path, named: dict[str, Path], request: Request) -> Arrays:
+    """A folder that has a file or a folder for each input."""
+    arrays: Arrays = {}
+    for port in [*request.inputs, *request.state]:
+        if port.name in named:
+            arrays |= read_path(named.pop(port.name), replace(request, inputs=[port], state=[]))
+    if LABELS in named and named[LABELS].suffix == ".npy":
+        arrays[LABELS] = read_npy(named[LABELS])
+    for entry in _entries(folder):
+        if not any(name in (entry.name, entry.stem) for name in arrays):
+            request.note(quoted(entry), "left out, since no input has that name")
+    return fitted(arrays, request, quoted(folder))
+
+
+def _sample_files(folder: Path, request: Request) -> list[Path]:
+    by_kind: dict[str, list[Path]] = {}
+    for path in _files(folder, set()):
+        if (kind := _KINDS.get(path.suffix.lower())) and path.stem != LABELS:
+            by_kind.setdefault(kind, []).append(path)
+        else:
+            request.note(quoted(path), "left out, as no file of samples")
+    if len(by_kind) > 1:
+        kinds = " and ".join(f"{kind} such as {quoted(paths[0].name)}" for kind, paths in by_kind.items())
+        raise EdgegenError(f"{quoted(folder)} mixes {kinds}. Keep the samples in a folder of their own.")
+    if not by_kind:
+        raise EdgegenError(f"{quoted(folder)} holds no samples. The kinds that are read are {' '.join(_KINDS)}.")
+    return by_kind.popitem()[1]
+
+
+def _files(folder: Path, seen: set[str]) -> Iterator[Path]:
+    """All files within `folder`. `seen` keeps links from leading in circles."""
+    seen.add(os.path.realpath(folder))
+    for entry in _entries(folder):
+        if not entry.is_dir():
+            yield entry
+        elif os.path.realpath(entry) not in seen:
+            yield from _files(entry, seen)
+
+
+def _entries(folder: Path) -> list[Path]:
+    """In the order that people count in, with 2 before 10."""
+    with decoding(folder, "a folder"):
+        entries = sorted(entry for entry in folder.iterdir() if not _CLUTTER.fullmatch(entry.name))
+    return sorted(entries, key=lambda entry: re.sub(r"[0-9]+", lambda digits: digits[0].zfill(24), entry.name))
+
+
+def _labelled(arrays: Arrays, path: Path, folder: Path) -> Arrays:
+    """A subfolder that is called by a number holds the samples of that class."""
+    if path.parent.parent != folder or not re.fullmatch(r"[0-9]{1,6}", path.parent.name):
+        return arrays
+    return {LABELS: np.full(len(next(iter(arrays.values()))), int(path.parent.name))} | arrays
+
+
+def _joined(parts: Iterable[Arrays], request: Request, where: str) -> Arrays:
+    gathered, values = [], 0
+    for part in parts:
+        gathered.append(part)
+        check_count(values := values + sum(array.size for array in part.values()), where)
+    joined = {}
+    for name in dict.fromkeys(name for part in gathered for name in part):
+        if all(name in part for part in gathered) and len({part[name].shape[1:] for part in gathered}) == 1:
+            joined[name] = np.concatenate([part[name] for part in gathered])
+        else:
+            request.note(where, f"{quoted(name)} was left out, since the files do not all have it alike")
+    return joined

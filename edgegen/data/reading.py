@@ -1,0 +1,65 @@
+"""What the readers of all formats share."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from edgegen.errors import EdgegenError, printable, quoted
+from edgegen.graph import Array, Port
+from edgegen.options import Options, Range
+
+LABELS = "labels"
+MAX_VALUES = 1 << 28
+LONGEST_REASON = 200
+
+Arrays = dict[str, Array]  # by input name, and perhaps LABELS
+
+
+@dataclass
+class Request:
+    """The inputs that samples are wanted for, and what had to be changed or left out to get them."""
+
+    inputs: Sequence[Port]
+    state: Sequence[Port]  # which the data may hold as well
+    options: Options
+    ranges: dict[str, Range]
+    changes: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    sample_rates: dict[int, Path] = field(default_factory=dict)  # each with the first recording that has it
+
+    @property
+    def names(self) -> list[str]:
+        return [*(port.name for port in [*self.inputs, *self.state]), LABELS]
+
+    def note(self, where: str, change: str) -> None:
+        self.changes[change].append(where)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """One sentence for each kind of change, however many files it was made to."""
+        return tuple(
+            f"{first}{f' and {len(others):,} more' * bool(others)}: {change}."
+            for change, (first, *others) in self.changes.items()
+        )
+
+
+def check_count(values: int, where: str) -> None:
+    if values > MAX_VALUES:
+        raise EdgegenError(f"{where} holds more than {MAX_VALUES:,} values. Give fewer samples: hundreds are enough.")
+
+
+@contextmanager
+def decoding(path: Path, kind: str) -> Iterator[None]:
+    """Turns whatever a decoder raises on a damaged file into a refusal. None of them lists what that may be."""
+    try:
+        yield
+    except EdgegenError:
+        raise
+    except Exception as error:
+        if isinstance(error, FileNotFoundError | PermissionError):
+            raise EdgegenError(f"Cannot read {quoted(path)}: {error.strerror}.") from error
+        reason = printable(str(error)[:LONGEST_REASON]) or type(error).__name__
+        raise EdgegenError(f"{quoted(path)} is damaged, or is not {kind} ({reason}). Save it again.") from error

@@ -1,0 +1,167 @@
+"""CSV files with one sample a row."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from functools import cache
+from itertools import takewhile
+from math import prod
+from pathlib import Path
+
+import numpy as np
+
+from edgegen.data.cells import Row, decimal_mark, read_rows, readings
+from edgegen.data.reading import LABELS, Arrays, Request, check_count
+from edgegen.errors import EdgegenError, listed, quoted
+from edgegen.graph import Array
+
+_LABEL_HEADING = re.compile(r"labels?|class|target", re.IGNORECASE)
+_INDEX_HEADING = re.compile(r"|#|unnamed: 0|index|id|time|timestamp", re.IGNORECASE)
+_FAILED_NUMBER = re.compile(r"[-+]?(nan|inf|infinity)|n/?a|null|none|#[a-z/0]+[!?]?", re.IGNORECASE)
+_SUMMARY = re.compile(r"(grand |sub)?totals?|sum|average|mean", re.IGNORECASE)
+
+
+@dataclass
+class Table:
+    """`header` has no cells if the file has none. `numeric` lists the columns that mostly hold numbers."""
+
+    where: str
+    delimiter: str
+    header: Row
+    rows: list[Row]
+    filled: list[int]
+    numeric: list[int]
+
+    def name(self, column: int) -> str:
+        return f"column {column + 1}" + f" ({quoted(self.header.at(column))})" * bool(self.header.at(column))
+
+
+def read_csv(path: Path, request: Request) -> Arrays:
+    table = _table(path, request)
+    sizes = [prod(port.shape) for port in request.inputs]
+    columns, label_column = _columns(table, request, sum(sizes))
+    headings = [table.header.at(column) for column in columns]
+    names = [port.name for port in request.inputs]
+    if sorted(headings) == sorted(names):
+        columns = [columns[headings.index(name)] for name in names]
+    elif len(names) > 1:
+        request.note(table.where, f"the columns were dealt to the inputs in the order {listed(names)}")
+    values = _numbers(table, columns + label_column)
+    *parts, labels = np.split(values, np.cumsum(sizes), axis=1)
+    arrays = {port.name: part.reshape(-1, *port.shape) for port, part in zip(request.inputs, parts, strict=True)}
+    return ({LABELS: labels[:, 0]} if label_column else {}) | arrays
+
+
+def _table(path: Path, request: Request) -> Table:
+    where, (rows, delimiter) = quoted(path), read_rows(path)
+    is_number = cache(lambda cell: bool(readings(cell) or _FAILED_NUMBER.fullmatch(cell)))
+    width = max((len(row.cells) for row in rows), default=0)
+    check_count(len(rows) * width, where)
+    with_numbers = [row for row in rows if any(map(is_number, row.cells)) and not _is_comment(row)]
+    if not with_numbers:
+        found = f", only text such as {rows[-1].describe(0)}" if rows else ""
+        raise EdgegenError(f"{where} holds no numbers{found}. Give one sample a row, as plain numbers.")
+    numeric = [c for c in range(width) if 2 * sum(is_number(row.at(c)) for row in with_numbers) >= len(with_numbers)]
+
+    def is_heading(row: Row) -> bool:
+        has_words = any(cell and not is_number(cell) for cell in row.cells)
+        return _is_comment(row) or (has_words and 2 * sum(is_number(row.at(c)) for c in numeric) < len(numeric))
+
+    above = list(takewhile(is_heading, rows))
+    body = rows[len(above) :]
+    if not above and _numbers_its_columns(body, where, request):
+        above, body = body[:1], body[1:]
+    header = _header(above, numeric)
+    for row in above:
+        if is_heading(row) and any(map(is_number, row.cells)):
+            request.note(where, f"line {row.line} was taken for a heading, and not for a sample")
+    # Files that were joined repeat their header.
+    body = [row for row in body if row.cells != header.cells and not _is_comment(row)]
+    if not body:
+        raise EdgegenError(f"{where} has no row of numbers under its headings. Give one sample a row.")
+    if summary := [c for c, cell in enumerate(body[-1].cells) if _SUMMARY.fullmatch(cell.rstrip(":"))]:
+        raise EdgegenError(f"{where} ends with a summary: {body[-1].describe(summary[0])}. Remove that row.")
+    filled = [c for c in range(width) if any(row.at(c) for row in [header, *body])]
+    return Table(where, delimiter, header, body, filled, [c for c in numeric if c in filled])
+
+
+def _header(above: list[Row], numeric: list[int]) -> Row:
+    """The first of the rows above the samples that names most columns, as a title does not."""
+    for row in above:
+        # numpy.savetxt writes its header as a comment.
+        cells = row.cells[1:] if row.at(0) == "#" and len(row.cells) > max(numeric, default=0) + 1 else row.cells
+        if 2 * sum(bool(Row(row.line, cells).at(c)) for c in numeric) > len(numeric):
+            return Row(row.line, cells)
+    return Row(0, [])
+
+
+def _is_comment(row: Row) -> bool:
+    return row.at(0).startswith("#") and not _FAILED_NUMBER.fullmatch(row.at(0))
+
+
+def _numbers_its_columns(rows: list[Row], where: str, request: Request) -> bool:
+    """Whether the first row is the header 0, 1, 2... that pandas gives to columns without names."""
+    cells = [cell for cell in rows[0].cells if cell]
+    if len(rows) < 2 or len(cells) < 2 or cells != list(map(str, range(len(cells)))):
+        return False
+    is_header = bool(rows[1].at(0) and not rows[0].at(0)) or any("." in cell or "," in cell for cell in rows[1].cells)
+    taken_for = "a header" if is_header else "a sample. Remove it if it is a header"
+    request.note(where, f"line {rows[0].line} counts 0, 1, 2... and was taken for {taken_for}")
+    return is_header
+
+
+def _columns(table: Table, request: Request, needed: int) -> tuple[list[int], list[int]]:
+    """The columns of the inputs' values, and that of the labels, if there is one."""
+    names = [port.name for port in request.inputs]
+    headed = [c for c in table.filled if table.header.cells and table.header.at(c) not in names]
+    labels = [c for c in headed if _LABEL_HEADING.fullmatch(table.header.at(c))][:1]
+    index = [c for c in headed if c == table.filled[0] and _INDEX_HEADING.fullmatch(table.header.at(c))]
+    text = [c for c in table.filled if c not in table.numeric]
+    # A column that has no heading and is mostly empty holds the excess of rows that are too long.
+    for column in text:
+        if not table.header.at(column) and 2 * sum(bool(row.at(column)) for row in table.rows) <= len(table.rows):
+            row = next(row for row in table.rows if row.at(column))
+            raise EdgegenError(
+                f"{table.where} has {row.describe(column)}, where most rows have nothing. Mend that row."
+            )
+    for spare in ([], labels, labels + text, labels + text + index):
+        if len(columns := [c for c in table.filled if c not in spare]) == needed:
+            label_column = [c for c in labels if c in spare and c in table.numeric]
+            for column in sorted(set(spare) - set(label_column)):
+                request.note(table.where, f"{table.name(column)} was left out")
+            for column in sorted(set(labels + index) - set(spare)):
+                request.note(table.where, f"{table.name(column)} was taken for one of the model's values")
+            return columns, label_column
+    if len(table.filled) < needed:
+        remedy = "Give one whole sample a row"
+    elif table.delimiter == "," and len(table.filled) <= 2 * needed and all(map(_is_whole, table.rows)):
+        remedy = "If commas are decimal marks too, save it with semicolons; or else remove the other columns"
+    else:
+        remedy = "Remove the other columns, or head a column of classes 'label'"
+    raise EdgegenError(
+        f"{table.where} has {len(table.filled):,} columns, but a sample of {listed(names)} has {needed:,} values. "
+        f"{remedy}."
+    )
+
+
+def _is_whole(row: Row) -> bool:
+    return not any("." in cell for cell in row.cells)
+
+
+def _numbers(table: Table, columns: list[int]) -> Array:
+    def place(cell: str) -> str:
+        return next(row.describe(c) for row in table.rows for c in columns if row.at(c) == cell)
+
+    numbers = {cell: readings(cell) for cell in dict.fromkeys(row.at(c) for row in table.rows for c in columns)}
+    if bad := [cell for cell, values in numbers.items() if not values]:
+        what = "not a plain number" if bad[0] else "a missing value"
+        raise EdgegenError(f"{table.where} has {place(bad[0])}, which is {what}. Mend the cell or remove its row.")
+    mark, doubts = decimal_mark(numbers, table.delimiter)
+    if mark is None:
+        raise EdgegenError(
+            f"{table.where} leaves open whether its decimal mark is a point or a comma: "
+            f"it has {' and '.join(map(place, doubts))}. "
+            "Save it with commas between the columns, decimal points and no thousands separators."
+        )
+    return np.array([[numbers[row.at(c)][mark] for c in columns] for row in table.rows])

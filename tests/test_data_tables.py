@@ -1,0 +1,117 @@
+"""CSV as spreadsheets and loggers save it."""
+
+import numpy as np
+import pytest
+from support.samples import load, refusal
+
+VALUES = [[1.5, -2, 1234.25], [0.125, 5e-7, 6]]
+PLAIN = "1.5,-2,1234.25\n0.125,5e-07,6\n"
+HEADED = "temp °C,flow,load\n" + PLAIN
+GERMAN = HEADED.replace(",", ";").replace(".", ",")
+
+
+def table(folder, content):
+    (folder / "a.csv").write_bytes(content.encode() if isinstance(content, str) else content)
+    return folder / "a.csv"
+
+
+def assert_holds(samples, values=VALUES):
+    np.testing.assert_array_equal(samples.inputs[0][:, 0], np.float32(values))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        PLAIN,
+        PLAIN.strip(),
+        HEADED,
+        GERMAN,
+        "sep=;\n" + GERMAN,
+        "Pump test; run 3, May 2024\n\n" + HEADED,
+        "Pump test,,\n,,\n" + HEADED + ",,\n,,\n",
+        "# temp flow load\n" + PLAIN.replace(",", " "),
+        HEADED.replace("\n", "\r\n\r\n"),
+        HEADED.replace("\n", "\r"),
+        "a,b,c\n-,bar,kg\n" + PLAIN,
+        HEADED.replace("\n", ",\n"),
+        HEADED.replace(",", " , "),
+        HEADED.replace(",", ";"),
+        PLAIN.replace(",", "   "),
+        GERMAN.replace(";", "\t"),
+        GERMAN.replace("1234", "1.234"),
+        GERMAN.replace("1234", "1\u202f234").replace("-2", "\u22122"),
+        HEADED.replace("1234.25", '"1,234.25"'),
+        '"1,5",-2,"1234,25"\n"0,125",5E-07,6\n',
+        'a,"b\n(l/s)",c\n' + PLAIN,
+        "a,b,c\n1.5,-2,1234.25\na,b,c\n0.125,5e-07,6\n",
+        *(PLAIN.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")),
+        GERMAN.encode("cp1252"),
+        HEADED.replace(",", "\t").encode("utf-16"),
+    ],
+)
+def test_dialects_give_the_same_values(tmp_path, content):
+    samples = load(table(tmp_path, content), (1, 3))
+    assert_holds(samples)
+    assert not samples.notes
+
+
+@pytest.mark.parametrize(
+    ("content", "change"),
+    [
+        ("0,1,2\n" + PLAIN, "taken for a header"),
+        (",0,1,2\n0,1.5,-2,1234.25\n1,0.125,5e-07,6\n", "column 1 was left out"),
+        ("Time,a,b,c\n0,1.5,-2,1234.25\n1,0.125,5e-07,6\n", "('Time') was left out"),
+        ("12:00,1.5,-2,1234.25,on\n12:01,0.125,5e-07,6,off\n", "column 5 was left out"),
+        ("a,b,label\n" + PLAIN, "('label') was taken for one of the model's values"),
+        ("Rate,100\n" + HEADED, "line 1 was taken for a heading"),
+    ],
+)
+def test_what_is_left_out_is_told(tmp_path, content, change):
+    samples = load(table(tmp_path, content), (1, 3))
+    assert_holds(samples)
+    assert change in " ".join(samples.notes)
+
+
+def test_a_label_column(tmp_path):
+    samples = load(table(tmp_path, "Label,x,y,z\n7,1.5,-2,1234.25\n3,0.125,5e-07,6\n"), (1, 3))
+    assert_holds(samples)
+    assert samples.labels.tolist() == [7, 3]
+
+
+def test_semicolons_imply_decimal_commas(tmp_path):
+    assert_holds(load(table(tmp_path, "1,234;2;TRUE\n"), (1, 3)), [[1.234, 2, 1]])
+
+
+def test_columns_go_to_inputs_by_name_or_else_in_order(tmp_path):
+    shapes = {"a": (1, 1), "b": (1, 1)}
+    assert [x.item() for x in load(table(tmp_path, "b,a\n1,2\n"), shapes).inputs] == [2, 1]
+    samples = load(table(tmp_path, "3,2\n"), shapes)
+    assert [x.item() for x in samples.inputs] == [3, 2]
+    assert "in the order 'a', 'b'" in samples.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("1.234;2;3\n", "'1.234' on line 1, column 1"),
+        ("1,234\t2\t3\n", "decimal mark"),
+        ("1,5;2;3\n1.5;2;3\n", "'1.5' on line 2"),
+        ("1,5,2,5,3,5\n", "semicolons"),
+        ("1,2\n", "2 columns, but a sample of 'x' has 3 values"),
+        ("1.5,2,3,4\n", "Remove the other columns"),
+        (PLAIN + "1,2,3,4\n", "'4' on line 3, column 4"),
+        (PLAIN + "1,,3\n", "line 3, column 2, which is a missing value"),
+        (PLAIN + "1,2\n", "line 3, column 3, which is a missing value"),
+        ("1.5x,2,3\n" + PLAIN, "'1.5x' on line 1"),
+        ("nan,nan,nan\n" + PLAIN, "'nan' on line 1"),
+        ("#DIV/0!,2,3\n" + PLAIN, "'#DIV/0!' on line 1"),
+        ("1,2,3%\n4,5,6%\n", "'3%' on line 1"),
+        ("a,1,2,3\nb,1,2,3\nTotal,2,4,6\n", "summary"),
+        ("a,b,c\n1,,3\n", "line 2, column 2, which is a missing value"),
+        ("a,b,c\n", "no numbers"),
+        ("1,2,1e39\n", "infinity"),
+        (b"1,2,3\n\0\0\0\0", "binary"),
+    ],
+)
+def test_doubt_is_refused_with_its_cause(tmp_path, content, cause):
+    assert cause in refusal(table(tmp_path, content), (1, 3))
