@@ -2,13 +2,13 @@
 
 from edgegen.errors import EdgegenError, listed, quoted
 from edgegen.runners.emulator import CORES, EmulatedRunner
-from edgegen.runners.harness import Runner, Sources
+from edgegen.runners.harness import Probe, Runner, Sources
 from edgegen.runners.host import HostRunner
 from edgegen.runners.tools import RunFailed
 
 PLACES = ["reference", "host", *CORES]
 
-__all__ = ["PLACES", "RunFailed", "Runner", "Sources", "runner_for"]
+__all__ = ["PLACES", "Probe", "RunFailed", "Runner", "Sources", "runner_for"]
 
 
 def runner_for(where: str, sources: Sources) -> Runner:

@@ -59,9 +59,13 @@ CORES = {
 }
 
 
-def cross_compiler() -> str:
+def arm_tool(name: str) -> str:
     remedy = "Install the Arm GNU toolchain (on Debian: apt-get install gcc-arm-none-eabi libnewlib-arm-none-eabi)."
-    return find_tool(["arm-none-eabi-gcc"], "Running on a Cortex-M core", remedy)
+    return find_tool([f"arm-none-eabi-{name}"], "Running on a Cortex-M core", remedy)
+
+
+def cross_compiler() -> str:
+    return arm_tool("gcc")
 
 
 def qemu() -> str:
@@ -71,20 +75,25 @@ def qemu() -> str:
 
 class EmulatedRunner(Runner):
     def __init__(self, sources: Sources, core: Core, flags: Sequence[str] = ("-O2",)) -> None:
-        compiler, self._qemu = cross_compiler(), qemu()
+        compiler = [cross_compiler(), *core.compiler_flags, "-ffunction-sections", "-fdata-sections", *flags]
+        self.qemu_command = [qemu(), "-machine", core.board, *core.qemu_options, "-kernel", "firmware.elf"]
+        self.qemu_command += ["-nodefaults", "-nic", "none", "-display", "none"]
+        self.qemu_command += ["-semihosting-config", "enable=on,target=native"]
         super().__init__(sources)
-        self.core = core
+        self.core, self.object, self.elf = core, self.folder / "model.o", self.folder / "firmware.elf"
+        model, harness = self.c_files
+        call([*compiler, "-c", model, "-o", self.object.name], self.folder, f"The C does not compile for {core.name}")
         sizes = [f"-DINPUT_VALUES={sum(self.input_sizes)}", f"-DOUTPUT_VALUES={sum(self.output_sizes)}"]
-        files = [*self.c_files, str(FIRMWARE / "main.c"), str(FIRMWARE / "startup.c")]
-        command = [compiler, *core.compiler_flags, *flags, *sizes, *files, *core.linker_flags, "-o", "firmware.elf"]
-        call(
-            command, self.folder, f"The C does not build for {core.name}, whose emulated flash and RAM hold 4 MiB each"
-        )
+        files = [self.object.name, harness, str(FIRMWARE / "main.c"), str(FIRMWARE / "startup.c")]
+        failure = f"The C does not build for {core.name}, whose emulated flash and RAM hold 4 MiB each"
+        call([*compiler, *sizes, *files, *core.linker_flags, "-o", self.elf.name], self.folder, failure)
 
     def run_rows(self, rows: Array) -> Array:
         rows.astype("<f4").tofile(self.folder / "inputs.bin")
-        command = [self._qemu, "-machine", self.core.board, *self.core.qemu_options, "-kernel", "firmware.elf"]
-        command += ["-nodefaults", "-nic", "none", "-display", "none", "-semihosting-config", "enable=on,target=native"]
         work = len(rows) * sum(node.macs + node.outputs[0].size for node in self.model.graph.nodes)
-        call(command, self.folder, f"The C failed on {self.core.name}", SHORTEST_TIMEOUT + work / SLOWEST_MACS_A_SECOND)
+        self.emulate(SHORTEST_TIMEOUT + work / SLOWEST_MACS_A_SECOND)
         return np.fromfile(self.folder / "outputs.bin", "<f4").reshape(len(rows), -1)
+
+    def emulate(self, timeout: float, options: Sequence[str] = ()) -> None:
+        """Runs the firmware on inputs.bin."""
+        call([*self.qemu_command, *options], self.folder, f"The C failed on {self.core.name}", timeout)

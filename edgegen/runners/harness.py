@@ -6,15 +6,26 @@ import shutil
 import tempfile
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from math import prod
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from edgegen.graph import Array, Model
 from edgegen.resources import render
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A harness from templates/probes/ that watches each run, and hands back so many 32-bit `words` about it."""
+
+    template: str
+    words: int
+    values: Mapping[str, Any] = field(default_factory=dict)
+    hooked: bool = True  # whether it defines the hooks around each layer
 
 
 @dataclass(frozen=True)
@@ -25,6 +36,7 @@ class Sources:
     source: str
     header: str
     model: Model
+    probe: Probe | None = None
 
 
 class Runner(ABC):
@@ -33,27 +45,40 @@ class Runner(ABC):
     def __init__(self, sources: Sources) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="edgegen_"))
         weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
-        self.model, name = sources.model, sources.name
+        self.model, name, probe = sources.model, sources.name, sources.probe
         self.input_sizes = [prod(port.shape) for port in self.model.inputs]
         self.output_sizes = [prod(port.shape) for port in self.model.outputs]
-        sizes = {"input_sizes": self.input_sizes, "output_sizes": self.output_sizes}
-        # The hyphen keeps the harness apart from any model's name.
-        files = {
-            f"{name}.h": sources.header,
-            f"{name}.c": sources.source,
-            "the-harness.c": render("harness.c", name=name, NAME=name.upper(), **sizes) + "\n",
+        values = {
+            "name": name,
+            "NAME": name.upper(),
+            "input_sizes": self.input_sizes,
+            "output_sizes": self.output_sizes,
         }
+        if probe:
+            harness = render(f"probes/{probe.template}.c", words=probe.words, **values, **probe.values)
+            self.output_sizes.append(probe.words)
+        else:
+            harness = render("harness.c", **values)
+        switch = f"#define {name.upper()}_PROFILE\n" if probe and probe.hooked else ""
+        # The hyphen keeps the harness apart from any model's name.
+        files = {f"{name}.h": switch + sources.header, f"{name}.c": sources.source, "the-harness.c": harness + "\n"}
         for file, text in files.items():
             (self.folder / file).write_text(text, encoding="utf-8")
         self.c_files = [file for file in files if file.endswith(".c")]
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         """Real outputs for real inputs. With state, the samples are consecutive steps after a reset."""
+        return [y.reshape(-1, *port.shape) for port, y in zip(self.model.outputs, self._columns(inputs), strict=False)]
+
+    def probe(self, inputs: Sequence[Array]) -> Array:
+        """The probe's words, a row for each sample."""
+        return np.ascontiguousarray(self._columns(inputs)[len(self.model.outputs)]).view(np.uint32)
+
+    def _columns(self, inputs: Sequence[Array]) -> list[Array]:
         pairs = zip(self.model.inputs, inputs, strict=True)
         with np.errstate(over="ignore"):
             rows = np.hstack([port.reordered(x).reshape(len(x), -1).astype(np.float32) for port, x in pairs])
-        columns = np.split(self.run_rows(np.ascontiguousarray(rows)), np.cumsum(self.output_sizes)[:-1], axis=1)
-        return [y.reshape(-1, *port.shape) for port, y in zip(self.model.outputs, columns, strict=True)]
+        return np.split(self.run_rows(np.ascontiguousarray(rows)), np.cumsum(self.output_sizes)[:-1], axis=1)
 
     @abstractmethod
     def run_rows(self, rows: Array) -> Array:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from edgegen.errors import EdgegenError, printable
+from edgegen.progress import working
 
 LINES_SHOWN = 12
 
@@ -21,18 +22,15 @@ def find_tool(names: Sequence[str], purpose: str, remedy: str) -> str:
     raise EdgegenError(f"{purpose} needs {names[0]}, which is not on PATH. {remedy}")
 
 
-def call(command: Sequence[str | Path], folder: Path, failure: str, timeout: float | None = None) -> str:
+def call(
+    command: Sequence[str | Path], folder: Path, failure: str, timeout: float | None = None, typed: str = ""
+) -> str:
     """What the program printed. `failure` opens the message if it does not succeed."""
     try:
-        done = subprocess.run(
-            command,
-            cwd=folder,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=timeout,
-        )
+        with working(f"Running {printable(Path(command[0]).name)}"):
+            done = subprocess.run(
+                command, cwd=folder, input=typed, capture_output=True, text=True, errors="replace", timeout=timeout
+            )
     except subprocess.TimeoutExpired as error:
         raise RunFailed(f"{failure}: it was still running after {timeout:.0f} s.") from error
     except OSError as error:
