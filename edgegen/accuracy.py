@@ -2,29 +2,42 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from edgegen.graph import Array, Model, Node, Port, Tensor
-from edgegen.graph.interpreter import apply_clip, run_model
-from edgegen.quantize import Quantized, run_reference
-from edgegen.quantize.reference import saturate
+from edgegen.graph import Array, Model, Port
+from edgegen.graph.interpreter import run_model
 
 EXACT_DB = 200.0  # stands for no error at all, which JSON could not hold as infinity
 
 
+@dataclass
+class Noise:
+    """Adds up the energy of a signal and of the error in it, over the elements that are finite in the signal."""
+
+    signal: float = 0
+    error: float = 0
+
+    def add(self, exact: Array, ours: Array) -> Noise:
+        finite = np.isfinite(exact)
+        signal = exact[finite].astype(np.float64)
+        with np.errstate(over="ignore"):
+            self.signal += float(np.square(signal).sum())
+            self.error += float(np.square(signal - ours[finite]).sum())
+        return self
+
+    @property
+    def sqnr_db(self) -> float:
+        if not self.error:
+            return EXACT_DB
+        with np.errstate(divide="ignore"):
+            return float(np.clip(np.nan_to_num(10 * np.log10(self.signal / self.error)), -EXACT_DB, EXACT_DB))
+
+
 def sqnr_db(exact: Array, ours: Array) -> float:
-    """Over the elements that are finite in `exact`."""
-    finite = np.isfinite(exact)
-    signal = exact[finite].astype(np.float64)
-    noise = np.square(signal - ours[finite]).sum()
-    with np.errstate(divide="ignore", over="ignore"):
-        return (
-            float(np.clip(10 * np.log10(np.square(signal).sum() / noise), -EXACT_DB, EXACT_DB)) if noise else EXACT_DB
-        )
+    return Noise().add(exact, ours).sqnr_db
 
 
 @dataclass(frozen=True)
@@ -62,31 +75,3 @@ def worst_sqnr_db(outputs: Sequence[OutputAccuracy]) -> float | None:
 
 def run_float(model: Model, inputs: Sequence[Array]) -> list[Array]:
     return run_model(model, [port.to_graph(x) for port, x in zip(model.inputs, inputs, strict=True)])
-
-
-def tensor_sqnrs(quantized: Quantized, inputs: Sequence[Array]) -> dict[Tensor, float]:
-    """Each integer tensor against its float one, with all the error that has built up before it."""
-    values: dict[Tensor, list[Array]] = defaultdict(list)
-
-    def record(tensor: Tensor, value: Array, node: Node | None) -> Array:
-        value = (saturate if tensor.quantized_as else apply_clip)(tensor, value, node)
-        values[tensor].append(value * tensor.format.scale if tensor.quantized_as else value)
-        return value
-
-    model = quantized.float_model
-    run_model(model, [port.to_graph(x) for port, x in zip(model.inputs, inputs, strict=True)], record)
-    run_reference(quantized.model, inputs, record)
-    pairs = ((integer, real) for integer, real in quantized.float_tensors.items() if values[real] and values[integer])
-    return {integer: sqnr_db(np.concatenate(values[real]), np.concatenate(values[integer])) for integer, real in pairs}
-
-
-def guilty_layer(quantized: Quantized, inputs: Sequence[Array], enough_db: float) -> Node | None:
-    """The node across which the SQNR falls most, counting only what lies below `enough_db`."""
-    sqnrs = {tensor: min(sqnr, enough_db) for tensor, sqnr in tensor_sqnrs(quantized, inputs).items()}
-    produced = {tensor for node in quantized.model.graph.walk() for tensor in node.outputs}
-
-    def fall(node: Node) -> float:
-        before = min((sqnrs.get(x, enough_db) for x in node.inputs if x in produced), default=enough_db)
-        return before - min(sqnrs.get(tensor, enough_db) for tensor in node.outputs)
-
-    return max(quantized.model.graph.walk(), key=fall, default=None)

@@ -4,23 +4,22 @@ from __future__ import annotations
 
 import re
 import warnings
-from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import onnx
 
-from edgegen.codegen import c_name, header_text, source_text
-from edgegen.compiler import Compilation, compile_model
-from edgegen.data import Data, load_samples
+from edgegen.analysis.text import aligned_pairs, build_rows
+from edgegen.build import Build
+from edgegen.codegen import c_name
+from edgegen.compiler import compile_model
+from edgegen.data import Data
 from edgegen.errors import EdgegenError, quoted
 from edgegen.files import write_files
 from edgegen.graph import Array
 from edgegen.options import Options
-from edgegen.quantize import run_reference
-from edgegen.runners import Runner, Sources, runner_for
-from edgegen.summary import summarize
+from edgegen.resources import render
 
 # A model's header would hide the standard one of the same name.
 _STANDARD_HEADERS = {"limits", "math", "stddef", "stdint", "stdio", "stdlib", "string", "time"}
@@ -36,7 +35,7 @@ def compile(
     """Compiles `model`. The keywords are the command line's options; a refusal raises EdgegenError."""
     source = model if isinstance(model, onnx.ModelProto) else Path(model)
     name = checked_name(name, source)
-    network = Network(compile_model(source, Options.parse(**options), calibration), name)
+    network = Network(Build(compile_model(source, Options.parse(**options), calibration), name))
     for warning in network.summary["warnings"]:
         warnings.warn(warning, stacklevel=2)
     return network
@@ -57,35 +56,30 @@ def checked_name(name: str | None, source: Path | onnx.ModelProto) -> str:
 class Network:
     """A compiled model. Get one from `edgegen.compile`."""
 
-    def __init__(self, compilation: Compilation, name: str) -> None:
-        self.name = name
-        self._compilation = compilation
-        self._runners: dict[str, Runner] = {}
+    def __init__(self, build: Build) -> None:
+        self._build = build
 
-    @cached_property
+    @property
+    def name(self) -> str:
+        return self._build.name
+
+    @property
     def summary(self) -> dict[str, Any]:
         """What `edgegen build --json` prints."""
-        return {"name": self.name, **summarize(self._compilation)}
+        return self._build.summary
 
     def write(self, directory: str | PathLike[str] = "build") -> list[Path]:
         """Writes NAME.c and NAME.h, both or neither, and gives their paths."""
-        files = self._files(Path(directory))
+        files = self._build.files(Path(directory))
         write_files(files)
         return list(files)
 
     def run(self, data: Data, on: str = "reference") -> dict[str, Array]:
         """Real outputs by ONNX name, samples first. `on` is "reference", "host" or a core such as "cortex-m4"."""
-        model = self._compilation.program.model
-        inputs = load_samples(data, model, self._compilation.options).inputs
-        if on != "reference" and on not in self._runners:
-            self._runners[on] = runner_for(on, self._sources)
-        results = run_reference(model, inputs) if on == "reference" else self._runners[on].run(inputs)
-        return {port.name: y.reshape(-1, *port.sample_shape) for port, y in zip(model.outputs, results, strict=True)}
+        return self._build.run(data, on)
 
-    @cached_property
-    def _sources(self) -> Sources:
-        program = self._compilation.program
-        return Sources(self.name, source_text(program, self.name), header_text(program, self.name), program.model)
+    def __repr__(self) -> str:
+        return aligned_pairs(build_rows(self.summary))
 
-    def _files(self, directory: Path) -> dict[Path, str]:
-        return {directory / f"{self.name}.c": self._sources.source, directory / f"{self.name}.h": self._sources.header}
+    def _repr_html_(self) -> str:
+        return render("report/notebook.html", rows=build_rows(self.summary), warnings=self.summary["warnings"])

@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from edgegen.accuracy import OutputAccuracy, guilty_layer, output_accuracies, worst_sqnr_db
+from edgegen.accuracy import OutputAccuracy, output_accuracies, worst_sqnr_db
+from edgegen.analysis.layer_errors import guilty_layer
+from edgegen.analysis.timeline import arena_bytes_by_layer, trips_by_node
+from edgegen.codegen import Program
 from edgegen.compiler import Compilation
 from edgegen.errors import listed, printable, quoted
-from edgegen.graph import Array, Port, Tensor
+from edgegen.graph import Array, Node, Port, Tensor
 from edgegen.graph.printer import operation_text
-from edgegen.kernels import Lowered
+from edgegen.primitives import IntConv
 from edgegen.quantize import run_reference
 
 POOR_DB = 30
@@ -42,11 +45,12 @@ def summarize(compilation: Compilation) -> dict[str, Any]:
         "state_bytes": program.plan.state_bytes,
         "weight_bytes": program.weight_bytes,
         "macs": macs,
+        "parameters": sum(_parameters(lowered.layer.node) for lowered in program.plan.layers),
         "calibration_samples": len(compilation.samples) * (compilation.calibration.guessed is None),
         "sqnr_db": worst_sqnr_db(accuracies),
         "inputs": [_port(*pair) for pair in model.input_tensors],
         "outputs": [_port(*pair) | asdict(each) for pair, each in zip(model.output_tensors, accuracies, strict=True)],
-        "layers": [_layer(layer) for layer in program.plan.layers],
+        "layers": list(_layers(program)),
         "warnings": warnings,
     }
 
@@ -67,19 +71,29 @@ def _port(port: Port, tensor: Tensor) -> dict[str, Any]:
     }
 
 
-def _layer(lowered: Lowered) -> dict[str, Any]:
-    node = lowered.layer.node
-    return {
-        "index": lowered.index,
-        "type": node.op.name,
-        "operation": operation_text(node),
-        "onnx_names": list(node.origins),
-        "output_shape": list(node.output.shape),
-        "macs": node.macs,
-        "weight_bytes": max(map(lowered.weight_bytes, lowered.kernels)),
-        "output_bytes": node.output.bytes,
-        "scratch_bytes": lowered.scratch_bytes,
-    }
+def _layers(program: Program) -> Iterator[dict[str, Any]]:
+    trips, in_use = trips_by_node(program.model.graph), arena_bytes_by_layer(program.plan)
+    for lowered in program.plan.layers:
+        node = lowered.layer.node
+        yield {
+            "index": lowered.index,
+            "type": node.op.name,
+            "operation": operation_text(node),
+            "onnx_names": list(node.origins),
+            "output_shape": list(node.output.shape),
+            "macs": node.macs * trips[node],
+            "parameters": _parameters(node),
+            "weight_bytes": max(map(lowered.weight_bytes, lowered.kernels)),
+            "output_bytes": node.output.bytes,
+            "scratch_bytes": lowered.scratch_bytes,
+            "arena_bytes": in_use[lowered.index],
+        }
+
+
+def _parameters(node: Node) -> int:
+    """Weights, biases and constant operands; not the shifts and tables that the compiler adds."""
+    own = node.op.weights.size + node.op.bias.size if isinstance(node.op, IntConv) else 0
+    return own + sum(tensor.value.size for tensor in node.inputs if tensor.value is not None)
 
 
 def _about_calibration(compilation: Compilation) -> Iterator[str]:

@@ -10,11 +10,15 @@ from typing import Any
 import numpy as np
 
 from edgegen.accuracy import classes, is_scores, output_accuracies, worst_sqnr_db
+from edgegen.analysis.divergence import Divergence, first_divergence
+from edgegen.analysis.layer_errors import tensor_errors
+from edgegen.analysis.text import format_text, layer_text
+from edgegen.build import Build
 from edgegen.codegen import banner_hash
-from edgegen.compiler import Compilation
 from edgegen.data import Samples
 from edgegen.errors import EdgegenError, listed, quoted
-from edgegen.graph import Array, Model
+from edgegen.graph import Array, Model, Tensor
+from edgegen.progress import working
 from edgegen.quantize import Saturations, run_reference
 from edgegen.runners import RunFailed, Sources, runner_for
 
@@ -38,39 +42,81 @@ def _read(path: Path) -> str:
 
 
 def verify(
-    compilation: Compilation, sources: Sources, samples: Samples, where: str, min_sqnr_db: float | None
+    build: Build, sources: Sources, samples: Samples, where: str, min_sqnr_db: float | None, by_layer: bool = False
 ) -> dict[str, Any]:
-    """The keys that `verify --json` adds to the summary. `failures` is empty if all is well."""
-    model, inputs, failures = compilation.program.model, list(samples.inputs), []
-    if {banner_hash(sources.source), banner_hash(sources.header)} != {compilation.program.digest}:
+    """The summary, with the accuracy on `samples`. `failures` is empty if all is well."""
+    compilation, failures = build.compilation, []
+    model, inputs = compilation.program.model, list(samples.inputs)
+    if stale := {banner_hash(sources.source), banner_hash(sources.header)} != {compilation.program.digest}:
         failures.append(
             f"{sources.name}.c and {sources.name}.h were built from another model, other data or other options."
         )
-    reference = run_reference(model, inputs, saturations := Saturations())
+    with working("Running the reference"):
+        reference = run_reference(model, inputs, saturations := Saturations())
+    mismatches: list[str] = []
+    divergence = None
     try:
-        mismatches = (
-            [] if where == "reference" else list(_mismatches(model, reference, runner_for(where, sources).run(inputs)))
-        )
+        if where != "reference":
+            mismatches += _mismatches(model, reference, runner_for(where, sources).run(inputs))
+        if where != "reference" and by_layer and not stale:  # another build's layers lie elsewhere in the arena
+            divergence = first_divergence(compilation.program.plan, sources, inputs, where)
     except RunFailed as failure:
-        mismatches = [str(failure)]
+        mismatches.append(str(failure))
+    if divergence:
+        mismatches.append(_diverges(divergence, build.summary["layers"][divergence.layer]))
     exact, no_oracle = compilation.float_outputs(inputs)
     accuracies = output_accuracies(model, exact, reference)
     for output in accuracies:
         if min_sqnr_db is not None and output.sqnr_db is not None and not output.sqnr_db >= min_sqnr_db:
             failures.append(f"Output {quoted(output.name)} reaches {output.sqnr_db:.1f} dB, not {min_sqnr_db:g}.")
-    return {
+    result = build.summary | {
         "on": where,
         "samples": len(samples),
         "bit_exact": None if where == "reference" else not mismatches,
         "compared_with": "edgegen's float graph" if no_oracle else "onnxruntime",
         "sqnr_db": worst_sqnr_db(accuracies),
-        "outputs": [asdict(output) for output in accuracies],
+        "outputs": [port | asdict(each) for port, each in zip(build.summary["outputs"], accuracies, strict=True)],
         "accuracy": _accuracy(model, reference, samples.labels),
         "float_accuracy": _accuracy(model, exact, samples.labels),
         "saturations": saturations.total(),
         "saturated_tensors": [{"name": tensor.name, "count": count} for tensor, count in (+saturations).most_common()],
         "failures": [*mismatches, *failures],
     }
+    if by_layer:
+        result |= _by_layer(build, inputs) | {"first_difference": divergence and asdict(divergence)}
+    return result
+
+
+def _by_layer(build: Build, inputs: Sequence[Array]) -> dict[str, Any]:
+    program = build.compilation.program
+    with working("Comparing each layer with float"):
+        errors = tensor_errors(build.compilation.quantized, inputs)
+
+    def measured(entries: Sequence[dict[str, Any]], tensors: Sequence[Tensor]) -> list[dict[str, Any]]:
+        return [
+            entry
+            | {
+                "format": format_text(tensor.format),
+                "range_used": errors[tensor].range_used,
+                "saturations": errors[tensor].saturations,
+                "own_sqnr_db": errors[tensor].own.sqnr_db,
+                "sqnr_db": errors[tensor].accumulated.sqnr_db,
+            }
+            for entry, tensor in zip(entries, tensors, strict=True)
+        ]
+
+    layers = measured(build.summary["layers"], [lowered.layer.result for lowered in program.plan.layers])
+    worst = min(layers, key=lambda layer: layer["own_sqnr_db"], default={"index": None})
+    ports = measured(build.summary["inputs"], [tensor for _, tensor in program.model.input_tensors])
+    return {"inputs": ports, "layers": layers, "worst_layer": worst["index"]}
+
+
+def _diverges(divergence: Divergence, layer: dict[str, Any]) -> str:
+    trip = f", trip {divergence.trip} of its loop" if divergence.trip else ""
+    return (
+        f"The first to differ is {layer_text(layer)}: in sample {divergence.sample}{trip}, its element "
+        f"{divergence.element} is {divergence.got} in the C and {divergence.expected} in the reference."
+    )
 
 
 def _mismatches(model: Model, reference: Sequence[Array], results: Sequence[Array]) -> Iterator[str]:

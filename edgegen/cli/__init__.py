@@ -5,19 +5,21 @@ import sys
 
 import click
 
-from edgegen.cli.verbs import build, run, verify
+from edgegen.cli.terminal import refuse
+from edgegen.cli.verbs import VERBS
 from edgegen.errors import EdgegenError, InternalError, printable
 from edgegen.version import __version__
 
-REFUSED = 2
 
-
-@click.group(
-    commands=[build, run, verify], context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
-)
+@click.group(commands=VERBS, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, prog_name="edgegen")
 def edgegen() -> None:
     """Compiles ONNX models to standalone int16 fixed-point C.
+
+    \b
+    edgegen inspect kws.onnx
+    edgegen build kws.onnx --calibration samples.npz -o firmware/model
+    edgegen verify kws.onnx --calibration samples.npz --source firmware/model
 
     The exit status is 0 when done, 1 when a check failed, and 2 when refused.
     """
@@ -30,15 +32,10 @@ def main() -> None:
     try:
         edgegen(prog_name="edgegen")
     except EdgegenError as refusal:
-        _refuse(str(refusal))
+        refuse(str(refusal))
     except MemoryError:
-        _refuse("This machine ran out of memory. Use fewer samples or a smaller input.")
+        refuse("This machine ran out of memory. Use fewer samples or a smaller input.")
     except InternalError as fault:
-        _refuse(
+        refuse(
             f"One of edgegen's own checks failed, so nothing was written: {printable(str(fault))}. Please report this."
         )
-
-
-def _refuse(message: str) -> None:
-    click.echo(f"edgegen: {message}", err=True)
-    sys.exit(REFUSED)

@@ -8,10 +8,13 @@ from typing import Any
 
 import click
 
-from edgegen.compiler import Compilation, StageListener, compile_model
+from edgegen.build import Build
+from edgegen.cli.terminal import Outcome, progress_bars
+from edgegen.compiler import StageListener, compile_model
 from edgegen.kernels import TARGETS
 from edgegen.network import checked_name
 from edgegen.options import Options
+from edgegen.progress import working
 
 PATH = click.Path(path_type=Path, readable=False)
 
@@ -54,17 +57,22 @@ class Job:
     options: Options
     as_json: bool
 
-    def compile(self, listener: StageListener | None = None) -> Compilation:
-        return compile_model(self.model, self.options, self.calibration, listener)
+    def build(self, listener: StageListener | None = None) -> Build:
+        with working("Compiling the model"):
+            return Build(compile_model(self.model, self.options, self.calibration, listener), self.name)
 
 
-def takes_job(verb: Callable[..., None]) -> Callable[..., None]:
-    """Adds the shared arguments to a verb, which gets them as its first parameter."""
+def takes_job(verb: Callable[..., Outcome]) -> Callable[..., None]:
+    """Adds the shared arguments to a verb, which gets them as its first parameter, and shows its outcome."""
 
     @wraps(verb)
     def with_job(model: Path, name: str | None, calibration: Path | None, as_json: bool, **values: Any) -> None:
         given = {key: values.pop(key) for key in (option.replace("-", "_") for option in _COMPILER_OPTIONS)}
-        verb(Job(model, checked_name(name, model), calibration, Options.parse(**given), as_json), **values)
+        with progress_bars():
+            outcome = verb(
+                Job(model, checked_name(name, model), calibration, Options.parse(**given), as_json), **values
+            )
+        outcome.show(as_json)
 
     decorators = [
         click.argument("model", type=PATH),

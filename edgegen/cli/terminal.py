@@ -1,64 +1,101 @@
-"""Results as short, aligned text."""
+"""Shows results and progress. Both are plain when they are piped, and under NO_COLOR."""
+
+from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator
-from typing import Any
+import os
+import shutil
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TextIO
 
 import click
 
-from edgegen.errors import printable, quoted
-from edgegen.graph.arrays import shape_text
+from edgegen.analysis.tables import Table
+from edgegen.analysis.text import Result, Rows, aligned_pairs
+from edgegen.progress import TASKS
 
-Result = dict[str, Any]
-Rows = Iterator[tuple[str, str]]
+if TYPE_CHECKING:
+    from rich.console import RenderableType
 
-
-def show(result: Result, rows: Callable[[Result], Rows], as_json: bool) -> None:
-    """Warnings and failures go to stderr, so that they are seen even when the result is piped."""
-    if as_json:
-        click.echo(json.dumps(result, indent=2))
-    else:
-        table = list(rows(result))
-        width = max(len(label) for label, _ in table)
-        click.echo("\n".join(f"{label:<{width}}  {text}" for label, text in table))
-    for kind, key in (("warning", "warnings"), ("FAILED", "failures")):
-        for message in result.get(key, []):
-            click.echo(f"{kind}: {message}", err=True)
+CHECK_FAILED, REFUSED = 1, 2
+QUIET_SECONDS = 1  # shorter work shows no progress
+FEWEST_NAME_COLUMNS = 24
 
 
-def build_rows(result: Result) -> Rows:
-    yield "model", f"{result['name']} for {result['target']}: {len(result['layers'])} layers, {result['macs']:,} MACs"
-    for port in result["inputs"]:
-        yield "input", _port(port)
-    for port in result["outputs"]:
-        yield "output", f"{_port(port)}; {_closeness(port)}"
-    excess = result["arena_bytes"] / result["arena_floor_bytes"] - 1
-    yield "arena", f"{result['arena_bytes']:,} B, " + (f"{excess:.1%} above its floor" if excess else "at its floor")
-    if result["state_bytes"]:
-        yield "state", f"{result['state_bytes']:,} B"
-    yield "constants", f"{result['weight_bytes']:,} B"
-    yield "wrote", printable(", ".join(result["files"]))
+@dataclass(frozen=True)
+class Outcome:
+    """What a verb found: as one object, and as the paragraphs that show it."""
+
+    result: Result
+    paragraphs: Sequence[Rows | Table | str]
+
+    def show(self, as_json: bool) -> None:
+        """Warnings and failures go to stderr, so that they are seen even when the result is piped."""
+        click.echo(json.dumps(self.result, indent=2) if as_json else "\n\n".join(map(_text, self.paragraphs)))
+        for kind, key, colour in (("warning", "warnings", "yellow"), ("FAILED", "failures", "red")):
+            for message in self.result.get(key, []):
+                label = click.style(f"{kind}:", colour, bold=True) if _is_fancy(sys.stderr) else f"{kind}:"
+                click.echo(f"{label} {message}", err=True)
+        if "refusal" in self.result:
+            refuse(self.result["refusal"])
+        if self.result.get("failures"):
+            sys.exit(CHECK_FAILED)
 
 
-def verify_rows(result: Result) -> Rows:
-    yield "model", f"{result['name']} for {result['target']}, on {result['on']}, {result['samples']:,} samples"
-    if result["bit_exact"] is not None:
-        yield "bit-exact", "yes" if result["bit_exact"] else "NO"
-    for port in result["outputs"]:
-        yield "output", f"{quoted(port['name'])}: {_closeness(port)}, against {result['compared_with']}"
-    if result["accuracy"] is not None:
-        yield "accuracy", f"{result['accuracy']:.2%} (float: {result['float_accuracy']:.2%})"
-    most = "".join(f", most in {quoted(tensor['name'])}" for tensor in result["saturated_tensors"][:1])
-    yield "saturations", f"{result['saturations']:,}{most}"
+def refuse(message: str) -> None:
+    click.echo(f"edgegen: {message}", err=True)
+    sys.exit(REFUSED)
 
 
-def _port(port: Result) -> str:
-    low, high = port["range"]
-    return f"{quoted(port['name'])} {shape_text(port['shape'])} {port['type']}, range {low:.4g}:{high:.4g}"
+def _is_fancy(stream: TextIO) -> bool:
+    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
 
-def _closeness(output: Result) -> str:
-    if output["sqnr_db"] is None:
-        return f"{output['agreement']:.1%} equal"
-    top1 = "" if output["agreement"] is None else f", top-1 agreement {output['agreement']:.1%}"
-    return f"SQNR {output['sqnr_db']:.1f} dB{top1}"
+def _text(paragraph: Rows | Table | str) -> str:
+    if isinstance(paragraph, Table):
+        heading, *lines = _table_lines(paragraph)
+        return "\n".join([click.style(heading, bold=True) if _is_fancy(sys.stdout) else heading, *lines])
+    return paragraph if isinstance(paragraph, str) else aligned_pairs(paragraph)
+
+
+def _table_lines(table: Table) -> Iterator[str]:
+    """On a terminal the last column, which holds names, is cut to fit."""
+    columns = [[column.heading, *map(column.text, table.rows)] for column in table.columns]
+    widths = [max(map(len, cells)) for cells in columns]
+    fixed = sum(widths[:-1]) + 2 * len(widths[:-1])
+    room = max(shutil.get_terminal_size().columns, fixed + FEWEST_NAME_COLUMNS) if sys.stdout.isatty() else sys.maxsize
+    for cells in zip(*columns, strict=True):
+        parts = zip(cells, widths, table.columns, strict=True)
+        line = "  ".join(cell.rjust(width) if each.spec else cell.ljust(width) for cell, width, each in parts).rstrip()
+        yield line if len(line) <= room else f"{line[: room - 3]}..."
+
+
+@contextmanager
+def progress_bars() -> Iterator[None]:
+    """Draws what is under way on stderr, and wipes it afterwards."""
+    if not _is_fancy(sys.stderr):
+        yield
+        return
+    # Imported late, since scripts and build systems never need it.
+    from rich.console import Console
+    from rich.live import Live
+    from rich.progress_bar import ProgressBar
+    from rich.table import Table as Grid
+    from rich.text import Text
+
+    start = time.monotonic()
+
+    def picture() -> RenderableType:
+        grid, tasks, seconds = Grid.grid(padding=(0, 2)), list(TASKS), time.monotonic() - start
+        if tasks and seconds > QUIET_SECONDS:
+            description = [task.description for task in tasks if task.description][-1:]
+            counted = next((task for task in tasks if (task.total or 0) > 1), tasks[-1])
+            grid.add_row(Text("".join(description)), ProgressBar(counted.total, counted.done, 30), f"{seconds:.0f} s")
+        return grid
+
+    with Live(console=Console(stderr=True), get_renderable=picture, transient=True, redirect_stdout=False):
+        yield

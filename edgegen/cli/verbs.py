@@ -1,37 +1,46 @@
-"""build, run and verify."""
+"""The verbs. Each gets the shared arguments as a Job, and gives what is to be shown."""
 
-import sys
+from itertools import chain
+from math import inf
 from pathlib import Path
 
 import click
 
 from edgegen import verification
-from edgegen.cli import terminal
+from edgegen.analysis import tables, text
+from edgegen.analysis.onnx_listing import listing_rows, onnx_listing
+from edgegen.analysis.profile import profile_of
 from edgegen.cli.shared import PATH, Job, takes_job
-from edgegen.data import load_samples, npz_bytes
+from edgegen.cli.terminal import Outcome
+from edgegen.data import npz_bytes
+from edgegen.errors import EdgegenError
 from edgegen.files import write_files
-from edgegen.network import Network
+from edgegen.frontend import load_onnx
+from edgegen.kernels import target_named
 from edgegen.runners import PLACES
 
-CHECK_FAILED = 1
+
+def _written(result: text.Result, files: dict[Path, str] | dict[Path, bytes]) -> Outcome:
+    write_files(files)
+    result = result | {"files": list(map(str, files))}
+    return Outcome(result, [text.build_rows(result)])
 
 
 @click.command()
 @takes_job
 @click.option("-o", "directory", type=PATH, default="build", metavar="DIR", help="Where to write. By default build.")
 @click.option("--dump-ir", is_flag=True, help="Also writes the program as text after each stage.")
-def build(job: Job, directory: Path, dump_ir: bool) -> None:
+def build(job: Job, directory: Path, dump_ir: bool) -> Outcome:
     """Writes DIR/NAME.c and DIR/NAME.h.
 
     \b
     edgegen build kws.onnx --calibration samples.npz -o firmware/model
+    edgegen build vww.onnx --input-range 0:1 --input-type uint8 --target cortex-m4 --ram 48k
     """
     stages: dict[str, str] = {}
-    network = Network(job.compile(stages.__setitem__ if dump_ir else None), job.name)
-    summary, files = network.summary, network._files(directory)
-    files |= {directory / f"{job.name}.{n}-{stage}.ir": text for n, (stage, text) in enumerate(stages.items(), start=1)}
-    write_files(files)
-    terminal.show(summary | {"files": list(map(str, files))}, terminal.build_rows, job.as_json)
+    built = job.build(stages.__setitem__ if dump_ir else None)
+    dumps = {directory / f"{job.name}.{n}-{stage}.ir": ir for n, (stage, ir) in enumerate(stages.items(), start=1)}
+    return _written(built.summary, built.files(directory) | dumps)
 
 
 @click.command()
@@ -39,38 +48,80 @@ def build(job: Job, directory: Path, dump_ir: bool) -> None:
 @click.option("--data", type=PATH, required=True, metavar="DATA", help="The samples to run.")
 @click.option("--on", type=click.Choice(PLACES), default="reference", help="By default the numpy reference.")
 @click.option("-o", "file", type=PATH, required=True, metavar="OUT.npz", help="Gets the real outputs by ONNX name.")
-def run(job: Job, data: Path, on: str, file: Path) -> None:
+def run(job: Job, data: Path, on: str, file: Path) -> Outcome:
     """Runs the compiled model on samples.
 
     \b
     edgegen run kws.onnx --calibration samples.npz --data test.npz --on cortex-m4 -o outputs.npz
     """
-    network = Network(job.compile(), job.name)
-    summary = network.summary
-    write_files({file: npz_bytes(network.run(data, on))})
-    terminal.show(summary | {"files": [str(file)]}, terminal.build_rows, job.as_json)
+    built = job.build()
+    return _written(built.summary, {file: npz_bytes(built.run(data, on))})
 
 
-@click.command()
+@click.command(short_help="Checks the C against the reference, and that against onnxruntime.")
 @takes_job
 @click.option("--data", type=PATH, metavar="DATA", help="The samples to check. By default those of the calibration.")
 @click.option("--on", type=click.Choice(PLACES), default="host", help="By default the host.")
 @click.option("--min-sqnr", type=float, metavar="DB", help="Fails if an output is further than this from onnxruntime.")
 @click.option("--source", type=PATH, metavar="DIR", help="Checks the C that is in DIR, rather than a fresh build.")
-def verify(job: Job, data: Path | None, on: str, min_sqnr: float | None, source: Path | None) -> None:
+@click.option("--layers", is_flag=True, help="Also checks each layer, and shows its range and its error.")
+def verify(job: Job, data: Path | None, on: str, min_sqnr: float | None, source: Path | None, layers: bool) -> Outcome:
     """Checks that the C equals the reference in every bit, and how close that is to onnxruntime.
 
     \b
     edgegen verify kws.onnx --calibration samples.npz --data test.npz --source firmware/model
+    edgegen verify kws.onnx --calibration samples.npz --layers --on cortex-m4
     """
     if source and on == "reference":
         raise click.UsageError("--source checks C, so --on must be the host or a core.")
-    compilation = job.compile()
-    network, model = Network(compilation, job.name), compilation.program.model
-    samples = load_samples(data, model, job.options) if data else compilation.samples
-    sources = verification.shipped_sources(source, job.name, model) if source else network._sources
-    result = verification.verify(compilation, sources, samples, on, min_sqnr)
-    outputs = [port | accuracy for port, accuracy in zip(network.summary["outputs"], result["outputs"], strict=True)]
-    terminal.show(network.summary | result | {"outputs": outputs}, terminal.verify_rows, job.as_json)
-    if result["failures"]:
-        sys.exit(CHECK_FAILED)
+    built = job.build()
+    model = built.compilation.program.model
+    sources = verification.shipped_sources(source, job.name, model) if source else built.sources
+    result = verification.verify(built, sources, built.samples(data), on, min_sqnr, layers)
+    return Outcome(result, [*([tables.accuracy_table(result)] if layers else []), text.verify_rows(result)])
+
+
+@click.command()
+@takes_job
+@click.option("--on", type=click.Choice(PLACES[1:]), help="By default the target's core.")
+@click.option("--mhz", type=float, metavar="MHZ", help="Adds milliseconds at this clock of an emulated core.")
+@click.option("--csv", "as_csv", is_flag=True, help="Prints the layers as CSV.")
+def profile(job: Job, on: str | None, mhz: float | None, as_csv: bool) -> Outcome:
+    """Shows what each layer costs in time and memory.
+
+    \b
+    edgegen profile kws.onnx --target cortex-m4 --mhz 120
+    edgegen profile kws.onnx --target host --csv > layers.csv
+    """
+    if as_csv and job.as_json:
+        raise click.UsageError("Choose one of --csv and --json.")
+    on = on or target_named(job.options.target).core
+    if mhz is not None and (on == "host" or not 0 < mhz < inf):
+        raise click.UsageError("--mhz takes the clock of an emulated core, such as 120. The host's time is measured.")
+    result = profile_of(job.build(), on, mhz)
+    layers = tables.profile_table(result)
+    if as_csv:
+        return Outcome(result, [layers.csv().removesuffix("\n")])
+    return Outcome(result, [layers, tables.types_table(result), text.profile_rows(result)])
+
+
+@click.command()
+@takes_job
+def inspect(job: Job) -> Outcome:
+    """Lists the layers, and the RAM and flash that they need.
+
+    Of a model that cannot be compiled, it lists the ONNX nodes and marks those that are unsupported.
+
+    \b
+    edgegen inspect kws.onnx
+    edgegen inspect vww.onnx --weights int8 --ram 64k
+    """
+    try:
+        summary = job.build().summary
+    except EdgegenError as refusal:
+        listing = onnx_listing(load_onnx(job.model), str(refusal))
+        return Outcome(listing, [tables.onnx_table(listing), listing_rows(listing)])
+    return Outcome(summary, [tables.inspect_table(summary), chain(text.build_rows(summary), text.need_rows(summary))])
+
+
+VERBS = [build, run, verify, profile, inspect]

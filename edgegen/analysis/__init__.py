@@ -1,0 +1,1 @@
+"""Shows where a compiled model's time, memory and accuracy go."""

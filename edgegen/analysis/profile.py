@@ -1,0 +1,83 @@
+"""What each layer costs: in time on the host, or in instructions and estimated cycles on an emulated core."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+
+import numpy as np
+
+from edgegen.analysis.text import Result
+from edgegen.analysis.timeline import executions
+from edgegen.build import Build
+from edgegen.errors import InternalError
+from edgegen.graph import Array
+from edgegen.memory import Plan
+from edgegen.runners import Probe, Sources
+from edgegen.runners.emulator import CORES
+from edgegen.runners.host import HostRunner, host_compiler
+from edgegen.runners.meter import Cost, MeteredRunner
+from edgegen.runners.objects import code_and_constant_bytes
+from edgegen.runners.tools import call
+
+_ADDED_UP = ("macs", "weight_bytes", "instructions", "cycles", "seconds")
+
+
+def profile_of(build: Build, where: str, mhz: float | None = None) -> Result:
+    """The summary with the costs added, of a run on the first calibration sample."""
+    summary, plan, sources = build.summary, build.compilation.program.plan, build.sources
+    sample = [values[:1] for values in build.compilation.samples.inputs]
+    totals, costs = _on_host(plan, sources, sample) if where == "host" else _on_core(plan, sources, sample, where, mhz)
+    layers = [layer | cost for layer, cost in zip(summary["layers"], costs, strict=True)]
+    kinds = dict.fromkeys(layer["type"] for layer in layers)
+    types = [{"type": kind} | _added_up([each for each in layers if each["type"] == kind]) for kind in kinds]
+    whole = {key: value for key, value in _added_up(layers).items() if key not in summary}
+    totals["warnings"] = [*summary["warnings"], *totals.get("warnings", [])]
+    return summary | {"on": where, "mhz": mhz} | whole | totals | {"layers": layers, "layer_types": types}
+
+
+def _added_up(layers: Sequence[Result]) -> Result:
+    columns = {key: [layer[key] for layer in layers] for key in _ADDED_UP}
+    return {"layers": len(layers)} | {key: None if None in column else sum(column) for key, column in columns.items()}
+
+
+def _on_core(
+    plan: Plan, sources: Sources, sample: Sequence[Array], core: str, mhz: float | None
+) -> tuple[Result, list[Result]]:
+    runner = MeteredRunner(replace(sources, probe=Probe("stack", 1, hooked=False)), CORES[core])
+    (stack_bytes,), calls = runner.measure(sample)
+    code_bytes, constant_bytes = code_and_constant_bytes(runner.object)
+    totals = {
+        "cycle_model": runner.cycle_model.name,
+        "code_bytes": code_bytes,
+        "constant_bytes": constant_bytes,
+        "stack_bytes": int(stack_bytes),
+    }
+    notes = [] if runner.has_plugin else ["With no QEMU plugin, the cycles leave out what unaligned accesses cost."]
+    costs = [asdict(cost) | {"seconds": mhz and cost.cycles / mhz / 1e6} for cost in _by_layer(plan, calls)]
+    return totals | {"warnings": notes}, costs
+
+
+def _by_layer(plan: Plan, calls: Sequence[tuple[str, Cost]]) -> list[Cost]:
+    """Goes by the order of the calls, since the compiler may merge equal functions. A copy joins the layer before."""
+    names = {lowered.layer.name for lowered in plan.layers}
+    order = [execution.call.layer.index for execution in executions(plan.steps)]
+    is_layer = [function.partition(".")[0] in names for function, _ in calls]  # a clone is called conv_3.constprop.0
+    if sum(is_layer) != len(order):
+        raise InternalError(f"the C called {sum(is_layer)} layers, where its plan has {len(order)} calls")
+    costs = [Cost()] * len(plan.layers)
+    for (_, cost), called in zip(calls if order else [], np.cumsum(is_layer), strict=False):
+        costs[order[max(called - 1, 0)]] += cost
+    return costs
+
+
+def _on_host(plan: Plan, sources: Sources, sample: Sequence[Array]) -> tuple[Result, list[Result]]:
+    count = len(plan.layers)
+    runner = HostRunner(replace(sources, probe=Probe("clock", 1 + 2 * count, {"layers": count})))
+    (words,) = runner.probe(sample)
+    (runner.folder / f"{sources.name}.h").write_text(sources.header, encoding="utf-8")  # without the hooks
+    command = [*host_compiler(), "-std=c99", "-O2", "-c", runner.c_files[0], "-o", "model.o"]
+    call(command, runner.folder, "The C does not compile on the host")
+    code_bytes, constant_bytes = code_and_constant_bytes(runner.folder / "model.o")
+    totals = {"instructions": None, "cycles": None, "cycle_model": None}
+    sizes = {"code_bytes": code_bytes, "constant_bytes": constant_bytes, "stack_bytes": int(words[0])}
+    seconds = words[1:].copy().view(np.uint64) / 1e9
+    return totals | sizes, [{"instructions": None, "cycles": None, "seconds": float(each)} for each in seconds]

@@ -1,0 +1,113 @@
+"""Results as short labelled lines, for the terminal, the report and notebooks."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from edgegen.errors import listed, printable, quoted
+from edgegen.graph import Format
+from edgegen.graph.arrays import shape_text
+
+Result = dict[str, Any]
+Rows = Iterator[tuple[str, str]]
+
+
+def aligned_pairs(rows: Iterable[tuple[str, str]]) -> str:
+    pairs = list(rows)
+    width = max((len(label) for label, _ in pairs), default=0)
+    return "\n".join(f"{label:<{width}}  {text}" for label, text in pairs)
+
+
+def build_rows(result: Result) -> Rows:
+    yield "model", _model(result)
+    for port in result["inputs"]:
+        yield "input", _port(port)
+    for port in result["outputs"]:
+        yield "output", f"{_port(port)}; {_closeness(port)}"
+    yield from _ram_rows(result)
+    yield "constants", f"{result['weight_bytes']:,} B"
+    if "files" in result:
+        yield "wrote", printable(", ".join(result["files"]))
+
+
+def need_rows(result: Result) -> Rows:
+    yield "RAM", f"{result['arena_bytes'] + result['state_bytes']:,} B, and the stack"
+    yield "flash", f"{result['weight_bytes']:,} B, and the code; `edgegen profile` measures stack and code"
+
+
+def verify_rows(result: Result) -> Rows:
+    yield "model", f"{result['name']} for {result['target']}, on {result['on']}, {result['samples']:,} samples"
+    if result["bit_exact"] is not None:
+        yield "bit-exact", "yes" if result["bit_exact"] else "NO"
+    for port in result["outputs"]:
+        yield "output", f"{quoted(port['name'])}: {_closeness(port)}, against {result['compared_with']}"
+    yield from accuracy_rows(result)
+
+
+def accuracy_rows(result: Result) -> Rows:
+    if result["accuracy"] is not None:
+        yield "accuracy", f"{result['accuracy']:.2%} (float: {result['float_accuracy']:.2%})"
+    most = "".join(f", most in {quoted(tensor['name'])}" for tensor in result["saturated_tensors"][:1])
+    yield "saturations", f"{result['saturations']:,}{most}"
+    if result.get("worst_layer") is not None:
+        worst = result["layers"][result["worst_layer"]]
+        yield "worst", f"{layer_text(worst)}, at {worst['own_sqnr_db']:.1f} dB by itself"
+        for port in (port for port in result["inputs"] if port["own_sqnr_db"] < worst["own_sqnr_db"]):
+            yield "", f"but input {quoted(port['name'])} comes in at only {port['own_sqnr_db']:.1f} dB"
+
+
+def profile_rows(result: Result) -> Rows:
+    yield "model", _model(result)
+    yield from cost_rows(result)
+    yield from _ram_rows(result)
+
+
+def cost_rows(result: Result) -> Rows:
+    if result["cycles"] is None:
+        yield "time", f"{result['seconds'] * 1e3:,.3f} ms, measured on the host"
+    else:
+        each = f", {result['cycles'] / result['macs']:.2f} a MAC" if result["macs"] else ""
+        stand_in = f" with the {result['cycle_model']}'s timings" * (result["cycle_model"] != result["on"])
+        yield "instructions", f"{result['instructions']:,} on {result['on']}, exact"
+        yield "cycles", f"{result['cycles']:,}{each}, estimated at zero wait states{stand_in}"
+        if result["mhz"]:
+            yield "time", f"{result['seconds'] * 1e3:,.3f} ms at {result['mhz']:g} MHz, estimated"
+    if result["code_bytes"] is not None:
+        yield "flash", f"{result['code_bytes']:,} B of code and {result['constant_bytes']:,} B of constants"
+    yield "stack", f"{result['stack_bytes']:,} B"
+
+
+def layer_text(layer: Result) -> str:
+    return f"layer {layer['index']} ({layer['operation']}; ONNX {listed(layer['onnx_names'])})"
+
+
+def format_text(format: Format) -> str:
+    """The type and the value of one step, such as `int16 2^-12`."""
+    steps = dict.fromkeys(f"2^{-int(bits)}" for bits in (format.frac_bits.max(), format.frac_bits.min()))
+    return f"{format.dtype} {'..'.join(steps)}"
+
+
+def _model(result: Result) -> str:
+    counts = f"{len(result['layers'])} layers, {result['macs']:,} MACs, {result['parameters']:,} parameters"
+    return f"{result['name']} for {result['target']}: {counts}"
+
+
+def _ram_rows(result: Result) -> Rows:
+    excess = result["arena_bytes"] / result["arena_floor_bytes"] - 1
+    floor = f"{abs(excess):.1%} {'above' if excess > 0 else 'below'} its floor" if excess else "at its floor"
+    fullest = max(result["layers"], key=lambda layer: layer["arena_bytes"], default=None)
+    peak = f"; the peak is at layer {fullest['index']}" if fullest else ""
+    yield "arena", f"{result['arena_bytes']:,} B, {floor}{peak}"
+    if result["state_bytes"]:
+        yield "state", f"{result['state_bytes']:,} B"
+
+
+def _port(port: Result) -> str:
+    low, high = port["range"]
+    return f"{quoted(port['name'])} {shape_text(port['shape'])} {port['type']}, range {low:.4g}:{high:.4g}"
+
+
+def _closeness(output: Result) -> str:
+    if output["sqnr_db"] is None:
+        return f"{output['agreement']:.1%} equal"
+    top1 = "" if output["agreement"] is None else f", top-1 agreement {output['agreement']:.1%}"
+    return f"SQNR {output['sqnr_db']:.1f} dB{top1}"
