@@ -1,0 +1,46 @@
+# Every target sets up .venv by itself.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+READY := $(VENV)/.ready
+
+EXAMPLE := examples/fashion_mnist
+DEMO := $(EXAMPLE)/model.onnx --name fashion --calibration $(EXAMPLE)/calibration.npz
+# Without the Arm tools, the demo runs on the host.
+HAS_EMULATOR = $(shell command -v arm-none-eabi-gcc >/dev/null && command -v qemu-system-arm)
+DEMO_ON ?= $(if $(HAS_EMULATOR),cortex-m4,host)
+
+# Folders of models, and further arguments, for `make bench`.
+MODELS ?= $(EXAMPLE)
+CORE ?= cortex-m4
+OPTIONS ?=
+PYTEST_FLAGS ?= -n auto
+
+.PHONY: demo test lint fuzz bench clean
+
+demo: $(READY)
+	$(BIN)/edgegen build $(DEMO) -o build/demo
+	$(BIN)/edgegen verify $(DEMO) --data $(EXAMPLE)/test.npz --source build/demo --on $(DEMO_ON)
+	$(BIN)/edgegen profile $(DEMO) --on $(DEMO_ON)
+
+test: $(READY)
+	$(BIN)/python -m pytest $(PYTEST_FLAGS)
+
+lint: $(READY)
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+
+fuzz: $(READY)
+	EDGEGEN_FUZZ_EXAMPLES=5000 $(BIN)/python -m pytest $(PYTEST_FLAGS) tests/test_fuzz*.py
+
+bench: $(READY)
+	@$(BIN)/python benchmarks/bench.py $(MODELS) --on $(CORE) -- $(OPTIONS)
+
+clean:
+	rm -rf build dist $(VENV)
+
+$(READY): pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[dev]"
+	touch $@
