@@ -1,6 +1,6 @@
 """Says what is taking long, to whoever has asked to be told. By default nobody has."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
@@ -28,9 +28,9 @@ def working(description: str, total: int | None = None) -> Iterator[Task]:
         TASKS.remove(task)
 
 
-def tracked(items: Iterable[T], total: int) -> Iterator[T]:
+def tracked(items: Sequence[T]) -> Iterator[T]:
     """Counts off `items`, as a part of the work that is under way."""
-    with working("", total) as task:
+    with working("", len(items)) as task:
         for item in items:
             yield item
             task.done += 1
