@@ -14,7 +14,7 @@ import onnx
 from edgegen.accuracy import run_float
 from edgegen.codegen import Program, listing_text
 from edgegen.data import Data, Samples, load_samples
-from edgegen.flash import narrow_weights
+from edgegen.flash import quantize_for_flash
 from edgegen.frontend import Oracle, import_model, load_onnx
 from edgegen.frontend.oracle import OracleUnavailable
 from edgegen.graph import Array
@@ -24,7 +24,7 @@ from edgegen.kernels import target_named
 from edgegen.memory import check_plan, plan_memory
 from edgegen.options import Options
 from edgegen.passes import optimize
-from edgegen.quantize import Calibration, Quantized, adapt_inputs, declared_ranges, made_up_calibration, quantize
+from edgegen.quantize import Calibration, Quantized, adapt_inputs, declared_ranges, made_up_calibration
 
 # Called with the name of a stage and the program's text after it.
 StageListener = Callable[[str, str], None]
@@ -38,6 +38,8 @@ class Compilation:
     calibration: Calibration
     samples: Samples  # those of `calibration`
     proto: onnx.ModelProto
+    removed_channels: int
+    narrowing_cost_db: float | None  # if `--weight-budget` narrowed any layer
 
     @cached_property
     def _oracle(self) -> Oracle:
@@ -67,16 +69,24 @@ def compile_model(
     if listener:
         listener("optimized", graph_text(model.graph))
     calibration = Calibration(given.inputs, given.state) if given else made_up_calibration(model, ranges)
-    if options.weights == "int8":
-        narrow_weights(model.graph)
-    quantized = quantize(model, calibration, ranges)
+    shrunk = quantize_for_flash(model, calibration, ranges, options, target)
+    quantized = shrunk.quantized
     check_graph(quantized.model.graph)
     plan = plan_memory(quantized.model, target, options.ram)
     check_plan(quantized.model, plan)
     program = Program(quantized.model, plan, target, tuple(options.arguments()), _digest(proto, given, options))
     if listener:
         listener("program", listing_text(program))
-    return Compilation(program, quantized, options, calibration, given or Samples(calibration.inputs), imported.proto)
+    return Compilation(
+        program,
+        quantized,
+        options,
+        calibration,
+        given or Samples(calibration.inputs),
+        imported.proto,
+        shrunk.removed_channels,
+        shrunk.narrowing_cost_db,
+    )
 
 
 def _digest(proto: onnx.ModelProto, samples: Samples | None, options: Options) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import inf, prod
 from typing import ClassVar
 
@@ -130,6 +130,12 @@ class Graph:
     inputs: list[Tensor]
     nodes: list[Node]
     outputs: list[Tensor]
+
+    def copy(self) -> Graph:
+        """With nodes of its own, over the same tensors."""
+        ops = (replace(n.op, body=n.op.body.copy()) if isinstance(n.op, Loop) else n.op for n in self.nodes)
+        nodes = [replace(node, op=op, inputs=list(node.inputs)) for node, op in zip(self.nodes, ops, strict=True)]
+        return Graph(list(self.inputs), nodes, list(self.outputs))
 
     def producers(self) -> dict[Tensor, Node]:
         return {tensor: node for node in self.nodes for tensor in node.outputs}

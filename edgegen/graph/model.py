@@ -67,6 +67,9 @@ class Model:
     outputs: list[Port]
     state: list[tuple[Port, Port]] = field(default_factory=list)
 
+    def copy(self) -> Model:
+        return Model(self.graph.copy(), list(self.inputs), list(self.outputs), list(self.state))
+
     @property
     def input_tensors(self) -> list[tuple[Port, Tensor]]:
         return list(zip(self.inputs, self.graph.inputs, strict=False))

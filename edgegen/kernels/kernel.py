@@ -53,7 +53,7 @@ class Constant:
 
     @property
     def bytes(self) -> int:
-        return self.values.nbytes
+        return -(-self.values.nbytes // 4) * 4
 
 
 Definition = Code | Constant

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from edgegen.graph import Graph, Loop, Node, Tensor
+from edgegen.graph import Graph, Loop, Model, Node, Tensor
 from edgegen.kernels.kernel import Code, Constant, Definition, InstructionSet, Kernel, Layer
 from edgegen.kernels.rows import row_windows
 from edgegen.kernels.running import running_pool_kernel
@@ -64,6 +64,13 @@ def lower_graph(graph: Graph, target: Target, pitches: Mapping[Tensor, int] = {}
                 len(lowered), layer, {each: _kernel(layer, each) for each in target.instruction_sets}
             )
     return lowered
+
+
+def constant_bytes(model: Model, layers: Sequence[Lowered], target: Target) -> int:
+    """On the instruction set that needs the most, and with the scales and offsets that the header publishes."""
+    published = (port.conversion(tensor.format) for port, tensor in [*model.input_tensors, *model.output_tensors])
+    weights = max(sum(layer.weight_bytes(each) for layer in layers) for each in target.instruction_sets)
+    return weights + sum(array.nbytes for pair in published for array in pair)
 
 
 def _helpers_of(definition: Definition) -> list[Code]:

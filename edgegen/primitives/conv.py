@@ -66,6 +66,13 @@ class WeightedSums(Operation):
         groups = "depthwise" if self.is_depthwise else f"groups {self.groups}" * (self.groups > 1)
         return " ".join(filter(None, [str(self.window), groups, "+ residual" * (self.residual_gain is not None)]))
 
+    def with_filters(self, kept: Array) -> WeightedSums:
+        """With only the filters whose flag is set. A depthwise layer loses their input channels too."""
+        arrays = {
+            name: value[kept] for name, value in vars(self).items() if isinstance(value, np.ndarray) and value.ndim
+        }
+        return replace(self, groups=int(kept.sum()) if self.is_depthwise else self.groups, **arrays)
+
     def at_weights(self, by_channel: Array) -> Array:
         """A value for each input channel, laid out to broadcast over `weights`."""
         grouped = np.broadcast_to(by_channel.reshape(-1), self.groups * self.weights.shape[-1])
@@ -215,6 +222,13 @@ class IntConv(WeightedSums):
             return self.reach(formats) > INT32_MAX
         too_long = self._extremes(formats[0]).part(self.part) > INT32_MAX
         return (self.reach(formats) >= 1 << 62) | (too_long & (not formats[0].is_wide))
+
+    def proven_again(self, formats: list[Format]) -> IntConv:
+        """After terms have been removed, which brings others closer together and may leave no need for parts."""
+        if self.part is None or formats[0].is_wide:
+            return self
+        parts = (None, *(self.part >> halvings for halvings in range(self.part.bit_length())))
+        return next(op for op in (replace(self, part=part) for part in parts) if not op.unproven(formats).any())
 
     def _extremes(self, x: Format) -> Extremes:
         return Extremes.of(self.weights.reshape(self.filters, -1).astype(np.int64), x.low, x.high)

@@ -1,0 +1,85 @@
+"""Rounds weights to int8 one at a time, passing each error on to the weights whose inputs can make up for it.
+
+This is the method of Frantar et al., "GPTQ" (2022), which needs only the covariance of a layer's inputs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from edgegen.graph import Array, Model, Node, Tensor
+from edgegen.graph.interpreter import apply_clip, run_model
+from edgegen.primitives import Conv
+from edgegen.primitives.conv import BYTE_MAX, Rounding
+
+LONGEST_SUM = 2048  # beyond which the covariance is too large, and rounding is plain
+PATCHES_A_BATCH = 2048
+
+
+@dataclass
+class CompensatedRounding:
+    """Gathers the windows that a convolution sees, and then rounds its weights."""
+
+    conv: Conv
+    count: int = 0
+    sums: Array | float = 0.0  # [groups, terms]
+    products: Array | float = 0.0  # [groups, terms, terms]
+
+    def add(self, images: Array, random: np.random.Generator) -> None:
+        windows, conv = self.conv.window.patches(images), self.conv
+        positions = windows.shape[:-3]
+        chosen = np.unravel_index(random.permutation(np.prod(positions))[:PATCHES_A_BATCH], positions)
+        by_group = np.nan_to_num(windows[chosen], posinf=0, neginf=0).reshape(
+            -1, conv.window.taps, conv.groups, conv.weights.shape[-1]
+        )
+        patches = by_group.transpose(2, 0, 1, 3).reshape(conv.groups, -1, conv.terms)
+        self.count += patches.shape[1]
+        self.sums = self.sums + patches.sum(axis=1)
+        self.products = self.products + patches.swapaxes(1, 2) @ patches
+
+    @cached_property
+    def _spreading(self) -> Array:
+        """Row j tells how an error in weight j is best passed on to the later ones."""
+        mean, terms = np.asarray(self.sums) / self.count, self.conv.terms
+        covariance = self.products / self.count - mean[:, :, None] * mean[:, None, :]
+        power = np.trace(self.products / self.count, axis1=1, axis2=2) / terms
+        variance = np.maximum(np.trace(covariance, axis1=1, axis2=2) / terms, 1e-6 * power)
+        # The fewer the samples, the less their covariance is trusted.
+        damping = np.where(variance > 0, variance, 1) * (0.01 + 0.1 * terms / self.count)
+        relative = covariance / damping[:, None, None] + np.eye(terms)
+        upper = np.linalg.cholesky(np.linalg.inv(relative)).swapaxes(1, 2)
+        return upper / np.diagonal(upper, axis1=1, axis2=2)[:, :, None]
+
+    def __call__(self, exact: Array) -> Array:
+        weights = exact.reshape(self.conv.groups, -1, self.conv.terms).copy()
+        for term in range(self.conv.terms):
+            nearest = np.clip(np.rint(weights[..., term]), -BYTE_MAX, BYTE_MAX)
+            error, weights[..., term] = weights[..., term] - nearest, nearest
+            weights[..., term + 1 :] -= error[..., None] * self._spreading[:, None, term, term + 1 :]
+        # A weight that is nothing at all stays so, or a dead channel would come to life.
+        return np.where(np.abs(exact) < 1e-3, 0, weights.reshape(exact.shape))
+
+
+def byte_roundings(model: Model, inputs: Sequence[Array]) -> dict[Tensor, Rounding]:
+    """A rounding for each convolution, by its result. `inputs` are real samples."""
+    convs = [(node, node.op) for node in model.graph.walk() if isinstance(node.op, Conv)]
+    gathering = {node: CompensatedRounding(conv) for node, conv in convs if conv.terms <= LONGEST_SUM}
+    readers: dict[Tensor, list[CompensatedRounding]] = {}
+    for node, rounding in gathering.items():
+        readers.setdefault(node.inputs[0], []).append(rounding)
+    random = np.random.default_rng(0)
+
+    def gather(tensor: Tensor, value: Array, node: Node | None) -> Array:
+        value = apply_clip(tensor, value, node)
+        for rounding in readers.get(tensor, []):
+            rounding.add(value, random)
+        return value
+
+    run_model(model, [port.to_graph(x) for port, x in zip(model.inputs, inputs, strict=True)], gather)
+    return {
+        node.output: gathering[node] if node in gathering and gathering[node].count else np.rint for node, _ in convs
+    }
