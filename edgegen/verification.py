@@ -92,22 +92,20 @@ def _by_layer(build: Build, inputs: Sequence[Array]) -> dict[str, Any]:
     with working("Comparing each layer with float"):
         errors = tensor_errors(build.compilation.quantized, inputs)
 
-    def measured(entries: Sequence[dict[str, Any]], tensors: Sequence[Tensor]) -> list[dict[str, Any]]:
-        return [
-            entry
-            | {
-                "format": format_text(tensor.format),
-                "range_used": errors[tensor].range_used,
-                "saturations": errors[tensor].saturations,
-                "own_sqnr_db": errors[tensor].own.sqnr_db,
-                "sqnr_db": errors[tensor].accumulated.sqnr_db,
-            }
-            for entry, tensor in zip(entries, tensors, strict=True)
-        ]
+    def measured(entry: dict[str, Any], tensor: Tensor) -> dict[str, Any]:
+        error = errors[tensor]
+        return entry | {
+            "format": format_text(tensor.format),
+            "range_used": error.range_used,
+            "saturations": error.saturations,
+            "own_sqnr_db": error.own and error.own.sqnr_db,
+            "sqnr_db": error.accumulated and error.accumulated.sqnr_db,
+        }
 
-    layers = measured(build.summary["layers"], [lowered.layer.result for lowered in program.plan.layers])
-    worst = min(layers, key=lambda layer: layer["own_sqnr_db"], default={"index": None})
-    ports = measured(build.summary["inputs"], [tensor for _, tensor in program.model.input_tensors])
+    layers = list(map(measured, build.summary["layers"], (lowered.layer.result for lowered in program.plan.layers)))
+    compared = (layer for layer in layers if layer["own_sqnr_db"] is not None)
+    worst = min(compared, key=lambda layer: layer["own_sqnr_db"], default={"index": None})
+    ports = list(map(measured, build.summary["inputs"], program.model.graph.inputs))
     return {"inputs": ports, "layers": layers, "worst_layer": worst["index"]}
 
 

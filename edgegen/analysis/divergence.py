@@ -16,6 +16,8 @@ import numpy as np
 
 from edgegen.analysis.timeline import Execution, executions, trips_by_node
 from edgegen.graph import Array, Model, Node, Tensor
+from edgegen.kernels.rows import row_count
+from edgegen.kernels.running import RunningPool
 from edgegen.memory import Plan
 from edgegen.quantize import run_reference
 from edgegen.quantize.reference import saturate
@@ -47,9 +49,13 @@ class Written:
     @cached_property
     def elements(self) -> range:
         """Their positions in the flattened tensor."""
-        if (rows := self.execution.call.rows) is None:
+        call = self.execution.call
+        if call.rows is None:
             return range(self.tensor.size)
-        return range(*(row.at(self.execution.counters) * prod(self.tensor.shape[2:]) for row in rows))
+        first, last = (row.at(self.execution.counters) for row in call.rows)
+        if isinstance(call.node.op, RunningPool):  # its rows are the operand's, and only the last completes it
+            return range(self.tensor.size if last == row_count(call.node) else 0)
+        return range(first * prod(self.tensor.shape[2:]), last * prod(self.tensor.shape[2:]))
 
     @property
     def fields(self) -> list[int]:

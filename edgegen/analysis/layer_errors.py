@@ -2,7 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,8 +14,10 @@ from edgegen.quantize import Quantized, Saturations, run_reference
 
 @dataclass
 class TensorError:
-    own: Noise = field(default_factory=Noise)  # against the float layer on the integer model's operands
-    accumulated: Noise = field(default_factory=Noise)  # against the float model
+    """A tensor that stands for nothing in the float model has no noise."""
+
+    own: Noise | None = None  # against the float layer on the integer model's operands
+    accumulated: Noise | None = None  # against the float model
     range_used: float = 0  # the largest value as a share of the format's
     saturations: int = 0
 
@@ -29,7 +31,8 @@ def tensor_errors(quantized: Quantized, inputs: Sequence[Array]) -> dict[Tensor,
 
 def guilty_layer(quantized: Quantized, inputs: Sequence[Array], enough_db: float) -> Node | None:
     """The node across which the SQNR falls most, counting only what lies below `enough_db`."""
-    sqnrs = {x: min(error.accumulated.sqnr_db, enough_db) for x, error in tensor_errors(quantized, inputs).items()}
+    errors = tensor_errors(quantized, inputs).items()
+    sqnrs = {tensor: min(error.accumulated.sqnr_db, enough_db) for tensor, error in errors if error.accumulated}
     produced = {tensor for node in quantized.model.graph.walk() for tensor in node.outputs}
 
     def fall(node: Node) -> float:
@@ -48,7 +51,7 @@ class _Comparison:
         for integer, real in quantized.float_tensors.items():
             self._versions[real].append(integer)
         self._exact: dict[Tensor, deque[Array]] = defaultdict(deque)  # the float model's values, one for each trip
-        self._latest: dict[Tensor, Array] = {}
+        self._latest: dict[Tensor, Array] = {}  # the real values of the integer tensors
 
     def add(self, inputs: Sequence[Array]) -> None:
         model = self._quantized.float_model
@@ -69,23 +72,30 @@ class _Comparison:
         error.range_used = max(error.range_used, float(np.abs(value).max()) / max(format.reach, 1))
         exact = self._exact[tensor].popleft() if self._exact[tensor] else None
         if exact is not None:
-            error.accumulated.add(exact, ours)
-        if (alone := self._in_float(node, len(value)) if node else exact) is not None:
-            error.own.add(alone, ours)
+            error.accumulated = (error.accumulated or Noise()).add(exact, ours)
+        if (alone := self._alone(node, len(value)) if node else exact) is not None:
+            error.own = (error.own or Noise()).add(alone, ours)
         return value
 
-    def _in_float(self, node: Node, samples: int) -> Array | None:
+    def _alone(self, node: Node, samples: int) -> Array | None:
         """What the float layer makes of the operands that the integer one had."""
-        if isinstance(node.op, Loop):
+        stands_for = self._quantized.float_tensors
+        if isinstance(node.op, Loop) or node.output not in stands_for:
             return None
-        real, source = (self._quantized.float_tensors.get(x) for x in (node.output, node.inputs[0]))
-        if real is source:  # only a change of format
-            return self._latest.get(node.inputs[0])
-        twin = self._float_nodes.get(real) if real else None
-        if twin is None or isinstance(twin.op, Loop):
-            return None
-        pairs = zip(node.inputs, twin.inputs, strict=True)
-        values = [self._latest[x] if constant.value is None else constant.value for x, constant in pairs]
-        operands = [np.broadcast_to(value, (samples, *x.shape)) for value, x in zip(values, twin.inputs, strict=True)]
-        with np.errstate(all="ignore"):
-            return apply_clip(twin.output, twin.op.evaluate(*operands), twin)
+        operands = {stands_for[x]: self._latest[x] for x in node.inputs if x in stands_for}
+
+        def value_of(real: Tensor) -> Array:
+            """The planner may have put other steps between a layer and its operand, or dropped some."""
+            if real.value is not None:
+                return np.broadcast_to(real.value, (samples, *real.shape))
+            if real in operands:
+                return operands[real]
+            known = [self._latest[x] for x in self._versions[real] if x in self._latest and x is not node.output]
+            if known and real is not stands_for[node.output]:
+                return known[0]
+            twin = self._float_nodes[real]
+            assert not isinstance(twin.op, Loop)
+            with np.errstate(all="ignore"):
+                return apply_clip(real, twin.op.evaluate(*map(value_of, twin.inputs)), twin)
+
+        return value_of(stands_for[node.output])

@@ -10,6 +10,7 @@ from edgegen import verification
 from edgegen.analysis import tables, text
 from edgegen.analysis.onnx_listing import listing_rows, onnx_listing
 from edgegen.analysis.profile import profile_of
+from edgegen.analysis.report import report_page, report_result
 from edgegen.cli.shared import PATH, Job, takes_job
 from edgegen.cli.terminal import Outcome
 from edgegen.data import npz_bytes
@@ -107,6 +108,21 @@ def profile(job: Job, on: str | None, mhz: float | None, as_csv: bool) -> Outcom
 
 @click.command()
 @takes_job
+@click.option("--data", type=PATH, metavar="DATA", help="The samples to check. By default those of the calibration.")
+@click.option("-o", "file", type=PATH, metavar="FILE.html", help="Where to write. By default build/NAME.html.")
+def report(job: Job, data: Path | None, file: Path | None) -> Outcome:
+    """Writes a web page on the memory, time and accuracy of each layer.
+
+    \b
+    edgegen report kws.onnx --calibration samples.npz --data test.npz -o kws.html
+    """
+    built = job.build()
+    result = report_result(built, built.samples(data))
+    return _written(result, {file or Path("build", f"{job.name}.html"): report_page(built, result)})
+
+
+@click.command()
+@takes_job
 def inspect(job: Job) -> Outcome:
     """Lists the layers, and the RAM and flash that they need.
 
@@ -124,4 +140,4 @@ def inspect(job: Job) -> Outcome:
     return Outcome(summary, [tables.inspect_table(summary), chain(text.build_rows(summary), text.need_rows(summary))])
 
 
-VERBS = [build, run, verify, profile, inspect]
+VERBS = [build, run, verify, profile, report, inspect]

@@ -1,0 +1,45 @@
+"""One HTML page about a build, which needs no other file and no network."""
+
+from itertools import chain
+
+from edgegen.analysis import tables, text
+from edgegen.analysis.charts import arena_picture, bar_chart
+from edgegen.analysis.profile import profile_of
+from edgegen.analysis.text import Result
+from edgegen.build import Build
+from edgegen.data import Samples
+from edgegen.errors import EdgegenError, printable
+from edgegen.resources import render
+from edgegen.verification import verify
+from edgegen.version import __version__
+
+
+def report_result(build: Build, samples: Samples) -> Result:
+    """The accuracy of each layer, and its cost on the target's core if this machine can measure that."""
+    verified = verify(build, build.sources, samples, "reference", None, by_layer=True)
+    try:
+        profile = profile_of(build, build.compilation.program.target.core)
+    except EdgegenError as reason:
+        return verified | {"warnings": [*verified["warnings"], f"The report has no timings. {reason}"]}
+    layers = [cost | accuracy for cost, accuracy in zip(profile["layers"], verified["layers"], strict=True)]
+    return profile | verified | {"on": profile["on"], "warnings": profile["warnings"], "layers": layers}
+
+
+def report_page(build: Build, result: Result) -> str:
+    program, layers, is_timed = build.compilation.program, result["layers"], "layer_types" in result
+    costs = tables.cost_columns(result) if is_timed else []
+    on_host = is_timed and result["cycles"] is None
+    timing = ("Microseconds on the host", tables.MICROSECONDS) if on_host else ("Estimated cycles", tables.CYCLES)
+    charts = [timing] * is_timed + [("Flash: bytes of constants", tables.WEIGHTS)]
+    columns = [tables.INDEX, tables.OPERATION, tables.SHAPE, tables.MACS, *costs, *tables.MEMORY, *tables.ACCURACY]
+    return render(
+        "report/page.html",
+        result=result,
+        version=__version__,
+        options=printable(" ".join(program.arguments)),
+        rows=chain(text.build_rows(result), text.cost_rows(result) if is_timed else [], text.accuracy_rows(result)),
+        arena=arena_picture(program.plan),
+        charts=[(title, bar_chart(layers, column)) for title, column in charts],
+        sqnr_chart=bar_chart(layers, tables.SQNR, tables.OWN_SQNR),
+        table=tables.Table([*columns, tables.NAMES], layers),
+    )
