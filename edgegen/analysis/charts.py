@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from math import ceil, floor, log10
+from math import ceil, floor, inf, log10
 
 from edgegen.analysis.tables import NAMES, Column
 from edgegen.analysis.text import Result
@@ -76,9 +76,9 @@ def _round_step(least: float) -> float:
     return next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least)
 
 
-def bar_chart(layers: Sequence[Result], *series: Column) -> str:
-    """The first series is drawn in front."""
-    values = [[column.value(layer) or 0 for layer in layers] for column in series]
+def bar_chart(layers: Sequence[Result], unit: str, *series: Column, ceiling: float = inf) -> str:
+    """The first series is drawn in front. A bar ends at `ceiling`, though its tooltip has the whole value."""
+    values = [[min(column.value(layer) or 0, ceiling) for layer in layers] for column in series]
     frame = Frame.around([layer["index"] for layer in layers], [v for each in values for v in each], BARS_HEIGHT)
     width = round(min(frame.column * 0.8, 48), 2)
 
@@ -94,7 +94,7 @@ def bar_chart(layers: Sequence[Result], *series: Column) -> str:
         (layer["index"], tooltip(layer), [bar(at, each[at], f"series{n}") for n, each in enumerate(values)][::-1])
         for at, layer in enumerate(layers)
     ]
-    return render("report/bars.svg", frame=frame, columns=columns, unit=series[0].heading)
+    return render("report/bars.svg", frame=frame, columns=columns, unit=unit)
 
 
 def arena_picture(plan: Plan) -> str:

@@ -13,6 +13,8 @@ from edgegen.resources import render
 from edgegen.verification import verify
 from edgegen.version import __version__
 
+HIGHEST_DB = 100  # so that a layer with no error does not dwarf the others
+
 
 def report_result(build: Build, samples: Samples) -> Result:
     """The accuracy of each layer, and its cost on the target's core if this machine can measure that."""
@@ -29,8 +31,10 @@ def report_page(build: Build, result: Result) -> str:
     program, layers, is_timed = build.compilation.program, result["layers"], "layer_types" in result
     costs = tables.cost_columns(result) if is_timed else []
     on_host = is_timed and result["cycles"] is None
-    timing = ("Microseconds on the host", tables.MICROSECONDS) if on_host else ("Estimated cycles", tables.CYCLES)
-    charts = [timing] * is_timed + [("Flash: bytes of constants", tables.WEIGHTS)]
+    timing = (
+        ("Time on the host", "us", tables.MICROSECONDS) if on_host else ("Estimated cycles", "cycles", tables.CYCLES)
+    )
+    charts = [timing] * is_timed + [("Flash for constants", "bytes", tables.WEIGHTS)]
     columns = [tables.INDEX, tables.OPERATION, tables.SHAPE, tables.MACS, *costs, *tables.MEMORY, *tables.ACCURACY]
     return render(
         "report/page.html",
@@ -39,7 +43,7 @@ def report_page(build: Build, result: Result) -> str:
         options=printable(" ".join(program.arguments)),
         rows=chain(text.build_rows(result), text.cost_rows(result) if is_timed else [], text.accuracy_rows(result)),
         arena=arena_picture(program.plan),
-        charts=[(title, bar_chart(layers, column)) for title, column in charts],
-        sqnr_chart=bar_chart(layers, tables.SQNR, tables.OWN_SQNR),
+        charts=[(title, bar_chart(layers, unit, column)) for title, unit, column in charts],
+        sqnr_chart=bar_chart(layers, "dB", tables.SQNR, tables.OWN_SQNR, ceiling=HIGHEST_DB),
         table=tables.Table([*columns, tables.NAMES], layers),
     )
