@@ -1,5 +1,17 @@
-"""Kernels for the DSP extension of the Cortex-M4, M7 and M33."""
+"""Kernels for the DSP extension of the Cortex-M4, M7 and M33.
 
+A weighted layer is a few lines of C (`conv`) that call functions in assembly. Each of those computes tiles of some
+pixels by some filters (`tile`), from constants in the order that it reads them (`packing`).
+"""
+
+from edgegen.kernels.dsp.conv import conv
 from edgegen.kernels.kernel import InstructionSet
+from edgegen.kernels.portable import portable_kernel
 
-SETS: tuple[InstructionSet, ...] = ()
+# The tiles need every register, and read pairs of values that odd channel counts leave unaligned.
+CONDITION = (
+    "defined(__GNUC__) && defined(__thumb2__) && defined(__ARM_FEATURE_SIMD32) && defined(__ARM_FEATURE_UNALIGNED) \\\n"
+    "    && !defined(__ARM_BIG_ENDIAN) && !defined(EDGEGEN_RESERVE_R9)"
+)
+
+SETS = (InstructionSet("DSP", CONDITION, (conv, portable_kernel)),)

@@ -1,0 +1,77 @@
+"""Writes a function in Thumb-2 assembly, and follows where its pointers stand."""
+
+from collections.abc import Iterator, Mapping
+from itertools import count
+
+from edgegen.kernels.kernel import Code, shared_function
+
+WORD = 4
+OFFSETS = range(-255, 4096)  # that a load or a store can add to its pointer
+WRITEBACK_OFFSETS = range(-255, 256)  # that it can also leave in the pointer
+LOW_REGISTERS = tuple(f"r{number}" for number in range(8))  # many instructions are half as long with these
+LINES_A_STATEMENT = 80  # keeps each string under the 4,095 characters that C99 promises
+
+
+class OutOfReach(Exception):
+    """A layer's sizes do not fit the instructions' immediate fields."""
+
+
+class Assembly:
+    """`position` holds each pointer's distance in bytes from the origin that the code's offsets count from."""
+
+    def __init__(self) -> None:
+        self.position: dict[str, int] = {}
+        self._lines: list[str] = []
+        self._labels = count(1)
+
+    def emit(self, *lines: str) -> None:
+        self._lines += lines
+
+    def new_label(self) -> int:
+        """Numeric labels may repeat, as they do when the linker merges two models."""
+        return next(self._labels)
+
+    def label_here(self) -> int:
+        self.emit(f"{(label := self.new_label())}:")
+        return label
+
+    def add(self, register: str, amount: int) -> None:
+        """May change the flags."""
+        mnemonic = "add" if amount > 0 else "sub"
+        for piece in _immediates(abs(amount)):
+            self.emit(f"{mnemonic}{'s' * (piece < 256 and register in LOW_REGISTERS)} {register}, #{piece}")
+
+    def set(self, register: str, value: int) -> None:
+        upper, lower = divmod(value % (1 << 32), 1 << 16)
+        self.emit(f"movw {register}, #{lower}", *[f"movt {register}, #{upper}"] * bool(upper))
+
+    def move(self, targets: Mapping[str, int]) -> None:
+        for pointer, target in targets.items():
+            self.add(pointer, target - self.position[pointer])
+            self.position[pointer] = target
+
+    def address(self, pointer: str, offset: int, *, stay: bool = False) -> str:
+        """With `stay`, the access also leaves the pointer there if it can, which takes no time."""
+        distance = offset - self.position[pointer]
+        if distance not in OFFSETS:
+            raise OutOfReach
+        if stay and distance and distance in WRITEBACK_OFFSETS:
+            self.position[pointer] = offset
+            return f"[{pointer}, #{distance}]!"
+        return f"[{pointer}, #{distance}]" if distance else f"[{pointer}]"
+
+    def function(self, stem: str, summary: str, parameters: Mapping[str, str]) -> Code:
+        """`parameters` gives the C type of each, ending in a space or a star."""
+        starts = range(0, len(self._lines), LINES_A_STATEMENT)
+        statements = [self._lines[start : start + LINES_A_STATEMENT] for start in starts]
+        return shared_function(
+            stem, "kernels/dsp/function.c", summary=summary, parameters=parameters, statements=statements
+        )
+
+
+def _immediates(value: int) -> Iterator[int]:
+    """Parts of `value` that each fit an ADD: twelve bits, or any eight that are adjacent."""
+    while value:
+        dropped = 0 if value < 1 << 12 else value.bit_length() - 8
+        yield (piece := value >> dropped << dropped)
+        value -= piece
