@@ -8,10 +8,11 @@ from edgegen.kernels.dsp.conv import conv
 from edgegen.kernels.kernel import InstructionSet
 from edgegen.kernels.portable import portable_kernel
 
-# The tiles need every register, and read pairs of values that odd channel counts leave unaligned.
+# The tiles need every register, and read pairs of values that odd channel counts leave unaligned. The cores allow
+# that unless told otherwise, but clang leaves the macro for it undefined by default.
 CONDITION = (
-    "defined(__GNUC__) && defined(__thumb2__) && defined(__ARM_FEATURE_SIMD32) && defined(__ARM_FEATURE_UNALIGNED) \\\n"
-    "    && !defined(__ARM_BIG_ENDIAN) && !defined(EDGEGEN_RESERVE_R9)"
+    "defined(__GNUC__) && defined(__thumb2__) && defined(__ARM_FEATURE_SIMD32) && !defined(__ARM_BIG_ENDIAN) \\\n"
+    "    && (defined(__ARM_FEATURE_UNALIGNED) || defined(__clang__)) && !defined(EDGEGEN_RESERVE_R9)"
 )
 
 SETS = (InstructionSet("DSP", CONDITION, (conv, portable_kernel)),)
