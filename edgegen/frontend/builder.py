@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import accumulate
 from math import inf, prod
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from edgegen.errors import quoted
-from edgegen.frontend.limits import MAX_TENSOR_ELEMENTS
-from edgegen.graph import NO_CLIP, Array, Node, Operation, Shape, Tensor, compact
+from edgegen.frontend.limits import MAX_NODES, MAX_TENSOR_ELEMENTS
+from edgegen.graph import NO_CLIP, Array, Graph, Loop, Node, Operation, Shape, Tensor, compact
 from edgegen.graph.arrays import resized, shape_text, with_rank
-from edgegen.primitives import Concat, Product, Rearrange, Slice, Sum
+from edgegen.primitives import Concat, Gather, Product, Rearrange, Select, Slice, Step, Sum
 
 Value = Tensor | Array
+NODES_PER_OPERATOR = 4
 
 
 class Unsupported(Exception):
@@ -27,6 +29,10 @@ def check_size(name: str, shape: Shape) -> None:
             f"the tensor {quoted(name)} of shape {shape_text(shape)} is too large: "
             f"the limit is {MAX_TENSOR_ELEMENTS:,} elements. Use a smaller input or model"
         )
+
+
+def is_whole(value: Value) -> bool:
+    return as_tensor(value).whole
 
 
 def as_tensor(value: Value, name: str = "constant") -> Tensor:
@@ -42,9 +48,44 @@ class Builder:
 
     def __init__(self) -> None:
         self.nodes: list[Node] = []
+        self.producers: dict[Tensor, Node] = {}
+        self.unrounded: dict[Tensor, tuple[Value, Array, Array]] = {}  # each quantized value's source, scale and zero
         # Those of the ONNX node that is being lowered.
         self.origin = ""
         self.result_name = ""
+
+    def inner(self) -> Builder:
+        """A builder for a loop's body."""
+        builder = Builder()
+        builder.origin, builder.result_name = self.origin, self.result_name
+        return builder
+
+    def graph(self, inputs: Sequence[Tensor], outputs: Sequence[Value]) -> Graph:
+        """The nodes that `outputs` depend on."""
+        results = [as_tensor(value, self.result_name) for value in outputs]
+        live, nodes = set(results), []
+        for node in reversed(self.nodes):
+            if not live.isdisjoint(node.outputs):
+                live.update(node.inputs)
+                nodes.append(node)
+        return Graph(list(inputs), nodes[::-1], results)
+
+    def producer(self, x: Value) -> Node | None:
+        return self.producers.get(x) if isinstance(x, Tensor) else None
+
+    def _append(self, node: Node) -> None:
+        if len(self.nodes) >= NODES_PER_OPERATOR * MAX_NODES:
+            raise Unsupported(f"the model grows too large here: the limit is {len(self.nodes):,} operations")
+        self.nodes.append(node)
+        self.producers.update(dict.fromkeys(node.outputs, node))
+
+    def loop(self, loop: Loop, *operands: Value) -> list[Tensor]:
+        shapes = zip(loop.shapes(), loop.body.outputs, strict=True)
+        results = [Tensor(self.result_name, shape, whole=inner.whole) for shape, inner in shapes]
+        for result in results:
+            check_size(result.name, result.shape)
+        self._append(Node(loop, [as_tensor(x) for x in operands], results, (self.origin,)))
+        return results
 
     def apply(self, op: Operation, *operands: Value, clip: tuple[float, float] = NO_CLIP) -> Value:
         tensors = [as_tensor(operand) for operand in operands]
@@ -57,25 +98,34 @@ class Builder:
         node = Node.applying(op, tensors, self.result_name, (self.origin,))
         node.clip = clip
         node.output.whole &= all(abs(bound) == inf or bound == round(bound) for bound in clip)
-        self.nodes.append(node)
+        self._append(node)
         return node.output
 
     def reshape(self, x: Value, shape: Sequence[int]) -> Value:
         if prod(shape) != x.size:
             raise Unsupported(f"cannot reshape {shape_text(x.shape)} to {shape_text(tuple(shape))}")
+        if min(shape, default=0) < 0:
+            raise Unsupported(f"the shape {shape_text(tuple(shape))} has a negative size")
         if not isinstance(x, Tensor):
             return x.reshape(shape)
         return x if x.shape == tuple(shape) else self.apply(Rearrange.reshape(shape), x)
 
     def transpose(self, x: Value, order: Sequence[int]) -> Value:
-        return self.apply(Rearrange.transpose(x.shape, order), x) if isinstance(x, Tensor) else x.transpose(order)
+        if not isinstance(x, Tensor):
+            return x.transpose(order)
+        return x if list(order) == sorted(order) else self.apply(Rearrange.transpose(x.shape, order), x)
+
+    def move_axis(self, x: Value, source: int, target: int) -> Value:
+        order = list(range(len(x.shape)))
+        order.insert(target % len(order), order.pop(source))
+        return self.transpose(x, order)
 
     def with_rank(self, x: Value, rank: int) -> Value:
         return self.reshape(x, (1,) * (rank - len(x.shape)) + x.shape)
 
     def expand(self, x: Value, shape: Shape) -> Value:
+        check_size(self.result_name, shape)
         if not isinstance(x, Tensor):
-            check_size(self.result_name, shape)
             return np.broadcast_to(x, shape)
         x = self.with_rank(x, len(shape))
         for axis, size in enumerate(shape):
@@ -91,6 +141,30 @@ class Builder:
         if positions == range(x.shape[axis]):
             return x
         return self.apply(Slice(axis, positions.start, len(positions), positions.step), x)
+
+    def split(self, x: Value, axis: int, sizes: Sequence[int]) -> list[Value]:
+        if sum(sizes) != x.shape[axis] or min(sizes) < 0:
+            raise Unsupported(f"cannot split an axis of {x.shape[axis]} into {shape_text(tuple(sizes))}")
+        ends = zip(sizes, accumulate(sizes), strict=True)
+        return [self.slice(x, axis, range(end - size, end)) for size, end in ends]
+
+    def gather(self, x: Value, axis: int, indices: Value) -> Value:
+        """numpy's take."""
+        shape, size = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]), x.shape[axis]
+        check_size(self.result_name, shape)
+        if isinstance(indices, Tensor):
+            return self.reshape(self.apply(Gather(axis), x, self.reshape(indices, (indices.size,))), shape)
+        if ((indices < -size) | (indices >= size)).any():
+            raise Unsupported(f"one of its indices lies outside an axis of {size}")
+        flat = indices.reshape(-1).astype(np.int64) % max(size, 1)
+        if not isinstance(x, Tensor):
+            return x.take(flat, axis).reshape(shape)
+        if not flat.size:
+            return np.zeros(shape, np.float32)
+        first, step = int(flat[0]), int(flat[1] - flat[0]) if flat.size > 1 else 1
+        if step and (np.diff(flat) == step).all():
+            return self.reshape(self.slice(x, axis, range(first, first + step * flat.size, step)), shape)
+        return self.reshape(self.apply(Gather(axis), x, flat), shape)
 
     def concat(self, pieces: Sequence[Value], axis: int) -> Value:
         pieces = [piece for piece in pieces if piece.size] or pieces[:1]
@@ -113,7 +187,8 @@ class Builder:
         if not (varying := [(gain, x) for gain, x in terms if isinstance(x, Tensor)]):
             return self.expand(np.asarray(total), shape)
         op = Sum.of(*(with_rank(gain, len(shape)) for gain, _ in varying), bias=with_rank(total, len(shape)))
-        return self.expand(self.apply(op, *(self.with_rank(x, len(shape)) for _, x in varying)), shape)
+        operands = [self.with_rank(x, len(shape)) for _, x in varying]
+        return self.expand(operands[0] if op.is_identity else self.apply(op, *operands), shape)
 
     def add(self, a: Value, b: Value) -> Value:
         return self.linear((1, a), (1, b))
@@ -127,4 +202,13 @@ class Builder:
         return self.elementwise(Product(), a, b) if isinstance(b, Tensor) else self.linear((b, a))
 
     def clip(self, x: Value, low: float = -inf, high: float = inf) -> Value:
-        return self.apply(Sum.of(1), x, clip=(min(low, high), high))
+        return x if (low, high) == NO_CLIP else self.apply(Sum.of(1), x, clip=(min(low, high), high))
+
+    def step(self, kind: str, x: Value) -> Value:
+        return self.apply(Step(kind), x)
+
+    def select(self, mask: Value, chosen: Value, otherwise: Value) -> Value:
+        if not isinstance(mask, Tensor) and (mask.all() or not mask.any()):
+            shape = np.broadcast_shapes(mask.shape, chosen.shape, otherwise.shape)
+            return self.expand(chosen if mask.all() else otherwise, shape)
+        return self.elementwise(Select(), mask, chosen, otherwise)

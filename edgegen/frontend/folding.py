@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from math import prod
 
+import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
@@ -10,6 +11,7 @@ from onnx.reference import ReferenceEvaluator
 from edgegen.errors import printable
 from edgegen.frontend.builder import Unsupported, check_size
 from edgegen.frontend.oracle import open_session
+from edgegen.frontend.registry import Items, Operand
 from edgegen.graph import Array
 
 # These give another result at every run, so no constant stands for them.
@@ -17,7 +19,7 @@ RANDOM = {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "Rando
 _IR_VERSION = 10  # one that every supported onnxruntime reads
 
 
-def fold(node: onnx.NodeProto, inputs: Mapping[str, Array], opsets: Mapping[str, int]) -> dict[str, Array]:
+def fold(node: onnx.NodeProto, inputs: Mapping[str, Array], opsets: Mapping[str, int]) -> dict[str, Operand]:
     """The node's outputs by name."""
     names = [name for name in node.output if name]
     constants = [numpy_helper.from_array(value, name) for name, value in inputs.items()]
@@ -33,7 +35,10 @@ def fold(node: onnx.NodeProto, inputs: Mapping[str, Array], opsets: Mapping[str,
             results = ReferenceEvaluator(model).run(names, {})
         except Exception:
             raise Unsupported(f"its constant inputs cannot be evaluated: {printable(str(error))}") from error
-    return dict(zip(names, results, strict=True))
+    return {
+        name: Items(tuple(result)) if isinstance(result, list) else np.asarray(result)
+        for name, result in zip(names, results, strict=True)
+    }
 
 
 def _inferred_shapes(model: onnx.ModelProto) -> dict[str, tuple[int, ...]]:

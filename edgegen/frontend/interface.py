@@ -1,16 +1,21 @@
 """A model's inputs, outputs and state, as the file declares them and the options change them."""
 
+import re
 from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
 
 import numpy as np
 import onnx
-from onnx import helper
 
 from edgegen.errors import EdgegenError, bullets, listed, quoted
 from edgegen.frontend.builder import Unsupported, check_size
-from edgegen.graph import Port, Shape
+from edgegen.frontend.element_types import dtype_of, is_standard
+from edgegen.frontend.ordering import running_order
+from edgegen.graph import Model, Port, Shape
 from edgegen.graph.arrays import shape_text
 from edgegen.options import Options
+
+_STATE_WORDS = re.compile(r"state|hidden|cache|memory|past|present|(?<![a-z])(h|c|hx|cx|hn|cn)(?![a-z])", re.IGNORECASE)
 
 
 def input_ports(graph: onnx.GraphProto, options: Options) -> list[Port]:
@@ -32,9 +37,8 @@ def input_ports(graph: onnx.GraphProto, options: Options) -> list[Port]:
 
 
 def _dtype(value: onnx.ValueInfoProto) -> np.dtype:
-    element = value.type.tensor_type.elem_type
-    dtype = helper.tensor_dtype_to_np_dtype(element) if element in helper.get_all_tensor_dtypes() else None
-    if dtype is None or dtype.kind not in "biuf":
+    dtype = dtype_of(value.type.tensor_type.elem_type)
+    if dtype is None or not is_standard(dtype):
         raise Unsupported("it is not a tensor of integers or standard floats. Export the model with numeric inputs")
     return dtype
 
@@ -69,6 +73,8 @@ def with_outputs(proto: onnx.ModelProto, options: Options) -> onnx.ModelProto:
     cut.CopyFrom(proto)
     del cut.graph.output[:]
     cut.graph.output.extend(onnx.ValueInfoProto(name=name) for name in dict.fromkeys([*options.output, *carried]))
+    del cut.graph.node[:]
+    cut.graph.node.extend(running_order(onnx.GraphProto(node=proto.graph.node, output=cut.graph.output)))
     return cut
 
 
@@ -91,6 +97,24 @@ def state_pairs(inputs: Sequence[Port], outputs: Sequence[Port], options: Option
     if len(pairs) == len(inputs) or len({output for output, _ in pairs}) == len(outputs):
         raise EdgegenError("--state must leave the model an input and an output. Carry fewer tensors.")
     return pairs
+
+
+def state_suggestions(model: Model) -> list[str]:
+    """OUTPUT=INPUT for each pair that looks like state: one shape and type, and names that say so."""
+
+    def likeness(pair: tuple[Port, Port]) -> float:
+        return SequenceMatcher(None, pair[0].name, pair[1].name).ratio()
+
+    # The first input is taken to be the signal, unless its name says otherwise.
+    inputs = [port for index, port in enumerate(model.inputs) if index or _STATE_WORDS.search(port.name)]
+    pairs = [(o, i) for o in model.outputs for i in inputs if (o.shape, o.dtype) == (i.shape, i.dtype)]
+    chosen: dict[Port, Port] = {}
+    for output, carried in sorted(pairs, key=likeness, reverse=True):
+        named_so = _STATE_WORDS.search(carried.name) or likeness((output, carried)) >= 0.5
+        room = len(chosen) + 1 < min(len(model.inputs), len(model.outputs))
+        if named_so and room and carried not in chosen and output not in chosen.values():
+            chosen[carried] = output
+    return [f"{chosen[port].name}={port.name}" for port in inputs if port in chosen]
 
 
 def _splits(text: str) -> Iterator[tuple[str, str]]:

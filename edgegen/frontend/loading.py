@@ -1,5 +1,7 @@
 """Reads an ONNX file, and says what a file is when it is not one."""
 
+from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 import onnx
@@ -7,6 +9,8 @@ import onnx.inliner
 from google.protobuf.message import DecodeError
 
 from edgegen.errors import EdgegenError, printable, quoted
+from edgegen.frontend.limits import MAX_NESTING, MAX_NODES
+from edgegen.frontend.ordering import subgraphs
 
 # What other files hold at a given offset, and what to do about them.
 _LOOKALIKES = [
@@ -21,12 +25,36 @@ _LOOKALIKES = [
 def load_onnx(source: Path | onnx.ModelProto) -> onnx.ModelProto:
     """The model with its external data read and its local functions inlined."""
     model = source if isinstance(source, onnx.ModelProto) else _read(source)
+    if (count := _inlined_node_count(model)) > MAX_NODES:
+        raise EdgegenError(f"The model has {count:,} nodes. The limit is {MAX_NODES:,}. Export a smaller one.")
     if not model.functions:
         return model
     try:
         return onnx.inliner.inline_local_functions(model, convert_version=True)
     except (RuntimeError, onnx.checker.ValidationError) as error:
         raise EdgegenError(f"The model's local functions are not valid: {printable(str(error))}") from error
+
+
+def _inlined_node_count(model: onnx.ModelProto) -> int:
+    functions = {(function.domain, function.name, function.overload): function for function in model.functions}
+
+    def count(nodes: Iterable[onnx.NodeProto], depth: int) -> int:
+        if depth > MAX_NESTING:
+            raise EdgegenError(
+                f"The model's subgraphs and functions are recursive, or nested more than {MAX_NESTING} deep. "
+                "Export it with fewer levels."
+            )
+        return sum(
+            called((node.domain, node.op_type, node.overload), depth + 1)
+            + sum(count(graph.node, depth + 1) for graph in subgraphs(node))
+            for node in nodes
+        )
+
+    @cache
+    def called(key: tuple[str, str, str], depth: int) -> int:
+        return count(functions[key].node, depth) if key in functions else 1
+
+    return count(model.graph.node, 0)
 
 
 def _read(path: Path) -> onnx.ModelProto:

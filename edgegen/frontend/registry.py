@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -10,16 +10,34 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from edgegen.errors import listed, quoted
 from edgegen.frontend.builder import Builder, Unsupported, Value
+from edgegen.frontend.element_types import FLOAT
 from edgegen.graph import Array, Tensor
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Items:
+    """An ONNX sequence. Its length is known when the model is compiled."""
+
+    values: tuple[Value, ...]
+
+
+Operand = Value | Items
 
 
 @dataclass
 class OnnxNode:
     proto: onnx.NodeProto
+    schema: onnx.defs.OpSchema
     opset: int
-    inputs: list[Value | None]  # None where an optional input is left out
-    result_type: np.dtype | None  # of the first output, if ONNX can infer it
+    operands: Mapping[str, Operand]  # by name: its inputs, and what its subgraphs read from outside
+    types: Mapping[str, np.dtype]
+    wanted: Container[str]  # the tensors that something reads
+    # Lowers a subgraph with a builder and the values of the names that it reads, and gives its outputs.
+    call: Callable[[Builder, onnx.GraphProto, Mapping[str, Operand]], list[Operand]]
 
     @property
     def op_type(self) -> str:
@@ -27,7 +45,21 @@ class OnnxNode:
 
     @property
     def given(self) -> list[Value]:
-        return [value for value in self.inputs if value is not None]
+        return [self[index] for index, name in enumerate(self.proto.input) if name]
+
+    @property
+    def result_type(self) -> np.dtype:
+        return self.types.get(self.proto.output[0], FLOAT)
+
+    def input_type(self, index: int) -> np.dtype:
+        return self.types.get(self.proto.input[index], FLOAT)
+
+    def wants(self, index: int) -> bool:
+        """Whether anything reads this output."""
+        return index < len(self.proto.output) and self.proto.output[index] in self.wanted
+
+    def operand(self, index: int) -> Operand | None:
+        return self.operands.get(self.proto.input[index]) if index < len(self.proto.input) else None
 
     def __getitem__(self, index: int) -> Value:
         if (value := self.optional(index)) is None:
@@ -35,7 +67,14 @@ class OnnxNode:
         return value
 
     def optional(self, index: int) -> Value | None:
-        return self.inputs[index] if index < len(self.inputs) else None
+        if isinstance(value := self.operand(index), Items):
+            raise Unsupported(f"its input {index} is a sequence, where only a tensor is supported")
+        return value
+
+    def sequence(self, index: int) -> tuple[Value, ...]:
+        if not isinstance(items := self.operand(index), Items):
+            raise Unsupported(f"its input {index} is not a sequence that the model itself builds")
+        return items.values
 
     def constant(self, index: int, role: str) -> Array:
         """An input that must be known when the model is compiled. `role` names it in the refusal."""
@@ -47,7 +86,16 @@ class OnnxNode:
         return None if self.optional(index) is None else self.constant(index, role)
 
     def attribute(self, name: str, default: Any = None) -> Any:
-        return next((_plain(helper.get_attribute_value(a)) for a in self.proto.attribute if a.name == name), default)
+        """The node's own value; or else the one that ONNX declares for this opset; or else `default`."""
+        declared = [self.schema.attributes[name].default_value] if name in self.schema.attributes else []
+        found = (attribute for attribute in [*self.proto.attribute, *declared] if attribute.name == name)
+        return next((_plain(helper.get_attribute_value(attribute)) for attribute in found), default)
+
+    def choice(self, name: str, options: Mapping[Any, T], default: Any = None) -> T:
+        """What `options` holds for the attribute's value."""
+        if (value := self.attribute(name, default)) not in options:
+            raise Unsupported(f"its {name} is {quoted(value)}, and only {listed(options)} are supported")
+        return options[value]
 
     def setting(self, name: str, index: int, default: Any = None) -> Any:
         """What older opsets give as the attribute `name`, and newer ones as the constant input `index`."""
@@ -69,7 +117,8 @@ def axis_in(axis: int, rank: int) -> int:
     return axis % rank
 
 
-Lowering = Callable[[Builder, OnnxNode], Value | Sequence[Value]]
+# Gives the output, or all outputs with None for one that is not supported.
+Lowering = Callable[[Builder, OnnxNode], Operand | Sequence[Operand | None]]
 L = TypeVar("L", bound=Lowering)
 
 

@@ -75,7 +75,7 @@ class Function(Elementwise, Primitive):
             and np.abs(self.evaluate(np.array([-1e30, 1e30]))).max() <= 1e3 * reach
         ):
             # It levels off, like a Sigmoid. All of its range is kept, but for the last step below a power of two.
-            return replace(Format.of(frac_bits_for(reach, 1 << bits), bits, signed=low < 0), known=True)
+            return replace(Format.of(frac_bits_for(reach, 1 << bits), bits, signed=bool(low < 0)), known=True)
         return site.fit((low, high), bits=bits)
 
     def _tables(self, x: Format, result: Format) -> Iterator[Table]:

@@ -1,5 +1,7 @@
 """One function for each ONNX operator. Importing this package fills the registry."""
 
-from edgegen.frontend.operators import arithmetic, convolution, matrices, normalization, pooling, reductions, shapes
+from importlib import import_module
+from pkgutil import iter_modules
 
-__all__ = ["arithmetic", "convolution", "matrices", "normalization", "pooling", "reductions", "shapes"]
+for _module in iter_modules(__path__):
+    import_module(f"{__name__}.{_module.name}")

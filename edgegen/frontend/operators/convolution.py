@@ -1,11 +1,13 @@
 """Convolutions."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from edgegen.frontend.builder import Builder, Unsupported, Value
+from edgegen.frontend.builder import Builder, Unsupported, Value, check_size
 from edgegen.frontend.operators.images import slides_of, windowed
 from edgegen.frontend.registry import OnnxNode, operator
-from edgegen.primitives import Conv, Window
+from edgegen.primitives import Conv, Slide, Window
 
 
 @operator("Conv", limits="1-D and 2-D; constant weights")
@@ -22,3 +24,73 @@ def conv(b: Builder, node: OnnxNode) -> Value:
         return b.apply(Conv(np.ascontiguousarray(taps.transpose(0, 2, 3, 1)), bias, window, groups), image)
 
     return windowed(b, x, slides, apply)
+
+
+@operator("ConvTranspose", limits="1-D and 2-D; constant weights")
+def conv_transpose(b: Builder, node: OnnxNode) -> Value:
+    """An ordinary convolution gives every phase of the stride as channels, which are then interleaved."""
+    x, weights, groups = node[0], node.constant(1, "weights").astype(np.float64), node.attribute("group")
+    (batch, channels, *sizes), (_, group_filters, *kernel) = x.shape, weights.shape
+    if len(sizes) not in (1, 2) or len(weights) != channels or channels % groups:
+        raise Unsupported(f"it must be 1-D or 2-D, with weights for its input's {channels} channels")
+    axes = _spreads(node, sizes, kernel)
+    check_size(b.result_name, (batch, groups * group_filters, *(axis.length for axis in axes)))
+    rows, cols = [*axes, _Spread(Slide(), 1, 0, 1)][:2]
+    dense_shape = (channels, group_filters, rows.taps * rows.slide.stride, cols.taps * cols.slide.stride)
+    check_size(b.result_name, dense_shape)
+    spaced = np.zeros(dense_shape)
+    spaced[..., rows.tap_positions, cols.tap_positions] = weights.reshape(channels, group_filters, kernel[0], -1)
+    split = spaced.reshape(groups, channels // groups, group_filters, rows.taps, rows.slide.stride, cols.taps, -1)
+    taps = np.flip(split, (3, 5)).transpose(0, 4, 6, 2, 3, 5, 1)  # group, phases, filter, taps, channel
+    given = node.optional_constant(2, "bias")
+    bias = np.zeros(taps.shape[:4]) + (0 if given is None else given.reshape(groups, 1, 1, group_filters))
+    op = Conv(taps.reshape(-1, *taps.shape[4:]), bias.reshape(-1), Window(rows.phases, cols.phases), groups)
+    phases = b.apply(op, b.transpose(b.reshape(x, (batch, channels, rows.size, cols.size)), (0, 2, 3, 1)))
+    _, height, width, _ = phases.shape
+    image = b.transpose(b.reshape(phases, (batch, height, width, *taps.shape[:4])), (0, 1, 4, 2, 5, 3, 6))
+    image = b.reshape(image, (batch, height * rows.slide.stride, width * cols.slide.stride, groups * group_filters))
+    image = b.transpose(b.slice(b.slice(image, 1, rows.kept), 2, cols.kept), (0, 3, 1, 2))
+    return b.reshape(image, image.shape[: len(x.shape)])
+
+
+@dataclass(frozen=True)
+class _Spread:
+    """One axis of a transposed convolution, whose result is `length` elements of the full one from `start`."""
+
+    slide: Slide
+    size: int
+    start: int
+    length: int
+
+    @property
+    def taps(self) -> int:
+        """How many inputs reach one element of the result."""
+        return -(-self.slide.extent // self.slide.stride)
+
+    @property
+    def tap_positions(self) -> slice:
+        return slice(0, self.slide.extent, self.slide.dilation)
+
+    @property
+    def phases(self) -> Slide:
+        """The window of the ordinary convolution."""
+        first, last = (position // self.slide.stride for position in (self.start, self.start + self.length - 1))
+        return Slide(self.taps, before=max(0, self.taps - 1 - first), after=max(0, last + 1 - self.size))
+
+    @property
+    def kept(self) -> range:
+        first = self.start - (self.taps - 1 - self.phases.before) * self.slide.stride
+        return range(first, first + self.length)
+
+
+def _spreads(node: OnnxNode, sizes: list[int], kernel: list[int]) -> list[_Spread]:
+    mode, count, spreads = node.attribute("auto_pad"), len(sizes), []
+    extra, wanted = node.attribute("output_padding") or [0] * count, (node.attribute("output_shape") or [])[-count:]
+    for axis, (slide, size) in enumerate(zip(slides_of(node, tuple(sizes), kernel), sizes, strict=True)):
+        full = (size - 1) * slide.stride + slide.extent + extra[axis]
+        start, length = slide.before, full - slide.before - slide.after
+        if wanted or mode.startswith("SAME"):
+            length = wanted[axis] if wanted else size * slide.stride
+            start = (max(0, full - length) + (mode != "SAME_UPPER")) // 2
+        spreads.append(_Spread(slide, size, start, length))
+    return spreads

@@ -1,20 +1,27 @@
 """Matrix products. With a constant factor they are dense layers."""
 
 from math import prod
+from string import digits
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from edgegen.errors import quoted
 from edgegen.frontend.builder import Builder, Unsupported, Value
 from edgegen.frontend.registry import OnnxNode, operator
 from edgegen.graph import Array, Tensor
 from edgegen.graph.arrays import shape_text
-from edgegen.primitives import Conv, MatMul
+from edgegen.primitives import Conv, MatMul, Total
 
 
-def dense(b: Builder, x: Value, weights: Array) -> Value:
-    """x @ weights.T, for `weights` of [outputs, inputs]."""
+def dense(b: Builder, x: Value, weights: Array, bias: ArrayLike = 0.0) -> Value:
+    """x @ weights.T + bias, for `weights` of [outputs, inputs]."""
     outputs, inputs = weights.shape
-    op = Conv(np.ascontiguousarray(weights, np.float64).reshape(outputs, 1, 1, inputs), np.zeros(outputs))
+    if x.shape[-1] != inputs:
+        raise Unsupported(f"its weights are for {inputs} features, but its input has {x.shape[-1]}")
+    op = Conv(
+        np.ascontiguousarray(weights, np.float64).reshape(outputs, 1, 1, inputs), np.full(outputs, bias, np.float64)
+    )
     return b.reshape(b.apply(op, b.reshape(x, (1, x.size // inputs, 1, inputs))), (*x.shape[:-1], outputs))
 
 
@@ -55,3 +62,52 @@ def gemm(b: Builder, node: OnnxNode) -> Value:
     )
     addend = [(node.attribute("beta", 1.0), c) for c in node.given[2:]]
     return b.linear((node.attribute("alpha", 1.0), matrix_product(b, left, right)), *addend)
+
+
+@operator("Einsum", limits="no label twice in one operand")
+def einsum(b: Builder, node: OnnxNode) -> Value:
+    operands, result_labels = _labelled(node.attribute("equation"), node.given)
+    x, labels = operands[0]
+    for index, (y, others) in enumerate(operands[1:], start=2):
+        later = result_labels + "".join(each for _, each in operands[index:])
+        x, labels = _contracted(b, (x, labels), (y, others), later)
+    x, labels = _summed(b, x, labels, result_labels)
+    return b.transpose(x, [labels.index(label) for label in result_labels])
+
+
+def _labelled(equation: str, values: list[Value]) -> tuple[list[tuple[Value, str]], str]:
+    """Each operand with one label for each axis, and the result's labels. Digits stand for an ellipsis."""
+    left, arrow, right = equation.replace(" ", "").partition("->")
+    operands = []
+    for x, term in zip(values, left.split(","), strict=True):
+        labels = term.replace("...", digits[: max(0, len(x.shape) - len(term) + 3)][::-1])
+        if not len(set(labels)) == len(labels) == len(x.shape):
+            raise Unsupported(f"its term {quoted(term)} must give each axis a label of its own")
+        operands.append((x, labels))
+    used = "".join(labels for _, labels in operands)
+    ellipsis = "".join(sorted(set(used) & set(digits), reverse=True))
+    once = "".join(sorted(label for label in used if used.count(label) == 1 and label not in digits))
+    return operands, right.replace("...", ellipsis) if arrow else ellipsis + once
+
+
+def _summed(b: Builder, x: Value, labels: str, kept: str) -> tuple[Value, str]:
+    """Without the axes whose labels are not in `kept`."""
+    for axis, label in enumerate(labels):
+        x = x if label in kept else b.apply(Total(axis), x)
+    sizes = [size for size, label in zip(x.shape, labels, strict=True) if label in kept]
+    return b.reshape(x, sizes), "".join(label for label in labels if label in kept)
+
+
+def _contracted(b: Builder, left: tuple[Value, str], right: tuple[Value, str], kept: str) -> tuple[Value, str]:
+    (x, ours), (y, theirs) = _summed(b, *left, kept + right[1]), _summed(b, *right, kept + left[1])
+    batch, terms = ([c for c in ours if c in theirs and (c in kept) == is_kept] for is_kept in (True, False))
+    rows, columns = [c for c in ours if c not in theirs], [c for c in theirs if c not in ours]
+
+    def matrices(value: Value, labels: str, first: list[str], second: list[str]) -> Value:
+        ordered = b.transpose(value, [labels.index(label) for label in batch + first + second])
+        outer, inner = ordered.shape[: len(batch)], ordered.shape[len(batch) :]
+        return b.reshape(ordered, (*outer, prod(inner[: len(first)]), prod(inner[len(first) :])))
+
+    result = matrix_product(b, matrices(x, ours, rows, terms), matrices(y, theirs, terms, columns))
+    sizes = [*(x.shape[ours.index(c)] for c in rows), *(y.shape[theirs.index(c)] for c in columns)]
+    return b.reshape(result, (*result.shape[:-2], *sizes)), "".join(batch + rows + columns)

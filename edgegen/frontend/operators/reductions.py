@@ -3,14 +3,21 @@
 from collections.abc import Callable, Iterable
 from math import prod
 
-from edgegen.frontend.builder import Builder, Value
+import numpy as np
+
+from edgegen.frontend.builder import Builder, Unsupported, Value
+from edgegen.frontend.operators.arithmetic import LOG, SQRT, magnitude, power
+from edgegen.frontend.operators.softmax import log_sum_exp
 from edgegen.frontend.registry import OnnxNode, axis_in, operator
-from edgegen.graph import Operation
-from edgegen.primitives import Extreme, Total
+from edgegen.graph.arrays import resized
+from edgegen.primitives import ArgMax, Extreme, Total
+
+# Reduces one axis, and keeps it with size one.
+Reduction = Callable[[Builder, Value, int], Value]
 
 
-def reduced(b: Builder, x: Value, axes: Iterable[int], make: Callable[[int], Operation]) -> Value:
-    """Merges `axes` into one, applies the operation that `make` gives for it, and keeps them with size one."""
+def reduced(b: Builder, x: Value, axes: Iterable[int], reduction: Reduction) -> Value:
+    """Merges `axes` into one, reduces that, and keeps them with size one."""
     axes, shape = sorted(axes), x.shape
     at = axes[0] if axes else 0
     others = [axis for axis in range(len(shape)) if axis not in axes]
@@ -18,24 +25,103 @@ def reduced(b: Builder, x: Value, axes: Iterable[int], make: Callable[[int], Ope
     merged = b.reshape(
         b.transpose(x, [*others[:at], *axes, *others[at:]]), [*sizes[:at], prod(shape[a] for a in axes), *sizes[at:]]
     )
-    return b.reshape(b.apply(make(at), merged), [1 if axis in axes else size for axis, size in enumerate(shape)])
+    return b.reshape(reduction(b, merged, at), [1 if axis in axes else size for axis, size in enumerate(shape)])
 
 
-def mean(b: Builder, x: Value, axes: Iterable[int]) -> Value:
-    axes = list(axes)
-    return reduced(b, x, axes, lambda axis: Total(axis, 1 / prod(x.shape[a] for a in axes)))
+def total(b: Builder, x: Value, axis: int) -> Value:
+    return x if x.shape[axis] == 1 else b.apply(Total(axis), x)
 
 
-def largest(b: Builder, x: Value, axes: Iterable[int]) -> Value:
-    return reduced(b, x, axes, Extreme)
+def mean(b: Builder, x: Value, axis: int) -> Value:
+    return x if x.shape[axis] == 1 else b.apply(Total(axis, 1 / x.shape[axis]), x)
 
 
-@operator("ReduceMean")
+def largest(b: Builder, x: Value, axis: int) -> Value:
+    return b.apply(Extreme(axis), x)
+
+
+def mean_square(b: Builder, x: Value, axis: int) -> Value:
+    return b.apply(Total(axis, 1 / x.shape[axis], squares=True), x)
+
+
+def norm(order: float) -> Reduction:
+    def reduction(b: Builder, x: Value, axis: int) -> Value:
+        if order == 2:
+            return b.apply(SQRT, b.apply(Total(axis, squares=True), x))
+        return power(b, total(b, power(b, magnitude(b, x), order), axis), 1 / order)
+
+    return reduction
+
+
+def _product(b: Builder, x: Value, axis: int) -> Value:
+    """Halves the axis until one element is left."""
+    while half := x.shape[axis] // 2:
+        first, second, odd = b.split(x, axis, [half, half, x.shape[axis] % 2])
+        x = b.concat([b.multiply(first, second), odd], axis)
+    return x
+
+
+def _log_sum_exp(b: Builder, x: Value, axis: int) -> Value:
+    top, _, excess = log_sum_exp(b, x, axis)
+    return b.add(top, excess)
+
+
+_REDUCTIONS: dict[str, Reduction] = {
+    "ReduceL1": norm(1),
+    "ReduceL2": norm(2),
+    "ReduceLogSum": lambda b, x, axis: b.apply(LOG, total(b, x, axis)),
+    "ReduceLogSumExp": _log_sum_exp,
+    "ReduceMax": largest,
+    "ReduceMean": mean,
+    "ReduceMin": lambda b, x, axis: b.apply(Extreme(axis, largest=False), x),
+    "ReduceProd": _product,
+    "ReduceSum": total,
+    "ReduceSumSquare": lambda b, x, axis: b.apply(Total(axis, squares=True), x),
+}
+
+
+def _kept_or_dropped(b: Builder, node: OnnxNode, result: Value, axes: set[int]) -> Value:
+    if node.attribute("keepdims"):
+        return result
+    return b.reshape(result, [size for axis, size in enumerate(result.shape) if axis not in axes])
+
+
+@operator(*_REDUCTIONS)
 def reduce(b: Builder, node: OnnxNode) -> Value:
-    x, given = node[0], node.setting("axes", 1)
+    x, given = node[0], np.ravel(node.setting("axes", 1, [])).tolist()
     every = () if node.attribute("noop_with_empty_axes") else range(len(x.shape))
     axes = {axis_in(axis, len(x.shape)) for axis in given or every}
-    result = mean(b, x, axes)
-    if node.attribute("keepdims", 1):
-        return result
-    return b.reshape(result, [size for axis, size in enumerate(x.shape) if axis not in axes])
+    return _kept_or_dropped(b, node, reduced(b, x, axes, _REDUCTIONS[node.op_type]), axes)
+
+
+@operator("ArgMax", "ArgMin")
+def arg_extreme(b: Builder, node: OnnxNode) -> Value:
+    axis = axis_in(node.attribute("axis"), len(node[0].shape))
+    op = ArgMax(axis, node.op_type == "ArgMax", bool(node.attribute("select_last_index")))
+    return _kept_or_dropped(b, node, b.apply(op, node[0]), {axis})
+
+
+@operator("TopK", limits="k = 1")
+def top_k(b: Builder, node: OnnxNode) -> list[Value]:
+    x, is_largest = node[0], bool(node.attribute("largest", 1))
+    if np.ravel(node.setting("k", 1)).tolist() != [1]:
+        raise Unsupported("only k = 1 is supported")
+    axis = axis_in(node.attribute("axis"), len(x.shape))
+    return [b.apply(Extreme(axis, is_largest), x), b.apply(ArgMax(axis, is_largest), x)]
+
+
+@operator("CumSum")
+def cumulative_sum(b: Builder, node: OnnxNode) -> Value:
+    """Adds ever more distant neighbours."""
+    x = result = node[0]
+    axis = axis_in(int(node.constant(1, "axis").item()), len(x.shape))
+    size, reverse = x.shape[axis], node.attribute("reverse")
+
+    def delayed(values: Value, distance: int) -> Value:
+        kept = b.slice(values, axis, range(distance, size) if reverse else range(size - distance))
+        zeros = np.broadcast_to(0.0, resized(x.shape, axis, distance))
+        return b.concat([kept, zeros] if reverse else [zeros, kept], axis)
+
+    for bit in range((size - 1).bit_length()):
+        result = b.add(result, delayed(result, 1 << bit))
+    return delayed(result, 1) if node.attribute("exclusive") else result
