@@ -1,14 +1,12 @@
 """The layers' constants and functions, with an #if around whatever differs between instruction sets."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
 
 from edgegen.codegen.text import comment, commented, definition_text
 from edgegen.graph import Node
 from edgegen.graph.arrays import shape_text
 from edgegen.graph.printer import operation_text
-from edgegen.kernels import Constant, Definition, InstructionSet, Lowered
+from edgegen.kernels import Definition, InstructionSet, Lowered
 
 Sets = tuple[InstructionSet, ...]
 
@@ -19,7 +17,7 @@ def layer_sections(layers: Sequence[Lowered], sets: Sets) -> Iterator[str]:
         fresh = {each: [d for d in layer.definitions(each) if d not in written[each]] for each in sets}
         for each in sets:
             written[each].update(fresh[each])
-        blocks = (_guarded(users, sets, definitions) for users, definitions in _by_users(fresh).items())
+        blocks = (_guarded(users, sets, definitions) for users, definitions in _by_users(fresh))
         yield "\n".join([_heading(layer.index, layer.layer.node), "\n\n".join(blocks)])
 
 
@@ -32,20 +30,25 @@ def _heading(index: int, node: Node) -> str:
     )
 
 
-def _by_users(fresh: dict[InstructionSet, list[Definition]]) -> dict[Sets, list[Definition]]:
-    """The definitions grouped by the instruction sets that use them, in an order that suits each."""
-    groups: dict[Sets, list[Definition]] = defaultdict(list)
-    code = {each: [d for d in definitions if not isinstance(d, Constant)] for each, definitions in fresh.items()}
-    for constant in dict.fromkeys(d for definitions in fresh.values() for d in definitions if isinstance(d, Constant)):
-        groups[tuple(each for each in fresh if constant in fresh[each])].append(constant)
-    groups = defaultdict(list, sorted(groups.items(), key=lambda group: -len(group[0])))
-    same_everywhere = all(len(users) == len(fresh) for users in groups)
-    common = list(takewhile(lambda row: same_everywhere and len(set(row)) == 1, zip(*code.values(), strict=False)))
-    groups[tuple(fresh)] += [row[0] for row in common]
-    for rest in dict.fromkeys(tuple(definitions[len(common) :]) for definitions in code.values()):
-        users = tuple(each for each in fresh if tuple(code[each][len(common) :]) == rest)
-        groups[users] = [*groups.pop(users, []), *rest]
-    return {users: definitions for users, definitions in groups.items() if definitions}
+def _by_users(fresh: dict[InstructionSet, list[Definition]]) -> Iterator[tuple[Sets, list[Definition]]]:
+    """Runs of definitions with the instruction sets that use them, merged so that each set keeps its own order."""
+    waiting = {each: list(definitions) for each, definitions in fresh.items()}
+
+    def next_for(definition: Definition) -> Sets:
+        return tuple(each for each, rest in waiting.items() if rest[:1] == [definition])
+
+    def is_ready(definition: Definition) -> bool:
+        return not any(definition in rest[1:] for rest in waiting.values())
+
+    while heads := [rest[0] for rest in waiting.values() if rest]:
+        # If the sets' orders conflict, none is ready, and one is written twice.
+        head = next(filter(is_ready, heads), heads[0])
+        users, run = next_for(head), []
+        while not run or (waiting[users[0]] and is_ready(head := waiting[users[0]][0]) and next_for(head) == users):
+            run.append(head)
+            for each in users:
+                del waiting[each][0]
+        yield users, run
 
 
 def _guarded(users: Sets, sets: Sets, definitions: Sequence[Definition]) -> str:

@@ -1,0 +1,86 @@
+"""Convolutions and dense layers, as products of a batch of pixels' windows and the packed weights."""
+
+from edgegen.kernels.kernel import Code, Kernel, Layer, shared_function
+from edgegen.kernels.syntax import affine, element_type
+from edgegen.kernels.vector.geometry import geometry
+from edgegen.kernels.vector.packing import BLOCK, Ending, paired_weights
+from edgegen.primitives import IntConv
+from edgegen.resources import render
+
+FEWEST_FILTERS = 4  # of a group or a dense layer; with fewer, the weights would be mostly padding
+TILE_PIXELS = 12  # a multiple of every instruction set's
+LARGEST_TILE = 6, 64  # pixels by filters
+MOST_PIXELS = 60
+CACHED_INPUT_BYTES = 128 << 10  # well within a second-level cache
+
+
+def conv(layer: Layer, op: IntConv) -> Kernel | None:
+    (x, *residual), y = layer.operands, layer.result
+    filters, terms, pixels = op.filters // op.groups, op.terms + op.terms % 2, y.size // op.filters
+    part = terms if op.part is None else op.part // 2 * 2
+    if x.format.is_wide or any(each.format.dtype != "int16" for each in residual) or not part:
+        return None
+    if filters < FEWEST_FILTERS and (op.groups > 1 or pixels == 1):
+        return None
+    if not (ending := Ending.of(layer, op, -(-terms // part))):
+        return None
+    weights = layer.constant("weights", packed := paired_weights(op), packed.dtype.name)
+    table = layer.constant("table", ending.table(op.groups), "int32")
+    multiply = shared_function(
+        "multiply",
+        "kernels/vector/multiply.c",
+        ending=ending,
+        block=BLOCK,
+        dtype=packed.dtype.name,
+        width=op.weights.itemsize // packed.itemsize,
+    )
+    patches = _patches(layer, op)
+    batch = min(pixels, _batch(filters, terms, copied=patches is not None))
+    patch_values = batch * terms * (patches is not None)
+    halves = 4 * min(pixels, LARGEST_TILE[0]) * min(filters + -filters % BLOCK, LARGEST_TILE[1]) * ending.is_cut
+
+    def at(array: str, a_pixel: int, a_group: int) -> str:
+        return f"&{array}[{affine([('done', a_pixel), ('group', a_group * (op.groups > 1))])}]"
+
+    body = render(
+        "kernels/vector/conv.c",
+        shape=[terms, filters, layer.pitch, op.filters, part, ending.split, y.format.low, y.format.high],
+        y_width=y.shape[2],
+        batch=batch,
+        groups=op.groups,
+        patches=patches and patches.name,
+        x=at("x0", 0, op.weights.shape[3]),
+        multiply=multiply.name,
+        arguments=[
+            "&shape",
+            *(at(each.name, 0, each.values.size // op.groups) for each in (weights, table)),
+            "scratch" if patches else at("x0", terms, 0),
+            *(at("x1", op.filters, filters) for _ in residual),
+            at("y", layer.pitch, filters),
+            *[f"&scratch[{patch_values}]"] * ending.is_cut,
+            "count",
+        ],
+    )
+    return Kernel(body, (weights, table, *filter(None, [patches]), multiply), 2 * (patch_values + halves))
+
+
+def _patches(layer: Layer, op: IntConv) -> Code | None:
+    """The function that copies windows to the scratch. None if the operand's pixels are the windows already."""
+    x = layer.operands[0]
+    if op.window.is_pointwise and op.groups == 1 and op.terms % 2 == 0 and x.format.dtype == "int16":
+        return None
+    return shared_function(
+        "patches",
+        "kernels/vector/patches.c",
+        x_type=element_type(x.format),
+        channels=op.weights.shape[3],
+        contiguous=op.groups == 1 and op.window.cols.dilation == 1,
+        **geometry(layer, op.window),
+    )
+
+
+def _batch(filters: int, terms: int, *, copied: bool) -> int:
+    """How many pixels share one pass over the weights. Copies take RAM, so they stay small beside the weights."""
+    wanted = filters // 4 if copied else min(filters, CACHED_INPUT_BYTES // (2 * terms))
+    tiles = max(1, wanted // TILE_PIXELS)
+    return min(MOST_PIXELS, TILE_PIXELS * tiles) if copied else max(MOST_PIXELS, TILE_PIXELS * tiles)

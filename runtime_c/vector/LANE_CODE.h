@@ -1,0 +1,19 @@
+#pragma once
+#include "../ALWAYS_INLINE.h"
+
+/* A tile stays in registers only if its functions are inlined and its loops unrolled.
+ * Constants start on a cache line, so that no load of a vector straddles two. */
+#ifdef __GNUC__
+#define LANE_CODE ALWAYS_INLINE __attribute__((unused))
+#undef LAYER_CONSTANTS
+#define LAYER_CONSTANTS __attribute__((aligned(64)))
+#else
+#define LANE_CODE ALWAYS_INLINE
+#endif
+#if defined(__clang__) && defined(__OPTIMIZE__)
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#elif defined(__GNUC__) && __GNUC__ >= 8 && defined(__OPTIMIZE__)
+#define UNROLLED _Pragma("GCC unroll 8")
+#else
+#define UNROLLED
+#endif
