@@ -6,7 +6,7 @@ from edgegen.codegen.text import comment, commented, definition_text
 from edgegen.graph import Node
 from edgegen.graph.arrays import shape_text
 from edgegen.graph.printer import operation_text
-from edgegen.kernels import Definition, InstructionSet, Lowered
+from edgegen.kernels import Constant, Definition, InstructionSet, Lowered
 
 Sets = tuple[InstructionSet, ...]
 
@@ -41,9 +41,10 @@ def _by_users(fresh: dict[InstructionSet, list[Definition]]) -> Iterator[tuple[S
         return not any(definition in rest[1:] for rest in waiting.values())
 
     while heads := [rest[0] for rest in waiting.values() if rest]:
-        # If the sets' orders conflict, none is ready, and one is written twice.
-        head = next(filter(is_ready, heads), heads[0])
-        users, run = next_for(head), []
+        # If the sets' orders conflict, none is ready. Then one is written twice: code rather than constants.
+        head = min(heads, key=lambda head: (not is_ready(head), isinstance(head, Constant)))
+        users = next_for(head)
+        run: list[Definition] = []
         while not run or (waiting[users[0]] and is_ready(head := waiting[users[0]][0]) and next_for(head) == users):
             run.append(head)
             for each in users:

@@ -2,7 +2,12 @@
 
 import os
 import shlex
+import shutil
+import subprocess
+import sys
 from collections.abc import Sequence
+from functools import cache
+from importlib.util import find_spec
 
 import cffi
 import numpy as np
@@ -12,19 +17,42 @@ from edgegen.runners.harness import Runner, Sources
 from edgegen.runners.tools import call, find_tool
 
 _DECLARATIONS = "void harness_reset(void); void harness_step(const float *inputs, float *outputs);"
+_COMPILERS = ("cc", "gcc", "clang")
+# Compilers differ by processor in which of these they take. 32-bit Arm needs -mfpu to turn NEON on.
+_NATIVE = (("-mcpu=native", "-mfpu=auto"), ("-march=native",), ("-mcpu=native",))
 
 
 def host_compiler() -> list[str]:
-    remedy = "Install gcc or clang (on Debian: apt-get install gcc), or name a C compiler in $CC."
+    """The command in $CC, or else the system's compiler, or else that of the `ziglang` package."""
     program, *flags = shlex.split(os.environ.get("CC", "")) or [""]
-    return [find_tool([program] if program else ["cc", "gcc", "clang"], "Running on the host", remedy), *flags]
+    if not program and not any(map(shutil.which, _COMPILERS)) and find_spec("ziglang"):
+        return [sys.executable, "-m", "ziglang", "cc"]
+    remedy = "Install gcc or clang (on Debian: apt-get install gcc), run `pip install ziglang`, or name one in $CC."
+    return [find_tool([program] if program else _COMPILERS, "Running on the host", remedy), *flags]
+
+
+@cache
+def native_flags(*compiler: str) -> tuple[str, ...]:
+    """The flags that let `compiler` use this processor's vector unit. None if its own flags name a processor."""
+
+    def takes(flags: Sequence[str]) -> bool:
+        command = [*compiler, *flags, "-Werror", "-x", "c", "-E", "-"]
+        try:
+            return subprocess.run(command, input=b"", capture_output=True).returncode == 0
+        except OSError:  # compiling reports this
+            return False
+
+    return () if any(word.startswith(("-march", "-mcpu")) for word in compiler) else next(filter(takes, _NATIVE), ())
 
 
 class HostRunner(Runner):
-    def __init__(self, sources: Sources, flags: Sequence[str] = ("-O2",)) -> None:
+    """By default optimised for this processor, so that it runs the vector kernels that the file has for it."""
+
+    def __init__(self, sources: Sources, flags: Sequence[str] | None = None) -> None:
         super().__init__(sources)
-        library = self.folder / "model.so"
-        command = [*host_compiler(), "-std=c99", *flags, "-shared", "-fPIC", *self.c_files, "-o", library.name]
+        library, compiler = self.folder / "model.so", host_compiler()
+        self.flags = ["-std=c99", *(["-O2", *native_flags(*compiler)] if flags is None else flags)]
+        command = [*compiler, *self.flags, "-shared", "-fPIC", *self.c_files, "-o", library.name]
         call(command, self.folder, "The C does not compile on the host")
         self._ffi = cffi.FFI()
         self._ffi.cdef(_DECLARATIONS)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from edgegen.graph import compact
+from edgegen.graph import Array, Tensor, compact
 from edgegen.graph.arrays import around
 from edgegen.kernels.kernel import Constant, Kernel, Layer, shared_function
 from edgegen.kernels.portable.along_axis import total_result
@@ -41,15 +41,14 @@ def average_pool(layer: Layer, op: IntAveragePool) -> Kernel | None:
     reach = layer.operands[0].format.reach
     if not _suits(layer, layer.result.shape[3]) or max(reach * op.window.taps, op.reciprocals.max()) > INT32_MAX:
         return None
-    counts = np.outer(op.row_counts, op.col_counts)
-    gains, constants = compact(op.reciprocals[counts]), {}
+    gains, constants = compact(op.reciprocals[np.outer(op.row_counts, op.col_counts)]), {}
     if gains.ndim:
         constants["gains"] = layer.constant("gains", gains)
         gain = f"gains[{affine(zip(['row', '(col + p)'], strides_of(gains, 2), strict=True))}]"
     else:
         gain = literal(int(gains))
-    # No window has more taps inside the image than its count.
-    is_long = reach * int((counts * gains).max()) + (1 << op.shift) > INT32_MAX
+    taps = op.window.patches(np.ones((*layer.operands[0].shape[1:3], 1), np.int64)).sum(axis=(2, 3, 4))
+    is_long = reach * int((taps * gains).max()) + (1 << op.shift) > INT32_MAX
     if is_long:
         value = saturated(rounded("(int64_t)each[i] * gain", op.shift), layer.result.format, "int64_t")
     else:
@@ -77,9 +76,14 @@ def total(layer: Layer, op: IntTotal) -> Kernel | None:
 def weighted_sum(layer: Layer, op: IntSum) -> Kernel | None:
     y, arrays = layer.result, {role: array for role, array in op.constants().items() if array.ndim}
     operands = {f"x{index}": x for index, x in enumerate(layer.operands)}
-    strides = {name: strides_of(each, len(y.shape)) for name, each in [*operands.items(), *arrays.items(), ("y", y)]}
+    walked: dict[str, Tensor | Array] = {**operands, **arrays, "y": y}
+    strides = {name: strides_of(each, len(y.shape)) for name, each in walked.items()}
     nest = Nest.over(y.shape, strides, by_rows=layer.by_rows)
-    if not nest.counts or not _suits(layer, nest.counts[-1]) or op.reach([x.format for x in operands.values()]) > INT32_MAX:
+    if (
+        not nest.counts
+        or not _suits(layer, nest.counts[-1])
+        or op.reach([x.format for x in operands.values()]) > INT32_MAX
+    ):
         return None
     outer, moves = nest.outer(), nest.strides[-1]
     # The last vector reads on past the end of a constant.

@@ -21,7 +21,9 @@ class Axis:
     @staticmethod
     def of(slide: Slide, size: int, position: str) -> "Axis":
         start = affine([(position, slide.stride)], -slide.before)
-        return Axis(size, slide.kernel, slide.stride, slide.dilation, slide.is_padded(size), slide.interior(size), start)
+        return Axis(
+            size, slide.kernel, slide.stride, slide.dilation, slide.is_padded(size), slide.interior(size), start
+        )
 
     def step(self, tap: str) -> str:
         return affine([(tap, self.dilation)])
