@@ -24,7 +24,7 @@ from edgegen.resources import render
 MOST_PATTERNS = 9  # of padding along a line
 MOST_ROWS = 30  # that a mask holds
 # The bytes of an inner loop, by the least number of products that its function computes in a run.
-BUDGETS = ((200_000, 420), (20_000, 300), (0, 150))
+BUDGETS = ((10_000, 420), (0, 200))
 WIDE_ROW = 12  # pixels, from which the padded ones at its start matter less than the size of their code
 
 Pattern = tuple[range, ...]  # the taps inside the image, for each pixel of a tile
@@ -50,7 +50,7 @@ def tile_shape(pixels: int, filters: int, *, is_long: bool, in_pairs: bool) -> t
         return min(pixels, 2), 2 if pixels > 1 or in_pairs else 3
     if pixels > 1:
         return min(pixels, 3), 2
-    widths = (6, 4) if in_pairs else (5, 6, 4)
+    widths = (6, 4) if in_pairs else (5, 6, 4) if filters < 32 else (5,)
     return 1, next((width for width in widths if filters % width == 0), widths[0])
 
 

@@ -37,7 +37,7 @@ def _pattern(step: Piece) -> list[Product]:
 def _rolled_run(run: list[Piece], budget: int) -> Iterator[Piece]:
     """The steps that fill no trip come first, where they can take up the biases."""
     most = max(1, budget // code_bytes(run[0].products))
-    lengths = [length for length in range(1, min(most, len(run)) + 1) if length + len(run) % length <= most]
+    lengths = [length for length in range(1, min(most, len(run)) + 1) if length + len(run) % length <= most * 5 // 4]
     length = min(lengths, key=lambda length: (len(run) // length, len(run) % length))
     trips, first = divmod(len(run), length)
     if first:
