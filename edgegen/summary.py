@@ -46,6 +46,8 @@ def summarize(compilation: Compilation) -> dict[str, Any]:
         "weight_bytes": program.weight_bytes,
         "macs": macs,
         "parameters": sum(_parameters(lowered.layer.node) for lowered in program.plan.layers),
+        "removed_channels": compilation.removed_channels,
+        "narrowing_cost_db": compilation.narrowing_cost_db,
         "calibration_samples": len(compilation.samples) * (compilation.calibration.guessed is None),
         "sqnr_db": worst_sqnr_db(accuracies),
         "inputs": [_port(*pair) for pair in model.input_tensors],
@@ -84,10 +86,17 @@ def _layers(program: Program) -> Iterator[dict[str, Any]]:
             "macs": node.macs * trips[node],
             "parameters": _parameters(node),
             "weight_bytes": max(map(lowered.weight_bytes, lowered.kernels)),
+            "weight_type": _weight_type(node),
             "output_bytes": node.output.bytes,
             "scratch_bytes": lowered.scratch_bytes,
             "arena_bytes": in_use[lowered.index],
         }
+
+
+def _weight_type(node: Node) -> str | None:
+    if not isinstance(node.op, IntConv):
+        return None
+    return "int8" if node.op.has_byte_weights else "int16"
 
 
 def _parameters(node: Node) -> int:

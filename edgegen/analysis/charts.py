@@ -70,6 +70,11 @@ class Box:
     label: Sequence[str] = ()  # its lines
     upright: bool = False  # whether the label runs upwards
 
+    @property
+    def label_at(self) -> tuple[float, float]:
+        """The middle, or near the start of a box that is too long to see at once."""
+        return round(self.x + min(self.width, WIDTH) / 2, 1), round(self.y + self.height / 2, 1)
+
 
 def _round_step(least: float) -> float:
     power = 10.0 ** floor(log10(least))

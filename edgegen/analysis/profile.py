@@ -74,7 +74,7 @@ def _on_host(plan: Plan, sources: Sources, sample: Sequence[Array]) -> tuple[Res
     runner = HostRunner(replace(sources, probe=Probe("clock", 1 + 2 * count, {"layers": count})))
     (words,) = runner.probe(sample)
     (runner.folder / f"{sources.name}.h").write_text(sources.header, encoding="utf-8")  # without the hooks
-    command = [*host_compiler(), "-std=c99", "-O2", "-c", runner.c_files[0], "-o", "model.o"]
+    command = [*host_compiler(), *runner.flags, "-c", runner.c_files[0], "-o", "model.o"]
     call(command, runner.folder, "The C does not compile on the host")
     code_bytes, constant_bytes = code_and_constant_bytes(runner.folder / "model.o")
     totals = {"instructions": None, "cycles": None, "cycle_model": None}

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from edgegen.accuracy import EXACT_DB
 from edgegen.analysis.text import Result
 from edgegen.errors import printable
 from edgegen.graph.arrays import shape_text
@@ -25,7 +26,9 @@ class Column:
         return printable(value) if isinstance(value, str) else value
 
     def text(self, row: Result) -> str:
-        return "" if (value := self.value(row)) is None else format(value, self.spec or "")
+        if (value := self.value(row)) is None:
+            return ""
+        return "exact" if self.key.endswith("_db") and value == EXACT_DB else format(value, self.spec or "")
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,11 @@ def build_rows(result: Result) -> Rows:
     for port in result["outputs"]:
         yield "output", f"{_port(port)}; {_closeness(port)}"
     yield from _ram_rows(result)
-    yield "constants", f"{result['weight_bytes']:,} B"
+    removed = f", without {result['removed_channels']:,} dead channels" if result["removed_channels"] else ""
+    yield "constants", f"{result['weight_bytes']:,} B{removed}"
+    if result["narrowing_cost_db"] is not None:
+        narrowed = ", ".join(str(layer["index"]) for layer in result["layers"] if layer["weight_type"] == "int8")
+        yield "int8", f"the weights of layers {narrowed}, which costs {result['narrowing_cost_db']:.1f} dB"
     if "files" in result:
         yield "wrote", printable(", ".join(result["files"]))
 

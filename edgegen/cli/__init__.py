@@ -2,6 +2,7 @@
 
 import io
 import sys
+from collections.abc import Sequence
 
 import click
 
@@ -25,12 +26,12 @@ def edgegen() -> None:
     """
 
 
-def main() -> None:
+def main(arguments: Sequence[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a model's names may hold what the locale cannot
             stream.reconfigure(errors="backslashreplace")
     try:
-        edgegen(prog_name="edgegen")
+        edgegen(arguments, prog_name="edgegen")
     except EdgegenError as refusal:
         refuse(str(refusal))
     except MemoryError:
