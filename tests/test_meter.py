@@ -1,0 +1,87 @@
+"""The meter against code whose instructions and cycles were counted from the tables in docs/profiling.md."""
+
+from dataclasses import replace
+
+import pytest
+from support.checks import compiled, inputs_of, sources_of
+from support.models import Net
+from support.requirements import require_emulator, require_tools
+
+from edgegen.runners import Probe
+from edgegen.runners.emulator import CORES
+from edgegen.runners.meter import MeteredRunner, tracing
+
+LOOP = "1: ldr r0, [r4]; ldr r1, [r5]; muls r0, r1; str r0, [r5]; subs r6, #1; bne 1b"
+VECTOR_LOOP = "dls lr, r6; 1: {}; le lr, 1b"
+UNALIGNED = "ldr r0, [r4, #2]; nop; ldr r0, [r4, #1]"
+# r4 and r5 point at the arena, r6 is 100 and r7 is 4. Each has its code, its instructions and its cycles.
+COUNTED = {
+    "cortex-m0": [
+        (LOOP, 600, 100 * (2 + 2 + 1 + 2 + 1 + 1) + 99 * 2),
+        ("bl leaf", 2, 4 + 3),
+        ("bl nonleaf", 3, 4 + 3 + 6),
+        ("ldm r4!, {r0-r3}", 1, 5),
+    ],
+    "cortex-m3": [("mla r0, r1, r2, r0; smull r0, r1, r2, r3; smlal r0, r1, r2, r3", 3, 2 + 4 + 5)],
+    "cortex-m4": [
+        (LOOP, 600, 100 * (2 + 1 + 1 + 1 + 1 + 1) + 99 * 2),
+        ("mla r0, r1, r2, r0; smlad r0, r1, r2, r0; smlal r0, r1, r2, r3", 3, 3),
+        ("ldr r0, [r4], #4; ldr r1, [r5], #4; ldr r2, [r4], #4", 3, 2 + 1 + 1),
+        ("ldr r0, [r4], #4; ldr r1, [r4], #4", 2, 2 + 2),
+        ("adds r4, #4; ldr r0, [r4]", 2, 1 + 3),
+        ("str r0, [r4, r7]; str r0, [r4, #4]", 2, 2 + 1),
+        ("ldrd r0, r1, [r4]; ldm r4, {r0-r3}; sdiv r0, r6, r7", 3, 3 + 5 + 7),
+        (UNALIGNED, 3, 3 + 1 + 4),
+        ("cmp r6, #0; ite eq; moveq r0, #1; movne r0, #2", 4, 1 + 0 + 1 + 1),
+        ("bl nonleaf", 3, 3 + 3 + 5),
+    ],
+    "cortex-m55": [
+        (VECTOR_LOOP.format("vldrh.u16 q0, [r4], #16; vmlava.s16 r0, q0, q1"), 301, 201),
+        (VECTOR_LOOP.format("vmlava.s16 r0, q0, q1"), 201, 1 + 1 + 99 * 2),
+        ("vmov.i32 q1, #0; vldrh.u16 q0, [r4, q1]; vldrw.u32 q0, [r4]", 3, 1 + 7 + 2),
+    ],
+}
+
+
+def function(name, body):
+    return f".type {name}, %function; {name}: {body}; .size {name}, . - {name}"
+
+
+def measured(core, snippets):
+    """The stack that was used, and what each snippet costs beyond an empty one."""
+    require_emulator()
+    net = Net()
+    compilation = compiled(net.model(net.Relu(net.input(1, 1024))), net.samples(1))
+    sources, snippets = sources_of(compilation), ["", "", *snippets, ""]
+    setup = "push {r0, r4-r7, lr}; movs r4, r0; movs r5, r0; movs r6, #100; movs r7, #4; nop"
+    calls = "; ".join(f"bl case{n}" for n in range(len(snippets)))
+    assembly = [
+        ".syntax unified; .text; .thumb; .global net_run",
+        function("leaf", "bx lr"),
+        function("nonleaf", "push {r4, lr}; pop {r4, pc}"),
+        *(function(f"case{n}", f"{setup}; {code}; pop {{r0, r4-r7, pc}}") for n, code in enumerate(snippets)),
+        function("net_run", f"push {{r4, lr}}; {calls}; pop {{r4, pc}}"),
+    ]
+    lines = "\n".join(f'"{line}\\n"' for line in assembly)
+    source = f"#define net_run unused_run\n{sources.source}\n__asm__({lines});"
+    runner = MeteredRunner(replace(sources, source=source, probe=Probe("stack", 1, hooked=False)), CORES[core])
+    (stack,), costs = runner.measure(inputs_of(compilation))
+    _, _, empty, *rest, _ = (cost for _, cost in costs)
+    return stack, [(cost.instructions - empty.instructions, cost.cycles - empty.cycles) for cost in rest]
+
+
+@pytest.mark.parametrize("core", COUNTED)
+def test_costs_equal_the_counted_ones(core):
+    require_tools("cc")
+    snippets = [code for code, *_ in COUNTED[core]]
+    stack, costs = measured(core, [*snippets, "sub sp, #400; bl nonleaf; add sp, #400"])
+    assert costs[:-1] == [(instructions, cycles) for _, instructions, cycles in COUNTED[core]]
+    assert stack == 8 + 24 + 400 + 8
+
+
+@pytest.mark.parametrize("core", ["cortex-m4", "cortex-m55"])
+def test_without_a_plugin_the_log_gives_the_same(core, monkeypatch):
+    monkeypatch.setattr(tracing, "plugin_options", lambda *_: None)
+    counted = [case for case in COUNTED[core] if case[0] != UNALIGNED]
+    _, costs = measured(core, [code for code, *_ in counted])
+    assert costs == [(instructions, cycles) for _, instructions, cycles in counted]

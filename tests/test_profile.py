@@ -1,0 +1,101 @@
+import csv
+import io
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from support.command import EXAMPLE, edgegen, layer_called, saved, small_cnn
+from support.models import Net
+from support.requirements import PROJECT, require, require_emulator, require_tools
+
+
+@pytest.fixture
+def job(tmp_path):
+    return small_cnn(tmp_path, ("=1+1", "second", 'a,"b"\n'))
+
+
+def test_the_layers_add_up_and_the_sizes_are_those_of_the_object(job, tmp_path):
+    require_emulator()
+    result = edgegen("profile", *job, "--target", "cortex-m3", "--mhz", 64, "--json").json
+    assert (result["on"], result["seconds"]) == ("cortex-m3", pytest.approx(result["cycles"] / 64e6))
+    for rows in (result["layers"], result["layer_types"]):
+        assert sum(row["cycles"] for row in rows) == result["cycles"] > result["instructions"]
+    assert all(layer["instructions"] > layer["macs"] for layer in result["layers"])
+    assert max(result["layers"], key=lambda layer: layer["cycles"]) == layer_called(result, "second")
+    assert 0 < result["stack_bytes"] < 512
+
+    edgegen("build", *job, "--target", "cortex-m3", "-o", tmp_path)
+    flags = ["-mcpu=cortex-m3", "-mthumb", "-O2", "-ffunction-sections", "-fdata-sections"]
+    subprocess.run(["arm-none-eabi-gcc", *flags, "-c", "net.c"], cwd=tmp_path, check=True)
+    sizes = subprocess.check_output(["arm-none-eabi-size", tmp_path / "net.o"], text=True).splitlines()[1].split()
+    assert result["code_bytes"] + result["constant_bytes"] == int(sizes[0])
+
+
+def test_a_layer_that_runs_in_strips_adds_up_its_calls(job):
+    require_emulator()
+    job += ["--target", "portable", "--on", "cortex-m4", "--json"]
+    whole = edgegen("profile", *job).json
+    strips = edgegen("profile", *job, "--ram", whole["arena_bytes"] * 2 // 3).json
+    assert layer_called(strips, "second")["cycles"] == pytest.approx(layer_called(whole, "second")["cycles"], rel=0.3)
+
+
+def test_equal_layers_that_the_compiler_merges_keep_their_own_rows(tmp_path):
+    require_emulator()
+    net = Net()
+    x = net.input(1, 1, 16, 16)
+    for _ in range(3):
+        x = net.MaxPool(x, kernel_shape=[3, 3], pads=[1] * 4)
+    cycles = [layer["cycles"] for layer in edgegen("profile", *saved(tmp_path, net, x), "--json").json["layers"]]
+    assert cycles == pytest.approx([cycles[0]] * 3, rel=0.05)
+
+
+def test_a_qemu_without_plugins_gives_the_same_instructions(job, tmp_path, monkeypatch):
+    require_emulator()
+    require(os.name == "posix", "the stand-in for QEMU is a shell script")
+    with_plugin = edgegen("profile", *job, "--json")
+    stand_in = tmp_path / "qemu-system-arm"
+    stand_in.write_text(
+        f'#!/bin/sh\ncase "$*" in *-plugin*) exit 1;; esac\nexec "{shutil.which(stand_in.name)}" "$@"\n'
+    )
+    stand_in.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    without = edgegen("profile", *job, "--json")
+    assert "no QEMU plugin" in without.err and not with_plugin.err
+    counts = ([layer["instructions"] for layer in said.json["layers"]] for said in (with_plugin, without))
+    assert next(counts) == next(counts)
+
+
+def test_the_host_gives_times_and_csv_keeps_names_as_text(job):
+    require_tools("cc")
+    rows = list(csv.DictReader(io.StringIO(edgegen("profile", *job, "--target", "host", "--csv").out)))
+    names = [row["onnx_names"] for row in rows if row["type"] == "conv"]
+    assert names[0].startswith("'=1+1") and names[2].startswith('a,"b"\\n')
+    assert sum(float(row["share"]) for row in rows) == pytest.approx(1)
+    assert "measured on the host" in edgegen("profile", *job, "--on", "host").out
+
+
+def test_cycles_are_labelled_as_estimates(job):
+    require_emulator()
+    out = edgegen("profile", *job, "--on", "cortex-m7").out
+    assert "est. cycles" in out and "estimated at zero wait states with the cortex-m4's timings" in out
+
+
+@pytest.mark.parametrize(
+    "flags", [["--csv", "--json"], ["--mhz", "0"], ["--mhz", "nan"], ["--on", "host", "--mhz", "8"]]
+)
+def test_flags_that_make_no_sense_are_refused(job, flags):
+    assert flags[0].replace("--on", "--mhz") in edgegen("profile", *job, *flags, status=2).err
+
+
+def test_the_benchmark_prints_a_row_beside_the_recorded_figures(tmp_path):
+    require_emulator()
+    shutil.copytree(EXAMPLE, tmp_path / "kws")
+    (tmp_path / "broken").mkdir()
+    (tmp_path / "broken" / "model.onnx").touch()
+    command = [sys.executable, PROJECT / "benchmarks" / "bench.py", tmp_path, "--", "--target", "cortex-m4"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    broken, kws = ([cell.strip() for cell in line.split("|")[1:-1]] for line in done.stdout.splitlines()[-2:])
+    assert (done.returncode, broken[:2]) == (1, ["broken", "failed"])
+    assert kws[2] == "8,911,033" and kws[3] == f"{8911033 / int(kws[1].replace(',', '')):.2f}x"
