@@ -6,12 +6,15 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from edgegen.codegen.constants import constants_text, with_gathered_constants
 from edgegen.codegen.interface import published
 from edgegen.codegen.layers import layer_sections
+from edgegen.codegen.self_test import self_test_text
 from edgegen.codegen.steps import step_lines
 from edgegen.codegen.text import comment, commented
 from edgegen.graph import Model
 from edgegen.kernels import Target
+from edgegen.kernels.lowering import constant_bytes
 from edgegen.kernels.runtime import helpers_used_by
 from edgegen.memory import Plan
 from edgegen.resources import render
@@ -30,20 +33,25 @@ class Program:
 
     @property
     def weight_bytes(self) -> int:
-        """The constants' size on the instruction set that needs the most."""
-        return max(sum(layer.weight_bytes(each) for layer in self.plan.layers) for each in self.target.instruction_sets)
+        return constant_bytes(self.model, self.plan.layers, self.target)
 
 
 def header_text(program: Program, name: str) -> str:
-    return render("model.h", **_shared(program, name)) + "\n"
+    return render("model.h", **shared_values(program, name)) + "\n"
 
 
 def source_text(program: Program, name: str) -> str:
     sets, run = program.target.instruction_sets, list(step_lines(program.plan.steps))
-    layers = list(layer_sections(program.plan.layers, sets))
+    layers, values = program.plan.layers, shared_values(program, name)
     parameters = ["arena", *["state"] * bool(program.plan.state_bytes)]
-    unused = [parameter for parameter in parameters if not any(f"AT({parameter}" in line for line in run)]
-    return render("model.c", sets=sets, layers=layers, run=run, unused=unused, **_shared(program, name)) + "\n"
+    values |= {
+        "constants": constants_text(layers, program.target),
+        "layers": layer_sections(with_gathered_constants(layers, sets), sets),
+        "unused": [parameter for parameter in parameters if not any(f"AT({parameter}" in line for line in run)],
+        "self_test": self_test_text(name, program.model, (values["inputs"], values["outputs"]), layers, sets),
+        "to_integer": helpers_used_by("to_integer")[0].text,
+    }
+    return render("model.c", sets=sets, run=run, **values) + "\n"
 
 
 def banner_hash(text: str) -> str | None:
@@ -52,7 +60,7 @@ def banner_hash(text: str) -> str | None:
     return match[1] if match else None
 
 
-def _shared(program: Program, name: str) -> dict[str, Any]:
+def shared_values(program: Program, name: str) -> dict[str, Any]:
     plan = program.plan
     inputs, outputs = published(program.model, plan)
     banner = comment(
@@ -68,5 +76,4 @@ def _shared(program: Program, name: str) -> dict[str, Any]:
         "plan": plan,
         "inputs": inputs,
         "outputs": outputs,
-        "to_integer": helpers_used_by("to_integer")[0].text,
     }

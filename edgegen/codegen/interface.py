@@ -38,6 +38,10 @@ class Published:
         return self.stem.startswith("input")
 
     @property
+    def element_type(self) -> str:
+        return f"{self.tensor.format.dtype}_t"
+
+    @property
     def description(self) -> str:
         layout = ", channels last" * (self.port.order is not None)
         return f'"{commented(self.port.name)}" {shape_text(self.tensor.shape)}{layout}'

@@ -1,0 +1,81 @@
+"""Gathers all constants in one struct, which a linker places and the self-test checks as a whole."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+from edgegen.kernels import Code, Constant, InstructionSet, Kernel, Lowered, Target
+from edgegen.kernels.lowering import ALIGNMENT
+from edgegen.kernels.syntax import literal
+from edgegen.resources import render
+
+CACHE_LINE = 64  # on which no load of a vector straddles two
+VALUES_A_LINE = 16
+
+
+@dataclass(frozen=True)
+class Group:
+    """The constants of the instruction sets for which `condition` holds; of all, if it is empty."""
+
+    condition: str
+    constants: list[Constant]
+
+
+def constants_of(layers: Sequence[Lowered], instruction_set: InstructionSet) -> list[Constant]:
+    definitions = (each for layer in layers for each in layer.kernels[instruction_set].definitions)
+    return list(dict.fromkeys(each for each in definitions if isinstance(each, Constant)))
+
+
+def constants_text(layers: Sequence[Lowered], target: Target) -> str:
+    sets = target.instruction_sets
+    users: dict[Constant, list[InstructionSet]] = defaultdict(list)
+    for each in sets:
+        for constant in constants_of(layers, each):
+            users[constant].append(each)
+    if not users:
+        return ""
+
+    def condition(constant: Constant) -> str:
+        return kernels_condition(users[constant], sets)
+
+    # The widest come first, so that no gap opens in front of them.
+    ordered = sorted(users, key=lambda constant: (constant.values.itemsize <= ALIGNMENT, condition(constant)))
+    return render(
+        "constants.c",
+        groups=[Group(key, list(constants)) for key, constants in groupby(ordered, condition)],
+        guard=kernels_condition([each for each in sets if any(each in some for some in users.values())], sets),
+        alignment=CACHE_LINE if target.core == "host" and len(sets) > 1 else ALIGNMENT,
+        initializer=_initializer,
+    )
+
+
+def kernels_condition(some: Sequence[InstructionSet], sets: Sequence[InstructionSet]) -> str:
+    """The condition under which one of `some` is compiled; empty if that is always so."""
+    return " || ".join(f"KERNELS == KERNELS_{each.name}" for each in some) if len(some) < len(sets) else ""
+
+
+def _initializer(constant: Constant) -> str:
+    values = constant.values
+    words = list(map(literal if values.itemsize > 2 else str, values.tolist()))
+    lines = (", ".join(words[start : start + VALUES_A_LINE]) for start in range(0, len(words), VALUES_A_LINE))
+    return "{" + ",\n     ".join(lines) + "}"
+
+
+def with_gathered_constants(layers: Sequence[Lowered], sets: Sequence[InstructionSet]) -> list[Lowered]:
+    """The same layers, which now find their constants in the struct."""
+    names = {each: {constant.name for constant in constants_of(layers, each)} for each in sets}
+    return [
+        replace(layer, kernels={each: _gathered(layer.kernels[each], names[each]) for each in sets}) for layer in layers
+    ]
+
+
+def _gathered(kernel: Kernel, names: Collection[str]) -> Kernel:
+    def qualified(text: str) -> str:
+        return re.sub(r"\w+", lambda word: f"constants.{word[0]}" if word[0] in names else word[0], text)
+
+    code = (replace(each, text=qualified(each.text)) for each in kernel.definitions if isinstance(each, Code))
+    return replace(kernel, body=qualified(kernel.body), definitions=tuple(code))

@@ -1,0 +1,40 @@
+"""A test in C with real samples, which needs no Python."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from edgegen.codegen.files import Program, shared_values
+from edgegen.errors import EdgegenError
+from edgegen.graph import Array
+from edgegen.graph.interpreter import run_model
+from edgegen.kernels.syntax import literal
+from edgegen.quantize.reference import saturate
+from edgegen.resources import render
+
+MAX_VALUES = 1 << 23
+VALUES_A_LINE = 16
+
+
+def vectors_text(program: Program, name: str, samples: Sequence[Array]) -> str:
+    """NAME_test.c, for real inputs. Its hash covers them too."""
+    model, count = program.model, len(samples[0])
+    sample_values = sum(tensor.size for _, tensor in [*model.input_tensors, *model.output_tensors])
+    if count > (most := max(1, MAX_VALUES // sample_values)):
+        raise EdgegenError(f"--test-vectors has {count:,} samples, too many for a C file. Give at most {most:,}.")
+    inputs = [
+        saturate(tensor, port.to_integers(x, tensor.format), None)
+        for (port, tensor), x in zip(model.input_tensors, samples, strict=True)
+    ]
+    digest = hashlib.sha256(b"".join([program.digest.encode(), *(x.astype("<i4").tobytes() for x in inputs)]))
+    values = shared_values(replace(program, digest=digest.hexdigest()[: len(program.digest)]), name)
+    tables = [[_row(sample) for sample in array] for array in [*inputs, *run_model(model, inputs, saturate)]]
+    ports = list(zip([*values["inputs"], *values["outputs"]], tables, strict=True))
+    return render("vectors.c", count=count, ports=ports, **values) + "\n"
+
+
+def _row(sample: Array) -> str:
+    words = list(map(literal, np.ravel(sample).tolist()))
+    return ",\n     ".join(", ".join(words[at : at + VALUES_A_LINE]) for at in range(0, len(words), VALUES_A_LINE))
