@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import re
+import string
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
+import numpy as np
+
+from edgegen.graph import Array
 from edgegen.kernels import Code, Constant, InstructionSet, Kernel, Lowered, Target
 from edgegen.kernels.lowering import ALIGNMENT
 from edgegen.kernels.syntax import literal
+from edgegen.kernels.vector.packing import BULK_BYTES
 from edgegen.resources import render
 
 CACHE_LINE = 64  # on which no load of a vector straddles two
 VALUES_A_LINE = 16
+BYTES_A_LINE = 1000  # keeps a line of a string within the 4,095 characters that C99 promises
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,8 @@ def constants_text(layers: Sequence[Lowered], target: Target) -> str:
         groups=[Group(key, list(constants)) for key, constants in groupby(ordered, condition)],
         guard=kernels_condition([each for each in sets if any(each in some for some in users.values())], sets),
         alignment=CACHE_LINE if target.core == "host" and len(sets) > 1 else ALIGNMENT,
+        has_strings=any(map(_is_bulk, users)),
+        length=_length,
         initializer=_initializer,
     )
 
@@ -58,9 +66,30 @@ def kernels_condition(some: Sequence[InstructionSet], sets: Sequence[Instruction
     return " || ".join(f"KERNELS == KERNELS_{each.name}" for each in some) if len(some) < len(sets) else ""
 
 
+def _is_bulk(constant: Constant) -> bool:
+    return constant.values.itemsize == 1 and constant.bytes >= BULK_BYTES
+
+
+def _length(constant: Constant) -> int:
+    """C++ wants room for the zero that ends a string."""
+    return constant.values.size + _is_bulk(constant)
+
+
 def _initializer(constant: Constant) -> str:
-    values = constant.values
-    words = list(map(literal if values.itemsize > 2 else str, values.tolist()))
+    return _string_lines(constant.values.view(np.uint8)) if _is_bulk(constant) else integer_list(constant.values)
+
+
+def _string_lines(data: Array) -> str:
+    """String literals that hold `data`. Digits are escaped, so that none continues the escape before it."""
+    plain = set(string.ascii_letters + string.punctuation) - set('"\\?/')
+    spellings = np.array([chr(byte) if chr(byte) in plain else f"\\{byte:o}" for byte in range(256)], "S4")
+    lines = (spellings[data[start : start + BYTES_A_LINE]].tobytes() for start in range(0, len(data), BYTES_A_LINE))
+    return "\n".join(f'"{line.translate(None, bytes(1)).decode()}"' for line in lines)
+
+
+def integer_list(values: Array) -> str:
+    """An array's initializer, for a line that is indented once."""
+    words = list(map(literal if values.itemsize > 2 else str, np.ravel(values).tolist()))
     lines = (", ".join(words[start : start + VALUES_A_LINE]) for start in range(0, len(words), VALUES_A_LINE))
     return "{" + ",\n     ".join(lines) + "}"
 

@@ -4,18 +4,15 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
+from edgegen.codegen.constants import integer_list
 from edgegen.codegen.files import Program, shared_values
 from edgegen.errors import EdgegenError
 from edgegen.graph import Array
 from edgegen.graph.interpreter import run_model
-from edgegen.kernels.syntax import literal
 from edgegen.quantize.reference import saturate
 from edgegen.resources import render
 
 MAX_VALUES = 1 << 23
-VALUES_A_LINE = 16
 
 
 def vectors_text(program: Program, name: str, samples: Sequence[Array]) -> str:
@@ -30,11 +27,6 @@ def vectors_text(program: Program, name: str, samples: Sequence[Array]) -> str:
     ]
     digest = hashlib.sha256(b"".join([program.digest.encode(), *(x.astype("<i4").tobytes() for x in inputs)]))
     values = shared_values(replace(program, digest=digest.hexdigest()[: len(program.digest)]), name)
-    tables = [[_row(sample) for sample in array] for array in [*inputs, *run_model(model, inputs, saturate)]]
+    tables = [[integer_list(sample) for sample in array] for array in [*inputs, *run_model(model, inputs, saturate)]]
     ports = list(zip([*values["inputs"], *values["outputs"]], tables, strict=True))
     return render("vectors.c", count=count, ports=ports, **values) + "\n"
-
-
-def _row(sample: Array) -> str:
-    words = list(map(literal, np.ravel(sample).tolist()))
-    return ",\n     ".join(", ".join(words[at : at + VALUES_A_LINE]) for at in range(0, len(words), VALUES_A_LINE))
