@@ -73,12 +73,16 @@ def qemu() -> str:
     return find_tool(["qemu-system-arm"], "Running on a Cortex-M core", remedy)
 
 
+def qemu_command(core: Core) -> list[str]:
+    """Runs firmware.elf, with the working folder's files behind its stdio."""
+    board = [qemu(), "-machine", core.board, *core.qemu_options, "-nodefaults", "-nic", "none", "-display", "none"]
+    return [*board, "-semihosting-config", "enable=on,target=native", "-kernel", "firmware.elf"]
+
+
 class EmulatedRunner(Runner):
     def __init__(self, sources: Sources, core: Core, flags: Sequence[str] = ("-O2",)) -> None:
         compiler = [cross_compiler(), *core.compiler_flags, "-ffunction-sections", "-fdata-sections", *flags]
-        self.qemu_command = [qemu(), "-machine", core.board, *core.qemu_options, "-kernel", "firmware.elf"]
-        self.qemu_command += ["-nodefaults", "-nic", "none", "-display", "none"]
-        self.qemu_command += ["-semihosting-config", "enable=on,target=native"]
+        self.qemu_command = qemu_command(core)
         super().__init__(sources)
         self.core, self.object, self.elf = core, self.folder / "model.o", self.folder / "firmware.elf"
         model, harness = self.c_files
