@@ -12,6 +12,7 @@ from edgegen.analysis.timeline import arena_bytes_by_layer, trips_by_node
 from edgegen.codegen import Program
 from edgegen.compiler import Compilation
 from edgegen.errors import listed, printable, quoted
+from edgegen.frontend import state_suggestions
 from edgegen.graph import Array, Node, Port, Tensor
 from edgegen.graph.printer import operation_text
 from edgegen.primitives import IntConv
@@ -53,6 +54,7 @@ def summarize(compilation: Compilation) -> dict[str, Any]:
         "inputs": [_port(*pair) for pair in model.input_tensors],
         "outputs": [_port(*pair) | asdict(each) for pair, each in zip(model.output_tensors, accuracies, strict=True)],
         "layers": list(_layers(program)),
+        "state_suggestions": state_suggestions(model),
         "warnings": warnings,
     }
 

@@ -145,6 +145,14 @@ def test_a_missing_tool_is_named_and_build_needs_none(job, tmp_path, monkeypatch
     assert "no timings" in edgegen("report", *job).err
 
 
+def test_what_looks_like_state_is_pointed_out(tmp_path):
+    net = Net()
+    kept = net.Add(net.input(1, 4), net.input(1, 4, name="state_in"), outputs=["state_out"])
+    job = saved(tmp_path, net, net.dense(kept, 4, 2), kept)
+    assert "add --state 'state_out=state_in'" in edgegen("inspect", *job).out
+    assert "--state" not in edgegen("inspect", *job, "--state", "state_out=state_in").out
+
+
 def test_inspect_lists_layers_and_needs(job):
     out = edgegen("inspect", *job).out
     assert re.search(r"conv 3x3.* \[1,24,8,16\] +221,184 +1,168 .*second", out)

@@ -73,6 +73,17 @@ def test_the_element_is_named_even_if_the_outputs_do_not_show_it(job, tmp_path):
     assert difference["got"] == difference["expected"] ^ 1
 
 
+def test_a_loop_counts_all_its_trips(tmp_path):
+    require_emulator()
+    net = Net()
+    weights = net.weights(4 * 6, 3)[None], net.weights(4 * 6, 6)[None]
+    job = saved(tmp_path, net, net.LSTM(net.input(5, 1, 3), *weights, hidden_size=6, direction="reverse"))
+    result = edgegen("verify", *job, "--layers", "--json").json
+    assert result["bit_exact"] and min(layer["own_sqnr_db"] for layer in result["layers"]) > 45
+    assert sum(layer["macs"] for layer in result["layers"]) == result["macs"] >= 5 * 24 * 9
+    assert all(layer["cycles"] for layer in edgegen("profile", *job, "--json").json["layers"])
+
+
 def test_results_that_are_joined_in_place_and_state_are_followed(tmp_path):
     require_tools("cc")
     net = Net()

@@ -6,7 +6,8 @@ from math import prod
 import onnx
 
 from edgegen.analysis.text import Result, Rows
-from edgegen.errors import printable, quoted
+from edgegen.errors import EdgegenError, printable, quoted
+from edgegen.frontend import UnsupportedModel
 from edgegen.frontend.ordering import subgraphs
 from edgegen.graph.arrays import shape_text
 
@@ -15,8 +16,9 @@ Sizes = list[int | str]
 UNKNOWN: Sizes = ["?"]
 
 
-def onnx_listing(proto: onnx.ModelProto, refusal: str) -> Result:
-    """A node is marked as unsupported if the refusal names it."""
+def onnx_listing(proto: onnx.ModelProto, refusal: EdgegenError) -> Result:
+    problems = refusal.problems if isinstance(refusal, UnsupportedModel) else []
+    unsupported = {(problem.op_type, problem.node) for problem in problems}
     with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
         proto = onnx.shape_inference.infer_shapes(proto)
     graph = proto.graph
@@ -25,8 +27,7 @@ def onnx_listing(proto: onnx.ModelProto, refusal: str) -> Result:
 
     def is_supported(node: onnx.NodeProto) -> bool:
         inner = (each for body in subgraphs(node) for each in body.node)
-        named = f"{printable(node.op_type)} node {quoted(_label(node))}" in refusal
-        return not named and all(map(is_supported, inner))
+        return (node.op_type, _label(node)) not in unsupported and all(map(is_supported, inner))
 
     def layer(index: int, node: onnx.NodeProto) -> Result:
         result = shapes.get(next(iter(node.output), ""), UNKNOWN)
@@ -46,7 +47,7 @@ def onnx_listing(proto: onnx.ModelProto, refusal: str) -> Result:
         "inputs": [{"name": str(x.name), "shape": shapes[x.name]} for x in graph.input if x.name not in constants],
         "outputs": [{"name": str(y.name), "shape": shapes[y.name]} for y in graph.output],
         "layers": [layer(index, node) for index, node in enumerate(graph.node)],
-        "refusal": refusal,
+        "refusal": str(refusal),
     }
 
 

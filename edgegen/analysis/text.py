@@ -24,6 +24,9 @@ def build_rows(result: Result) -> Rows:
     for port in result["outputs"]:
         yield "output", f"{_port(port)}; {_closeness(port)}"
     yield from _ram_rows(result)
+    if result["state_suggestions"]:
+        flags = " ".join(f"--state {quoted(pair)}" for pair in result["state_suggestions"])
+        yield "hint", f"some outputs look like state. To carry them between calls, add {flags}"
     removed = f", without {result['removed_channels']:,} dead channels" if result["removed_channels"] else ""
     yield "constants", f"{result['weight_bytes']:,} B{removed}"
     if result["narrowing_cost_db"] is not None:

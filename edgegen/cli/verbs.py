@@ -135,7 +135,7 @@ def inspect(job: Job) -> Outcome:
     try:
         summary = job.build().summary
     except EdgegenError as refusal:
-        listing = onnx_listing(load_onnx(job.model), str(refusal))
+        listing = onnx_listing(load_onnx(job.model), refusal)
         return Outcome(listing, [tables.onnx_table(listing), listing_rows(listing)])
     return Outcome(summary, [tables.inspect_table(summary), chain(text.build_rows(summary), text.need_rows(summary))])
 
