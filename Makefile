@@ -10,13 +10,14 @@ DEMO := $(EXAMPLE)/model.onnx --name fashion --calibration $(EXAMPLE)/calibratio
 HAS_EMULATOR = $(shell command -v arm-none-eabi-gcc >/dev/null && command -v qemu-system-arm)
 DEMO_ON ?= $(if $(HAS_EMULATOR),cortex-m4,host)
 
-# Folders of models, and further arguments, for `make bench`.
-MODELS ?= $(EXAMPLE)
+# For `make bench`: see benchmarks/README.md.
+MODELS ?=
+LARGE ?=
 CORE ?= cortex-m4
 OPTIONS ?=
 PYTEST_FLAGS ?= -n auto
 
-.PHONY: demo test lint fuzz bench clean
+.PHONY: demo test lint fuzz bench pictures clean
 
 demo: $(READY)
 	$(BIN)/edgegen build $(DEMO) -o build/demo
@@ -35,7 +36,15 @@ fuzz: $(READY)
 	EDGEGEN_FUZZ_EXAMPLES=5000 $(BIN)/python -m pytest $(PYTEST_FLAGS) tests/test_fuzz*.py
 
 bench: $(READY)
-	@$(BIN)/python benchmarks/bench.py $(MODELS) --on $(CORE) -- $(OPTIONS)
+	@$(BIN)/python benchmarks/bench.py $(or $(MODELS),$(EXAMPLE)) --on $(CORE) -- $(OPTIONS)
+ifeq ($(MODELS),)
+	@echo
+	@$(BIN)/python benchmarks/large.py $(LARGE)
+endif
+
+pictures: $(READY)
+	$(BIN)/edgegen report $(DEMO) -o build/fashion.html
+	sed -n '/<svg xmlns/,/<\/svg>/p' build/fashion.html > docs/arena.svg
 
 clean:
 	rm -rf build dist $(VENV)
