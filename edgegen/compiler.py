@@ -24,6 +24,7 @@ from edgegen.kernels import target_named
 from edgegen.memory import check_plan, plan_memory
 from edgegen.options import Options
 from edgegen.passes import optimize
+from edgegen.progress import working
 from edgegen.quantize import Calibration, Quantized, adapt_inputs, declared_ranges, made_up_calibration
 
 # Called with the name of a stage and the program's text after it.
@@ -68,12 +69,14 @@ def compile_model(
     check_graph(model.graph)
     if listener:
         listener("optimized", graph_text(model.graph))
-    calibration = Calibration(given.inputs, given.state) if given else made_up_calibration(model, ranges)
-    shrunk = quantize_for_flash(model, calibration, ranges, options, target)
+    with working("Calibrating"):
+        calibration = Calibration(given.inputs, given.state) if given else made_up_calibration(model, ranges)
+        shrunk = quantize_for_flash(model, calibration, ranges, options, target)
     quantized = shrunk.quantized
     check_graph(quantized.model.graph)
-    plan = plan_memory(quantized.model, target, options.ram)
-    check_plan(quantized.model, plan)
+    with working("Planning memory"):
+        plan = plan_memory(quantized.model, target, options.ram)
+        check_plan(quantized.model, plan)
     program = Program(quantized.model, plan, target, tuple(options.arguments()), _digest(proto, given, options))
     if listener:
         listener("program", listing_text(program))

@@ -7,6 +7,7 @@ import numpy as np
 from edgegen.graph.arrays import Array
 from edgegen.graph.ir import NO_CLIP, Graph, Loop, Node, Tensor
 from edgegen.graph.model import Model
+from edgegen.progress import tracked
 
 # Called with every value as it appears, and the node that computed it, if any. Returns the value to go on with.
 Hook = Callable[[Tensor, Array, Node | None], Array]
@@ -57,7 +58,7 @@ def batches(graph: Graph, inputs: Sequence[Array]) -> Iterator[list[Array]]:
         max(tensor.size for node in graph.walk() for tensor in [*node.outputs, *graph.inputs]) if graph.nodes else 1
     )
     count = max(1, ELEMENTS_PER_BATCH // largest)
-    for start in range(0, len(inputs[0]), count):
+    for start in tracked(range(0, len(inputs[0]), count)):
         yield [values[start : start + count] for values in inputs]
 
 
@@ -67,7 +68,7 @@ def run_model(model: Model, inputs: Sequence[Array], hook: Hook = apply_clip) ->
     results = []
     if model.state:
         state = [np.zeros((1, *tensor.shape), dtype) for _, tensor in model.state_tensors]
-        for step in range(len(inputs[0])):
+        for step in tracked(range(len(inputs[0]))):
             outputs = run_graph(model.graph, [*(x[step : step + 1].astype(dtype) for x in inputs), *state], hook)
             results.append(outputs[: len(model.outputs)])
             state = outputs[len(model.outputs) :]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -68,7 +69,7 @@ class WeightedSums(Operation):
 
     def with_filters(self, kept: Array) -> WeightedSums:
         """With only the filters whose flag is set. A depthwise layer loses their input channels too."""
-        arrays = {
+        arrays: dict[str, Any] = {
             name: value[kept] for name, value in vars(self).items() if isinstance(value, np.ndarray) and value.ndim
         }
         return replace(self, groups=int(kept.sum()) if self.is_depthwise else self.groups, **arrays)

@@ -1,0 +1,112 @@
+"""Dead channels, int8 weights and the weight budget."""
+
+import re
+
+import numpy as np
+import pytest
+from support.checks import check, compiled, inputs_of, with_extremes
+from support.models import Net
+
+from edgegen import EdgegenError
+from edgegen.accuracy import sqnr_db
+from edgegen.flash import budget
+from edgegen.primitives import IntConv
+from edgegen.quantize import run_reference
+
+
+def convs(compilation):
+    return [node.op for node in compilation.program.model.graph.nodes if isinstance(node.op, IntConv)]
+
+
+def with_dead_filters(bias, pad):
+    """16 filters, of which the last 8 give `bias` whatever the input."""
+    net = Net()
+    weights, biases = net.weights(16, 2, 3, 3), net.weights(16)
+    weights[8:] *= 1e-20
+    biases[8:] = bias
+    x = net.Relu(net.Conv(net.input(1, 2, 9, 9), weights, biases))
+    return net, net.conv(net.MaxPool(x, kernel_shape=[2, 2]), 16, 3, (3, 3), pads=[pad] * 4)
+
+
+@pytest.mark.parametrize(("bias", "pad", "removed"), [(0, 1, 8), (-1, 1, 8), (0.7, 0, 8), (0.7, 1, 0)])
+def test_a_constant_channel_goes_unless_a_padded_border_tells_it_from_zero(bias, pad, removed):
+    compilation = check(*with_dead_filters(bias, pad), min_db=60)
+    assert compilation.removed_channels == removed
+    assert [conv.weights.shape[::3] for conv in convs(compilation)] == [(16 - removed, 2), (3, 16 - removed)]
+
+
+def test_an_unread_channel_goes_back_through_depthwise_and_residual_layers():
+    net = Net()
+    x = net.Relu(net.conv(net.input(1, 2, 6, 6), 2, 12))
+    y = net.Add(
+        x,
+        net.conv(net.Relu(net.conv(x, 12, 12, (3, 3), group=12, pads=[1] * 4)), 12, 12, (3, 3), group=12, pads=[1] * 4),
+    )
+    weights = net.weights(5, 12)
+    weights[:, 1::3] = 0
+    compilation = check(net, net.Gemm(net.Flatten(net.GlobalAveragePool(y)), weights, transB=1))
+    assert [conv.filters for conv in convs(compilation)] == [8, 8, 8, 5]
+
+
+def test_removing_dead_channels_changes_no_bit(monkeypatch):
+    net, y = with_dead_filters(0.7, 0)
+    model, data = net.model(y), net.samples()
+    pruned = compiled(model, data)
+    monkeypatch.setattr(budget, "remove_dead_channels", lambda quantized: 0)
+    whole, inputs = compiled(model, data), with_extremes(pruned, inputs_of(pruned))
+    assert pruned.program.weight_bytes < whole.program.weight_bytes
+    np.testing.assert_equal(*(run_reference(each.program.model, inputs) for each in (pruned, whole)))
+
+
+def test_a_channel_in_small_units_is_not_taken_for_dead():
+    net = Net()
+    units = np.array([1e-12] * 4 + [1.0] * 4)
+    hidden = net.Relu(net.MatMul(net.input(1, 6), net.weights(6, 8) * units))
+    assert check(net, net.MatMul(hidden, net.weights(8, 3) / units[:, None])).removed_channels == 0
+
+
+def test_int8_rounding_cancels_its_error_on_correlated_inputs(monkeypatch):
+    net = Net()
+    model = net.model(net.dense(net.input(1, 64), 64, 16))
+    basis = net.random.standard_normal((6, 64))
+    data, unseen = ((net.random.standard_normal((200, 6)) @ basis).astype(np.float32) for _ in range(2))
+
+    def sqnr():
+        compilation = compiled(model, data, weights="int8")
+        assert convs(compilation)[0].weights.dtype == np.int8
+        inputs = inputs_of(compilation, unseen)
+        return sqnr_db(compilation.float_outputs(inputs)[0][0], run_reference(compilation.program.model, inputs)[0])
+
+    compensated = sqnr()
+    monkeypatch.setattr("edgegen.flash.rounding.LONGEST_SUM", 0)
+    assert compensated > sqnr() + 6
+
+
+class TestWeightBudget:
+    @staticmethod
+    def net():
+        """Two layers of one size side by side. The output hardly depends on the second."""
+        net = Net()
+        x = net.input(1, 64)
+        loud, quiet = (net.Relu(net.dense(x, 64, 32)) for _ in range(2))
+        return net, net.Add(net.MatMul(loud, net.weights(32, 2)), net.MatMul(quiet, net.weights(32, 2) / 100))
+
+    def test_narrows_nothing_that_fits(self):
+        compilation = check(*self.net(), weight_budget="16k")
+        assert not any(conv.has_byte_weights for conv in convs(compilation))
+        assert compilation.narrowing_cost_db is None
+
+    def test_narrows_only_the_layer_that_loses_least(self):
+        compilation = check(*self.net(), weight_budget=7500, min_db=60)
+        assert compilation.program.weight_bytes <= 7500
+        nodes = [lowered.layer.node for lowered in compilation.program.plan.layers]
+        assert [node.origins[0] for node in nodes if node.op.has_byte_weights] == ["gemm2"]
+        assert abs(compilation.narrowing_cost_db) < 3
+
+    def test_a_refusal_gives_the_least_that_would_do(self):
+        net, y = self.net()
+        data = net.samples()
+        with pytest.raises(EdgegenError, match="--weight-budget 100") as refusal:
+            compiled(net.model(y), data, weight_budget=100)
+        least = int(re.search(r"would do is (\d+) bytes", str(refusal.value))[1])
+        assert check(net, y, data=data, weight_budget=least, min_db=30).program.weight_bytes <= least
