@@ -89,7 +89,7 @@ def test_the_code_of_a_pipeline_does_not_grow_with_the_height():
         net, y = separable_stack(height)
         return len(list(flattened(compiled(net.model(y), net.samples(), ram=3000 + 12 * height).program.plan.steps)))
 
-    assert steps(240) <= steps(60)
+    assert steps(960) == steps(240) < 100
 
 
 def test_the_least_ram_in_a_refusal_is_enough():

@@ -7,6 +7,7 @@ from edgegen.memory.plan import Call, Copy, Index, Repeat, Step
 
 COUNTER = "strip"
 LONGEST_PERIOD = 400
+FEWEST_TRIPS = 3  # any two runs of like steps make a loop of two trips, which may hide a longer loop
 
 
 def rolled(steps: Sequence[Call | Copy]) -> list[Step]:
@@ -27,12 +28,12 @@ def rolled(steps: Sequence[Call | Copy]) -> list[Step]:
     start = 0
     while start < len(steps):
         periods = [p for p in range(1, min(LONGEST_PERIOD, len(steps) - start)) if kinds[start] == kinds[start + p]]
-        period = max(periods, key=lambda p: (trips(start, p) - 1) * p, default=1)
-        count = trips(start, period)
-        if (count - 1) * period < 2:
+        loops = [(count, period) for period in periods if (count := trips(start, period)) >= FEWEST_TRIPS]
+        if not loops:
             result.append(steps[start])
             start += 1
         else:
+            count, period = max(loops, key=lambda loop: (loop[0] - 1) * loop[1])
             body = [_advancing(steps[at], change(at, period) or []) for at in range(start, start + period)]
             result.append(Repeat(COUNTER, count, body))
             start += count * period
