@@ -21,6 +21,7 @@ from edgegen.graph import Array
 from edgegen.graph.checker import check_graph
 from edgegen.graph.printer import graph_text
 from edgegen.kernels import target_named
+from edgegen.kernels.scaled_pool import fuse_scales_into_pools
 from edgegen.memory import check_plan, plan_memory
 from edgegen.options import Options
 from edgegen.passes import optimize
@@ -73,6 +74,7 @@ def compile_model(
         calibration = Calibration(given.inputs, given.state) if given else made_up_calibration(model, ranges)
         shrunk = quantize_for_flash(model, calibration, ranges, options, target)
     quantized = shrunk.quantized
+    fuse_scales_into_pools(quantized.model.graph)
     check_graph(quantized.model.graph)
     with working("Planning memory"):
         plan = plan_memory(quantized.model, target, options.ram)

@@ -126,6 +126,14 @@ def test_camera_bytes_are_normalised_rightly_at_the_borders_too(ranges, pad):
     np.testing.assert_array_equal(port.to_integers(data[:, None], tensor.format)[:, 0], pixels.transpose(0, 2, 3, 1))
 
 
+def test_camera_bytes_never_exist_as_a_whole_int16_image():
+    net = Net()
+    y = net.conv(net.input(1, 3, 40, 40), 3, 2, (3, 3), strides=[2, 2], pads=[1] * 4)
+    data = net.random.uniform(-1, 1, (4, 3, 40, 40))
+    compilation = check(net, y, data=data, min_db=40, input_type="uint8", input_range="-1:1", **CAMERA)
+    assert compilation.program.plan.arena_bytes < 0.7 * image_bytes(3, 40, 40)
+
+
 class TestTheChecker:
     @staticmethod
     def program(**options):

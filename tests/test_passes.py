@@ -77,3 +77,23 @@ def test_a_tensor_with_a_second_reader_is_not_fused_away():
     net = Net()
     y = net.dense(net.input(1, 4), 4, 4)
     assert layer_types(check(net, y, net.Relu(y))) == ["conv", "sum"]
+
+
+@pytest.mark.parametrize("pooling", ["MaxPool", "AveragePool"])
+@pytest.mark.parametrize("batch", [1, 2])
+def test_a_batch_norm_and_a_relu_after_a_pooling_are_part_of_it(pooling, batch):
+    net = Net()
+    y = getattr(net, pooling)(
+        net.conv(net.input(batch, 1, 9, 6), 1, 4), kernel_shape=[3, 3], strides=[2, 1], pads=[1] * 4
+    )
+    y = net.conv(net.Relu(batch_norm(net, y, 4)), 4, 1)
+    assert layer_types(check(net, y, on=["host", "cortex-m4"])) == ["conv", "scaled_pool", "conv"]
+
+
+@pytest.mark.parametrize(("activation", "layers"), [("Relu", ["conv"] * 4), ("Tanh", ["conv"] * 4 + ["table"] * 2)])
+def test_a_split_of_the_channels_needs_no_copy(activation, layers):
+    net = Net()
+    first, second = net.Split(
+        getattr(net, activation)(net.conv(net.input(1, 1, 5, 5), 1, 6)), [2, 4], axis=1, outputs=2
+    )
+    assert sorted(layer_types(check(net, net.conv(first, 2, 1), net.conv(second, 4, 1)))) == layers

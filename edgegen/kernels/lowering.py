@@ -13,7 +13,8 @@ from edgegen.kernels.kernel import Code, Constant, Definition, InstructionSet, K
 from edgegen.kernels.rows import row_windows
 from edgegen.kernels.running import running_pool_kernel
 from edgegen.kernels.runtime import helpers_used_by, identifiers
-from edgegen.kernels.syntax import element_type
+from edgegen.kernels.scaled_pool import ScaledPool
+from edgegen.kernels.syntax import affine, element_type
 from edgegen.kernels.targets import Target
 from edgegen.primitives import Concat, Elementwise, IntConv
 from edgegen.primitives.movement import Movement
@@ -80,6 +81,8 @@ def _helpers_of(definition: Definition) -> list[Code]:
 def _kernel(layer: Layer, instruction_set: InstructionSet) -> Kernel:
     if isinstance(layer.node.op, IntConv | Pooling) and layer.result.shape[0] > 1:
         kernel = _for_each_image(layer, instruction_set)
+    elif isinstance(layer.node.op, ScaledPool):
+        kernel = _scaled_pool(layer, layer.node.op, instruction_set)
     else:
         kernel = next(filter(None, (make(layer) for make in (running_pool_kernel, *instruction_set.makers))))
     constants = {index: x for index, x in enumerate(layer.operands) if x.value is not None}
@@ -110,6 +113,25 @@ def _for_each_image(layer: Layer, instruction_set: InstructionSet) -> Kernel:
     arguments = [*pointers, *["scratch"] * bool(kernel.scratch_bytes), "0", str(result.shape[1])]
     body = render("kernels/images.c", count=layer.result.shape[0], function=function.name, arguments=arguments)
     return Kernel(body, (*kernel.definitions, function), kernel.scratch_bytes)
+
+
+def _scaled_pool(layer: Layer, op: ScaledPool, instruction_set: InstructionSet) -> Kernel:
+    halves = [replace(layer, name=f"{layer.name}_{node.op.name}", node=node) for node in op.halves(layer.node)]
+    kernels = [_kernel(half, instruction_set) for half in halves]
+    scratch_bytes, rows, x = max(kernel.scratch_bytes for kernel in kernels), op.window.rows, layer.operands[0]
+    pool, scale = (_function(half, k.body, bool(scratch_bytes)) for half, k in zip(halves, kernels, strict=True))
+    body = render(
+        "kernels/scaled_pool.c",
+        pool=pool.name,
+        scale=scale.name,
+        start=lambda row: affine([(row, rows.stride)], -rows.before),
+        height=x.shape[1],
+        x_row=x.size // x.shape[1],
+        y_row=layer.result.size // layer.result.shape[1],
+        y_type=element_type(layer.result.format),
+        scratch="scratch, " * bool(scratch_bytes),
+    )
+    return Kernel(body, (*kernels[0].definitions, pool, *kernels[1].definitions, scale), scratch_bytes)
 
 
 def _pointers(layer: Layer) -> dict[str, Tensor]:

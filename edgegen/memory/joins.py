@@ -7,8 +7,7 @@ from edgegen.graph import Graph, Loop, Node, Tensor
 from edgegen.graph.arrays import around
 from edgegen.kernels import is_view
 from edgegen.kernels.lowering import ALIGNMENT
-from edgegen.primitives import Concat, IntConv
-from edgegen.primitives.pool import Pooling
+from edgegen.primitives import Concat, IntAveragePool, IntConv, MaxPool
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ class _Finder:
                 return None
             joins[piece] = Join(whole, offset, piece.shape[-1] if contiguous else pitch)
             inside = self.pieces_of(node, joins[piece].pitch) if isinstance(node.op, Concat) else None
-            if not (contiguous or inside or isinstance(node.op, IntConv | Pooling)):
+            if not (contiguous or inside or isinstance(node.op, IntConv | MaxPool | IntAveragePool)):
                 return None
             joins |= inside or {}
         return joins

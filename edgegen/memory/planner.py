@@ -12,6 +12,7 @@ from edgegen.memory.flow import Flow
 from edgegen.memory.joins import Join, find_joins
 from edgegen.memory.lifetimes import bytes_in_use, set_lifetimes
 from edgegen.memory.ordering import order_for_low_peak
+from edgegen.memory.pipeline import Pipeline, can_follow
 from edgegen.memory.plan import Buffer, Call, Plan, Repeat, Step, flattened
 from edgegen.memory.pools import make_pools_running
 from edgegen.memory.rolling import rolled
@@ -26,12 +27,22 @@ def plan_memory(model: Model, target: Target, budget: int | None = None) -> Plan
     joins = {piece: join for graph in model.graph.graphs() for piece, join in find_joins(graph).items()}
     order_for_low_peak(model.graph, joins)
     layers = lower_graph(model.graph, target, {piece: join.pitch for piece, join in joins.items()})
-    flow = Flow(model.graph, joins)
-    by_rows = (node for node in flow.nodes if node in layers and layers[node].layer.by_rows)
-    plan = _plan(
-        model, layers, joins, [LayerSweep(flow, node, strip_height(node, target.strip_pixels)) for node in by_rows]
-    )
+    plan = _plan(model, layers, joins, list(_free_sweeps(Flow(model.graph, joins), layers, target.strip_pixels)))
     return plan if budget is None or plan.ram_bytes <= budget else _within(budget, model, target, plan)
+
+
+def _free_sweeps(flow: Flow, layers: Mapping[Node, Lowered], pixels: int) -> Iterator[Sweep]:
+    """Each layer by itself, except that bytes are widened a few rows at a time as the first layer reads them."""
+    waiting = [node for node in reversed(flow.nodes) if node in layers]
+    while waiting:
+        if layers[node := waiting.pop()].layer.by_rows:
+            widens = node.inputs[0].format.item_bytes < node.output.format.item_bytes == 2
+            reader = waiting[-1] if waiting and flow.readers[node.output] == waiting[-1:] else None
+            follows = reader and flow.nodes[flow.nodes.index(node) + 1] is reader and can_follow(flow, [node], reader)
+            if widens and reader and follows and flow.root(reader.output) is reader.output:
+                yield Pipeline(flow, [node, waiting.pop()], layers, pixels, parks=False)
+            else:
+                yield LayerSweep(flow, node, strip_height(node, pixels))
 
 
 def _within(budget: int, model: Model, target: Target, default: Plan) -> Plan:

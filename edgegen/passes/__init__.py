@@ -8,6 +8,7 @@ from edgegen.passes.functions import fuse_functions
 from edgegen.passes.fusion import fuse_layers
 from edgegen.passes.layout import choose_layouts
 from edgegen.passes.linear import fold_linear
+from edgegen.passes.splits import split_producers
 
 PASSES: list[Callable[[Graph], None]] = [
     remove_dead_code,
@@ -15,6 +16,7 @@ PASSES: list[Callable[[Graph], None]] = [
     fuse_functions,
     fold_linear,
     fuse_layers,
+    split_producers,
 ]
 
 
