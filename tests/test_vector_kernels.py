@@ -4,7 +4,6 @@ import re
 from dataclasses import replace
 from functools import cache
 
-import numpy as np
 import pytest
 from support.checks import STRICT, compiled, sources_of
 from support.layers import ConvCase, PoolCase, cut_every_sum
@@ -32,15 +31,14 @@ POOLINGS = [
     PoolCase("MaxPool", 19, (7, 12), {"kernel_shape": [3, 3], "strides": [2, 2], **SAME}),
     PoolCase("AveragePool", 16, (4, 7), {"kernel_shape": [3, 3], **SAME}),
     PoolCase("AveragePool", 6, (7, 6), {"kernel_shape": [6, 5], "pads": [1, 0, 1, 0]}),
-    PoolCase("GlobalAveragePool", 37, (5, 3)),
 ]
 
 
 def joined(net):
-    """Results that lie within a Concat's, from bytes and from int16."""
-    x = net.Relu(net.conv(net.input(1, 3, 6, 6, name="image", dtype=np.float32), 3, 8, (3, 3), **SAME))
+    """Results that lie within a Concat's, and their mean."""
+    x = net.Relu(net.conv(net.input(1, 3, 6, 6), 3, 8, (3, 3), **SAME))
     branches = [net.conv(x, 8, 18), net.conv(x, 8, 8, (3, 3), 8, **SAME), net.MaxPool(x, kernel_shape=[3, 3], **SAME)]
-    return net.conv(net.Concat(*branches, axis=1), 34, 4)
+    return net.GlobalAveragePool(net.conv(net.Concat(*branches, axis=1), 34, 37))
 
 
 def sums(net):
@@ -57,8 +55,7 @@ def model(weights):
     outputs = [case.add_to(net) for case in cases] + [joined(net), *sums(net)]
     with pytest.MonkeyPatch.context() as monkeypatch:
         cut_every_sum(monkeypatch)
-        options = {"target": "host", "weights": weights, "input_type": "image=uint8", "input_range": "image=-4:4"}
-        return compiled(net.model(*outputs), net.samples(8), **options)
+        return compiled(net.model(*outputs), net.samples(8), target="host", weights=weights)
 
 
 def convolutions(compilation):
@@ -87,7 +84,7 @@ def test_the_model_reaches_every_kind_of_kernel():
     assert all(
         re.search(r"\b(multiply|depthwise)_", kernel.body) for each in layers for kernel in each.kernels.values()
     )
-    for sign in ("max_pool_", "average_pool_", "sums += load_some(&x0[i *", "sums >>", "uint8_pairs(&", "uint8_t *x,"):
+    for sign in ("max_pool_", "average_pool_", "sums += load_some(&x0[i *", "sums >>", "uint8_pairs(&"):
         assert sign in source
 
 
@@ -137,4 +134,4 @@ def test_avx512_compiles_to_vnni(folder):
 
 def test_the_targets_end_with_plain_c():
     names = {name: [each.name for each in TARGETS[name].instruction_sets] for name in ("host", "cortex-a")}
-    assert names == {"host": ["AVX512", "AVX2", "NEON", "PORTABLE"], "cortex-a": ["NEON", "PORTABLE"]}
+    assert names == {"host": ["AVX512", "AVX2", "SSE2", "NEON", "PORTABLE"], "cortex-a": ["NEON", "PORTABLE"]}

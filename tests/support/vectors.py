@@ -30,6 +30,7 @@ class Machine:
 
 MACHINES = {
     "plain": Machine("PORTABLE", ("gcc", "-O1", "-DEDGEGEN_PORTABLE", *SANITIZED)),
+    "sse2": Machine("SSE2", ("clang", "-O1"), feature="sse2"),
     "avx2": Machine("AVX2", ("gcc", "-O2", "-mavx2"), feature="avx2"),
     "avx2 sanitized": Machine("AVX2", ("clang", "-O0", "-mavx2", *SANITIZED), feature="avx2"),
     "avx512": Machine("AVX512", ("gcc", "-O2", *VNNI), feature="avx512_vnni"),

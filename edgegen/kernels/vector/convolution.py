@@ -1,7 +1,7 @@
 """Convolutions and dense layers, as products of a batch of pixels' windows and the packed weights."""
 
 from edgegen.kernels.kernel import Code, Kernel, Layer, shared_function
-from edgegen.kernels.syntax import affine, element_type
+from edgegen.kernels.syntax import affine
 from edgegen.kernels.vector.geometry import geometry
 from edgegen.kernels.vector.packing import BLOCK, Ending, paired_weights
 from edgegen.primitives import IntConv
@@ -15,10 +15,10 @@ CACHED_INPUT_BYTES = 128 << 10  # well within a second-level cache
 
 
 def conv(layer: Layer, op: IntConv) -> Kernel | None:
-    (x, *residual), y = layer.operands, layer.result
+    residual, y = layer.operands[1:], layer.result
     filters, terms, pixels = op.filters // op.groups, op.terms + op.terms % 2, y.size // op.filters
     part = terms if op.part is None else op.part // 2 * 2
-    if x.format.is_wide or any(each.format.dtype != "int16" for each in residual) or not part:
+    if not part or any(x.format.dtype != "int16" for x in layer.operands):
         return None
     if filters < FEWEST_FILTERS and (op.groups > 1 or pixels == 1):
         return None
@@ -66,13 +66,11 @@ def conv(layer: Layer, op: IntConv) -> Kernel | None:
 
 def _patches(layer: Layer, op: IntConv) -> Code | None:
     """The function that copies windows to the scratch. None if the operand's pixels are the windows already."""
-    x = layer.operands[0]
-    if op.window.is_pointwise and op.groups == 1 and op.terms % 2 == 0 and x.format.dtype == "int16":
+    if op.window.is_pointwise and op.groups == 1 and op.terms % 2 == 0:
         return None
     return shared_function(
         "patches",
         "kernels/vector/patches.c",
-        x_type=element_type(x.format),
         channels=op.weights.shape[3],
         contiguous=op.groups == 1 and op.window.cols.dilation == 1,
         **geometry(layer, op.window),
