@@ -8,9 +8,10 @@ import onnx
 from edgegen.errors import EdgegenError, quoted
 from edgegen.frontend.builder import Builder, as_tensor
 from edgegen.frontend.element_types import FLOAT, is_standard
-from edgegen.frontend.interface import input_ports, state_pairs, with_outputs
+from edgegen.frontend.interface import input_ports, with_outputs
 from edgegen.frontend.limits import NEWEST_OPSET, OLDEST_OPSET
 from edgegen.frontend.refusal import Problem, UnsupportedModel
+from edgegen.frontend.state import state_pairs
 from edgegen.frontend.walker import Scope, Walker, domain_name
 from edgegen.graph import Graph, Loop, Model, Port, Tensor
 from edgegen.options import Options

@@ -59,7 +59,9 @@ def _suits_a_table(region: Graph) -> bool:
     # A scale at the start is left to the layer before, which does it for nothing.
     leading_scale = isinstance(first.op, Sum) and sum(source in node.inputs for node in region.nodes) == 1
     any_steep = any(isinstance(node.op, Function) and node.op.steep for node in region.nodes)
-    if leading_scale and (first.clip != NO_CLIP or not any_steep):
+    # So is an epsilon under a square root, which by itself can serve channels of different scales.
+    only_a_root = all(isinstance(node.op, Function) and node.op.is_square_root for node in region.nodes[1:])
+    if leading_scale and (first.clip != NO_CLIP or not any_steep or only_a_root):
         return False
     functions = [node for node in region.nodes if isinstance(node.op, Function)]
     clipped_factor = any(isinstance(n.op, Product) for n in region.nodes) and any(

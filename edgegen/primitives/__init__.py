@@ -8,6 +8,7 @@ from edgegen.primitives.argmax import ArgMax
 from edgegen.primitives.base import AxisPrimitive, Elementwise, Need, Observed, Primitive, Site
 from edgegen.primitives.concat import Concat
 from edgegen.primitives.conv import Conv, IntConv
+from edgegen.primitives.function import Function
 from edgegen.primitives.gather import Gather, Slice
 from edgegen.primitives.matmul import IntMatMul, MatMul
 from edgegen.primitives.pool import AveragePool, IntAveragePool, MaxPool
@@ -19,7 +20,7 @@ from edgegen.primitives.select import Select
 from edgegen.primitives.softmax import IntSoftmax, Softmax
 from edgegen.primitives.step import IntStep, Step
 from edgegen.primitives.sum import IntSum, Sum
-from edgegen.primitives.table import Function, Table
+from edgegen.primitives.table import Table
 from edgegen.primitives.window import Slide, Window
 
 __all__ = [

@@ -31,6 +31,7 @@ class Need:
     bits: int = NARROW_BITS  # a preference; WIDE_BITS asks for int32
     any_type: bool = False  # otherwise int16 only
     axes: frozenset[int] = frozenset()  # along which the fraction bits may differ
+    even: bool = False  # and then only by even amounts
 
     @staticmethod
     def anything(shape: Shape, bits: int = NARROW_BITS) -> Need:
@@ -42,7 +43,7 @@ class Need:
 
     def __and__(self, other: Need) -> Need:
         if self.wide or other.wide:  # a reader that cannot take int32 gets a copy of its own
-            return Need(WIDE_BITS, True, self.axes & other.axes)
+            return Need(WIDE_BITS, True, self.axes & other.axes, self.even or other.even)
         return Need(min(self.bits, other.bits), self.any_type and other.any_type, self.axes & other.axes)
 
     def without(self, *axes: int) -> Need:
@@ -50,7 +51,8 @@ class Need:
 
     def admits(self, format: Format, shape: Shape) -> bool:
         right_type = self.any_type or format.dtype == "int16"
-        return right_type and varying_axes(format.frac_bits, len(shape)) <= self.axes
+        right_steps = not (self.even and ((format.frac_bits - format.frac_bits.min()) % 2).any())
+        return right_type and right_steps and varying_axes(format.frac_bits, len(shape)) <= self.axes
 
 
 @dataclass(frozen=True)
@@ -97,6 +99,7 @@ class Site:
     result: Observed
     need: Need
     formats: list[Format]
+    destination: Format | None = None  # the format that the result ends up in, if it is carried to a next step
 
     @property
     def shapes(self) -> list[Shape]:
@@ -120,13 +123,22 @@ class Site:
         known = all(f.known for f in self.formats) and bool((reach >= KNOWN_RANGE_SHARE * bound).all())
         reach = bound if known else np.minimum(reach, bound)
         if self.node.output.whole:
-            format = Format.of(0, WIDE_BITS if reach.max() >= 1 << NARROW_BITS else NARROW_BITS)
+            largest = bound.max() if self.need.wide else reach.max()
+            format = Format.of(0, WIDE_BITS if largest > 1 << NARROW_BITS else NARROW_BITS)
             if bound.max() <= format.high:
                 format = replace(format, low=int(np.floor(low.min())), high=int(np.ceil(high.max())))
         else:
             frac_bits = frac_bits_for(np.where(reach > 0, reach, reach.max() or 1.0), (1 << bits) - 1)
+            frac_bits = frac_bits - (frac_bits - frac_bits.min()) % 2 * self.need.even
             format = Format.of(frac_bits, bits, signed=bool(low.min() < 0))
         return self.clipped(replace(format, known=known))
+
+    def destined(self, fitted: Format) -> Format:
+        """The destination's format, which saves a conversion, unless other readers would lose much by it."""
+        goal = self.destination
+        if goal is None or goal.dtype != fitted.dtype:
+            return fitted
+        return self.clipped(goal) if goal.is_wide or goal.frac_bits >= fitted.frac_bits.min() - 2 else fitted
 
     def clipped(self, format: Format) -> Format:
         """`format` saturating at the node's clip, which costs nothing more."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgegen.graph import Array, Format, Operation, Shape
+from edgegen.graph import NARROW_BITS, WIDE_BITS, Array, Format, Operation, Shape
 from edgegen.graph.arrays import around, resized
 from edgegen.primitives.base import AxisPrimitive, Need, Site
 from edgegen.primitives.movement import Movement
@@ -52,9 +52,10 @@ class Gather(AxisPrimitive):
         return inputs[0]
 
     def needs(self, site: Site) -> list[Need]:
-        return [site.need.without(self.axis), Need(any_type=True)]
+        bits = WIDE_BITS if site.shapes[0][self.axis] > 1 << NARROW_BITS else NARROW_BITS
+        return [site.need.without(self.axis), Need(bits, any_type=True)]
 
     def quantize(self, site: Site) -> tuple[Operation, Format]:
         if site.formats[1].frac_bits != 0:
-            site.formats[1] = Format.of(0, 30)
+            site.formats[1] = Format.of(0, WIDE_BITS)
         return self, site.formats[0]

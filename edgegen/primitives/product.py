@@ -27,9 +27,8 @@ class Product(Elementwise, Primitive):
         a, b = site.formats
         corners = [x * y for x in a.real_range for y in b.real_range]
         is_square = site.node.inputs[0] is site.node.inputs[1]
-        result = site.fit(
-            (0.0 if is_square else reduce(np.minimum, corners), reduce(np.maximum, corners)), by_channel=True
-        )
+        certain = 0.0 if is_square else reduce(np.minimum, corners), reduce(np.maximum, corners)
+        result = site.destined(site.fit(certain, by_channel=True))
         exact = a.frac_bits + b.frac_bits
         if (exact < result.frac_bits).any():
             result = site.coarsened(result, exact.min(tuple(range(exact.ndim - 1))))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgegen.graph import Array, Format, Operation
+from edgegen.graph import WIDE_BITS, Array, Format, Operation
 from edgegen.primitives.base import Elementwise, Need, Primitive, Site
 
 TESTS: dict[str, Callable[[Array], Array]] = {
@@ -39,14 +39,14 @@ class Step(Elementwise, Primitive):
         return self.kind
 
     def needs(self, site: Site) -> list[Need]:
-        return [Need.anything(site.shapes[0]) if self.kind in TESTS else Need(any_type=True)]
+        return [Need.anything(site.shapes[0]) if self.kind in TESTS else Need(WIDE_BITS, any_type=True)]
 
     def quantize(self, site: Site) -> tuple[Operation, Format]:
         if self.kind in TESTS:
             return IntStep(self.kind, 0), Format.whole(0, 1)
         x = site.formats[0]
-        if not 0 <= x.frac_bits <= 30:
-            site.formats[0] = x = Format.of(np.clip(x.frac_bits, 0, 30), 30)
+        if not 0 <= x.frac_bits <= WIDE_BITS:
+            site.formats[0] = x = Format.of(np.clip(x.frac_bits, 0, WIDE_BITS), WIDE_BITS)
         low, high = x.real_range
         return IntStep(self.kind, int(x.frac_bits)), site.fit((np.floor(low), np.ceil(high)))
 

@@ -61,7 +61,7 @@ class Sum(Linear, Primitive):
             (gain * f.real_range[0], gain * f.real_range[1]) for gain, f in zip(self.gains, site.formats, strict=True)
         ]
         low, high = (sum((side(*pair) for pair in ends), self.bias) for side in (np.minimum, np.maximum))
-        result = site.fit((low, high), by_channel=True)
+        result = site.destined(site.fit((low, high), by_channel=True))
         finest = frac_bits_for(self._reach(site.formats), INT64_ROOM)
         if (finest < result.frac_bits).any():
             result = site.coarsened(result, finest.min())

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from edgegen.graph import NO_CLIP, Array, Model, Node, Tensor
+from edgegen.graph import NO_CLIP, Array, Graph, Model, Node, Tensor
 from edgegen.graph.interpreter import apply_clip, batches, run_graph, run_model
-from edgegen.primitives import Observed
+from edgegen.primitives import Concat, Observed, Product, Select, Sum
+from edgegen.primitives.movement import Movement
 
 MAX_HEADROOM = 4.0
 
@@ -68,6 +69,14 @@ class Observations(dict[Tensor, Observed]):
         tally.add_range(value)
         tally.add_moments(value)
         return self.setdefault(tensor, tally.observed(1, NO_CLIP))
+
+    def leave_most_room(self, graph: Graph, sources: Sequence[Tensor]) -> None:
+        """For `sources`, and for all that grows with them element by element."""
+        growing = set(sources)
+        for node in graph.nodes:
+            if isinstance(node.op, Sum | Product | Select | Concat | Movement) and not growing.isdisjoint(node.inputs):
+                growing.add(node.output)
+        self.update({tensor: replace(self[tensor], headroom=MAX_HEADROOM) for tensor in growing})
 
 
 def _tally_by_channel(tensor: Tensor) -> _Tally:

@@ -11,9 +11,10 @@ from edgegen.graph import NARROW_BITS, Array, Format, Graph, Loop, Model, Node, 
 from edgegen.graph.arrays import by_channel, resized, shape_text, varying_axes, with_rank
 from edgegen.graph.formats import frac_bits_for
 from edgegen.options import Options
-from edgegen.primitives import Conv, Gather, Need, Rearrange, Sum
+from edgegen.primitives import Conv, Elementwise, Gather, Need, Rearrange, Step, Sum
 from edgegen.primitives.base import CHANNEL_HEADROOM
 from edgegen.primitives.movement import Movement
+from edgegen.primitives.step import TESTS
 
 Range = tuple[Array, Array]  # the lowest and the highest real values, which broadcast over an input
 BYTE_MAX = 255
@@ -87,16 +88,18 @@ class Extent:
     informative: Array  # where calibration saw enough of an element to tell its range from the others'
     headroom: float
     channel_headroom: float
+    whole: bool  # the samples are whole numbers, whatever their type
 
     @staticmethod
     def of(port: Port, samples: Array, headroom: float, declared: Range | None) -> Extent:
+        whole = bool((samples == np.rint(samples)).all()) if samples.dtype.kind == "f" else True
         if declared:
             low, high = (port.reordered(np.broadcast_to(end, (1, *port.shape)))[0] for end in declared)
-            return Extent(low, high, np.ones(low.shape, bool), 1, 1)
+            return Extent(low, high, np.ones(low.shape, bool), 1, 1, whole)
         stored = port.reordered(samples)
         low, high = (np.asarray(end, np.float64) for end in (stored.min(axis=0), stored.max(axis=0)))
         # A pixel that is nearly always dark may yet be as bright as any other.
-        return Extent(low, high, np.asarray((stored > low).mean(axis=0) >= 0.5), headroom, CHANNEL_HEADROOM)
+        return Extent(low, high, np.asarray((stored > low).mean(axis=0) >= 0.5), headroom, CHANNEL_HEADROOM, whole)
 
     def along(self, axis: int | None) -> Extent:
         others = tuple(a for a in range(self.low.ndim) if a != axis)
@@ -150,9 +153,12 @@ def input_format(graph: Graph, port: Port, tensor: Tensor, need: Need, extent: E
     """An input spans its whole type, so that any bits in it are safe."""
     if port.as_bytes:
         return Format(np.array(0), 0, BYTE_MAX, "uint8", known=True)
-    if tensor.whole:
-        rows = [node.inputs[0].shape[node.op.axis] for node in graph.walk() if isinstance(node.op, Gather)]
-        fits = max([extent.along(None).reach(np.array(0)).item(), *rows]) <= INT16_MAX + 1
+    rows = table_lengths(graph, tensor)
+    if tensor.whole or (rows and extent.whole):
+        fits = (
+            max([*rows, extent.along(None).reach(np.array(0)).item() / (extent.headroom if rows else 1)])
+            <= INT16_MAX + 1
+        )
         dtype = "int16" if fits or np.can_cast(port.dtype, np.int16) else "int32"
         return Format(np.array(0), np.iinfo(dtype).min, np.iinfo(dtype).max, dtype)
     offset_axes = varying_axes(port.offset, len(tensor.shape))
@@ -163,6 +169,23 @@ def input_format(graph: Graph, port: Port, tensor: Tensor, need: Need, extent: E
     # The last step below a power of two is given up, so that a range of -1:1 keeps all of its bits.
     frac_bits = max((frac_bits_for(reach, INT16_MAX + 1) for reach in reaches), key=np.mean)
     return Format.of(frac_bits, NARROW_BITS)
+
+
+def table_lengths(graph: Graph, tensor: Tensor) -> list[int]:
+    """The lengths of the axes that `tensor` gives indices into, as tokens do. Keras takes those as floats."""
+    indices, lengths = {tensor}, []
+    for node in graph.walk():
+        if indices.isdisjoint(node.inputs):
+            continue
+        if isinstance(node.op, Loop):
+            indices.update(inner for x, inner in zip(node.inputs, node.op.body.inputs, strict=True) if x in indices)
+        elif isinstance(node.op, Gather) and node.inputs[1] in indices:
+            lengths.append(node.inputs[0].shape[node.op.axis])
+        elif isinstance(node.op, Step) and node.op.kind in TESTS:
+            continue
+        elif isinstance(node.op, Movement) or (isinstance(node.op, Elementwise) and node.output.whole):
+            indices.add(node.output)
+    return lengths
 
 
 def first_layers(graph: Graph, tensor: Tensor) -> list[Node]:

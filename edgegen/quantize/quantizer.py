@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from edgegen.frontend.state import likely_state
 from edgegen.graph import NARROW_BITS, WIDE_BITS, Format, Graph, Loop, Model, Node, Tensor, compact
 from edgegen.graph.formats import frac_bits_for
-from edgegen.primitives import Need, Primitive, Site, Sum
+from edgegen.primitives import Concat, Need, Primitive, Rearrange, Site, Sum
 from edgegen.primitives.base import WIDE_HEADROOM
 from edgegen.quantize.calibration import MAX_HEADROOM, Calibration, Observations, observe
 from edgegen.quantize.inputs import Extent, Range, centred, input_format
@@ -26,10 +27,15 @@ class Quantized:
 def quantize(model: Model, calibration: Calibration, ranges: dict[str, Range]) -> Quantized:
     """The integer model. The float `model` gains the inputs' offsets, so that the two correspond."""
     graph, extents = model.graph, []
+    # State that the caller carries builds up over time, beyond what a short calibration sees.
+    growing = [port for _, port in likely_state(model)]
     for index, ((port, tensor), samples) in enumerate(zip(model.input_tensors, calibration.inputs, strict=True)):
-        extents.append(Extent.of(port, samples, calibration.headroom, ranges.get(port.name)))
-        model.inputs[index] = centred(graph, port, tensor, extents[-1])
+        headroom = MAX_HEADROOM if port in growing else calibration.headroom
+        extents.append(Extent.of(port, samples, headroom, ranges.get(port.name)))
+        model.inputs[index] = port if port in growing else centred(graph, port, tensor, extents[-1])
     quantizer = _Quantizer(observe(model, calibration))
+    state_like = [x for port, x in model.input_tensors if port in growing] + [x for _, x in model.state_tensors]
+    quantizer.observations.leave_most_room(graph, state_like)
     of_outputs = [of_output(tensor, quantizer.observations[tensor]) for _, tensor in model.output_tensors]
     quantizer.needs.gather(graph, [*of_outputs, *(of_carried(graph, after) for after, _ in model.state_tensors)])
     pairs = zip(model.input_tensors, extents, strict=True)
@@ -53,11 +59,12 @@ class _Quantizer:
         for tensor, format in zip(graph.inputs, inputs, strict=True):
             if format.reach > 1 << WIDE_BITS:
                 self._versions[tensor] = [self._in_format(tensor, Format.of(0, WIDE_BITS), (tensor.name,))]
+        destinations = _destinations(graph, outputs)
         for node in graph.nodes:
             if isinstance(node.op, Loop):
                 self._add_loop(node, node.op)
             else:
-                self._add(node)
+                self._add(node, destinations.get(node.output))
         results = [self._stored(x, wanted, (x.name,)) for x, wanted in zip(graph.outputs, outputs, strict=True)]
         nodes, self._nodes = self._nodes, outer
         return Graph(integer_inputs, nodes, results)
@@ -72,9 +79,9 @@ class _Quantizer:
         bits = WIDE_BITS if wide else min(self.needs[before].bits, NARROW_BITS)
         return Format.of(frac_bits_for(reach * (WIDE_HEADROOM if wide else 1), (1 << bits) - 1), bits)
 
-    def _add(self, node: Node) -> None:
+    def _add(self, node: Node, destination: Format | None) -> None:
         assert isinstance(node.op, Primitive)
-        site = self.needs.site(node)
+        site = replace(self.needs.site(node), destination=destination)
         site.formats = [
             self._suiting(x, need) for x, need in zip(node.inputs, self.needs.of_operands[node], strict=True)
         ]
@@ -132,6 +139,15 @@ class _Quantizer:
         op = Sum.of(1).between([source.format], format)
         self._nodes.append(Node(op, [source], [self._define(tensor, format)], origins))
         return self._nodes[-1].output
+
+
+def _destinations(graph: Graph, outputs: Sequence[Need | Format]) -> dict[Tensor, Format]:
+    """The tensors that only have to be moved to become an output of a given format."""
+    found = {x: wanted for x, wanted in zip(graph.outputs, outputs, strict=True) if isinstance(wanted, Format)}
+    for node in reversed(graph.nodes):
+        if isinstance(node.op, Rearrange | Concat) and node.output in found:
+            found |= dict.fromkeys(node.inputs, found[node.output])
+    return found
 
 
 def _constant_format(tensor: Tensor, need: Need) -> Format:

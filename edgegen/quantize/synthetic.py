@@ -3,9 +3,9 @@
 import numpy as np
 
 from edgegen.graph import Array, Model, Port, Shape, Tensor
-from edgegen.primitives import Conv, Gather
+from edgegen.primitives import Conv
 from edgegen.quantize.calibration import Calibration
-from edgegen.quantize.inputs import Range, first_layers
+from edgegen.quantize.inputs import Range, first_layers, table_lengths
 
 SEED = 0
 MOST_SAMPLES, FEWEST_SAMPLES = 32, 8
@@ -25,19 +25,18 @@ def made_up_calibration(model: Model, ranges: dict[str, Range]) -> Calibration:
         if not known:
             guessed[port.name] = float(low), float(high)
         samples = (low + high) / 2 + (high - low) / 2 * _noise(random, count, port.shape)
-        inputs.append(samples.astype(np.float32) if port.dtype.kind == "f" else np.rint(samples))
+        is_real = port.dtype.kind == "f" and not table_lengths(model.graph, tensor)
+        inputs.append(samples.astype(np.float32) if is_real else np.rint(samples))
     return Calibration(inputs, guessed=guessed)
 
 
 def _range_of_type(model: Model, port: Port, tensor: Tensor) -> Range | None:
-    if port.dtype.kind == "f":
-        return None
-    tables = [n.inputs[0].shape[n.op.axis] for n in first_layers(model.graph, tensor) if isinstance(n.op, Gather)]
+    tables = table_lengths(model.graph, tensor)
     if tables or port.dtype.kind == "b":
         return np.array(0), np.array(min(tables, default=2) - 1)
-    return (
-        (np.array(np.iinfo(port.dtype).min), np.array(np.iinfo(port.dtype).max)) if port.dtype.itemsize <= 2 else None
-    )
+    if port.dtype.kind == "f" or port.dtype.itemsize > 2:
+        return None
+    return np.array(np.iinfo(port.dtype).min), np.array(np.iinfo(port.dtype).max)
 
 
 def _guessed_range(model: Model, tensor: Tensor) -> Range:

@@ -39,6 +39,8 @@ def signum(b: Builder, x: Value) -> Value:
 def power(b: Builder, x: Value, exponent: float) -> Value:
     if exponent == 0:
         return np.ones(x.shape)
+    if exponent == 0.5:
+        return b.apply(SQRT, x)
     if exponent in (1, 2) or (exponent in range(3, 9) and is_whole(x)):
         return reduce(b.multiply, [x] * int(exponent))
     function = Function(f"power {exponent:g}", lambda v: v**exponent, exponent < 1, not 0 < exponent < 1)

@@ -47,8 +47,9 @@ def pad(b: Builder, node: OnnxNode) -> Value:
     axes = node.setting("axes", 3, range(len(x.shape)))
     for given_axis, before, after in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
         axis = axis_in(given_axis, len(x.shape))
-        x = b.slice(x, axis, range(max(0, -before), x.shape[axis] - max(0, -after)))
-        size, widths = x.shape[axis], (max(0, before), max(0, after))
+        kept = range(max(0, -before), x.shape[axis] - max(0, -after))
+        x, excess = b.slice(x, axis, kept), max(0, kept.start - kept.stop)
+        size, widths = x.shape[axis], (max(0, before - excess), max(0, after - excess))
         check_size(b.result_name, resized(x.shape, axis, size + sum(widths)))
         if mode == "constant":
             ends = [b.expand(b.reshape(fill, ()), resized(x.shape, axis, n)) if n else np.zeros(0) for n in widths]
@@ -114,7 +115,6 @@ def scatter(b: Builder, node: OnnxNode) -> Value:
     combine: dict[str, Callable[[Value, Value], Value]] = {
         "none": lambda old, new: new,
         "add": b.add,
-        "sub": b.subtract,
         "mul": b.multiply,
         "max": partial(extreme_of_two, b, largest=True),
         "min": partial(extreme_of_two, b, largest=False),

@@ -60,7 +60,7 @@ def gemm(b: Builder, node: OnnxNode) -> Value:
     left, right = (
         swapped(b, node[i]) if node.attribute(name) else node[i] for i, name in enumerate(["transA", "transB"])
     )
-    addend = [(node.attribute("beta", 1.0), c) for c in node.given[2:]]
+    addend = [(node.attribute("beta", 1.0), c) for c in node.given[2:] if node.attribute("beta")]
     return b.linear((node.attribute("alpha", 1.0), matrix_product(b, left, right)), *addend)
 
 
