@@ -94,7 +94,7 @@ def _ops(layers):
 
 def test_the_file_holds_each_constant_once():
     program = model("int16").program
-    names = re.findall(r"^static const \w+ (\w+)\[", sources_of(model("int16")).source, re.MULTILINE)
+    names = re.findall(r"^    \w+ (\w+)\[\d+\] ALIGNED", sources_of(model("int16")).source, re.MULTILINE)
     for each_set in program.target.instruction_sets:
         definitions = (d for layer in program.plan.layers for d in layer.kernels[each_set].definitions)
         assert sorted(names) == sorted(d.name for d in definitions if isinstance(d, Constant))

@@ -1,20 +1,24 @@
-"""The layers' constants and functions, with an #if around whatever differs between instruction sets."""
+"""The layers' functions, with an #if around whatever differs between instruction sets."""
 
 from collections.abc import Iterator, Sequence
 
-from edgegen.codegen.text import comment, commented, definition_text
+from edgegen.codegen.constants import kernels_condition
+from edgegen.codegen.text import comment, commented
 from edgegen.graph import Node
 from edgegen.graph.arrays import shape_text
 from edgegen.graph.printer import operation_text
-from edgegen.kernels import Constant, Definition, InstructionSet, Lowered
+from edgegen.kernels import Code, InstructionSet, Lowered
 
 Sets = tuple[InstructionSet, ...]
 
 
 def layer_sections(layers: Sequence[Lowered], sets: Sets) -> Iterator[str]:
-    written: dict[InstructionSet, set[Definition]] = {each: set() for each in sets}
+    written: dict[InstructionSet, set[Code]] = {each: set() for each in sets}
     for layer in layers:
-        fresh = {each: [d for d in layer.definitions(each) if d not in written[each]] for each in sets}
+        fresh = {
+            each: [d for d in layer.definitions(each) if isinstance(d, Code) and d not in written[each]]
+            for each in sets
+        }
         for each in sets:
             written[each].update(fresh[each])
         blocks = (_guarded(users, sets, definitions) for users, definitions in _by_users(fresh))
@@ -30,21 +34,21 @@ def _heading(index: int, node: Node) -> str:
     )
 
 
-def _by_users(fresh: dict[InstructionSet, list[Definition]]) -> Iterator[tuple[Sets, list[Definition]]]:
+def _by_users(fresh: dict[InstructionSet, list[Code]]) -> Iterator[tuple[Sets, list[Code]]]:
     """Runs of definitions with the instruction sets that use them, merged so that each set keeps its own order."""
     waiting = {each: list(definitions) for each, definitions in fresh.items()}
 
-    def next_for(definition: Definition) -> Sets:
+    def next_for(definition: Code) -> Sets:
         return tuple(each for each, rest in waiting.items() if rest[:1] == [definition])
 
-    def is_ready(definition: Definition) -> bool:
+    def is_ready(definition: Code) -> bool:
         return not any(definition in rest[1:] for rest in waiting.values())
 
     while heads := [rest[0] for rest in waiting.values() if rest]:
-        # If the sets' orders conflict, none is ready. Then one is written twice: code rather than constants.
-        head = min(heads, key=lambda head: (not is_ready(head), isinstance(head, Constant)))
+        # If the sets' orders conflict, none is ready, and one is written twice.
+        head = next(filter(is_ready, heads), heads[0])
         users = next_for(head)
-        run: list[Definition] = []
+        run: list[Code] = []
         while not run or (waiting[users[0]] and is_ready(head := waiting[users[0]][0]) and next_for(head) == users):
             run.append(head)
             for each in users:
@@ -52,7 +56,6 @@ def _by_users(fresh: dict[InstructionSet, list[Definition]]) -> Iterator[tuple[S
         yield users, run
 
 
-def _guarded(users: Sets, sets: Sets, definitions: Sequence[Definition]) -> str:
-    text = "\n\n".join(map(definition_text, definitions))
-    condition = " || ".join(f"KERNELS == KERNELS_{each.name}" for each in users)
-    return text if users == sets else f"#if {condition}\n{text}\n#endif"
+def _guarded(users: Sets, sets: Sets, definitions: Sequence[Code]) -> str:
+    text, condition = "\n\n".join(each.text for each in definitions), kernels_condition(users, sets)
+    return f"#if {condition}\n{text}\n#endif" if condition else text

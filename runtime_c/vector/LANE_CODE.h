@@ -1,12 +1,9 @@
 #pragma once
 #include "../ALWAYS_INLINE.h"
 
-/* A tile stays in registers only if its functions are inlined and its loops unrolled.
- * Constants start on a cache line, so that no load of a vector straddles two. */
+/* A tile stays in registers only if its functions are inlined and its loops unrolled. */
 #ifdef __GNUC__
 #define LANE_CODE ALWAYS_INLINE __attribute__((unused))
-#undef LAYER_CONSTANTS
-#define LAYER_CONSTANTS __attribute__((aligned(64)))
 #else
 #define LANE_CODE ALWAYS_INLINE
 #endif

@@ -1,6 +1,5 @@
 #pragma once
 #include <stdint.h>
-#include "../clamp.h"
 #include "LANE_CODE.h"
 
 /* The kernels work on LANES channels at once, through C's operators on lanes_t and through these functions.
@@ -23,7 +22,7 @@ static LANE_CODE lanes_t load_lanes(const int16_t *values)
 
 static LANE_CODE void store_lanes(int16_t *target, lanes_t values, int16_t low, int16_t high)
 {
-    *target = (int16_t)clamp(values, low, high);
+    *target = (int16_t)(values < low ? low : values > high ? high : values);
 }
 
 /* For values that fit int16. */
