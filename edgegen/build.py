@@ -7,10 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from edgegen.codegen import header_text, source_text
+from edgegen.codegen import header_text, source_text, vectors_text
 from edgegen.compiler import Compilation
 from edgegen.data import Data, Samples, load_samples
 from edgegen.graph import Array
+from edgegen.packages import laid_out
 from edgegen.progress import working
 from edgegen.quantize import run_reference
 from edgegen.runners import Runner, Sources, runner_for
@@ -34,18 +35,23 @@ class Build:
         with working("Generating C"):
             return Sources(self.name, source_text(program, self.name), header_text(program, self.name), program.model)
 
-    def files(self, directory: Path) -> dict[Path, str]:
-        return {directory / f"{self.name}.c": self.sources.source, directory / f"{self.name}.h": self.sources.header}
+    def files(self, directory: Path, package: str | None = None, vectors: Samples | None = None) -> dict[Path, str]:
+        test = vectors_text(self.compilation.program, self.name, vectors.inputs) if vectors else None
+        return laid_out(directory, package, self.name, self.sources.source, self.sources.header, test)
 
     def samples(self, data: Data | None) -> Samples:
         """Those of `data`, or else of the calibration."""
-        compilation = self.compilation
-        return (
-            compilation.samples if data is None else load_samples(data, compilation.program.model, compilation.options)
-        )
+        if data is None:
+            return self.compilation.samples
+        return load_samples(data, self.compilation.program.model, self.compilation.options)
 
-    def run(self, data: Data, on: str) -> dict[str, Array]:
-        model, inputs = self.compilation.program.model, self.samples(data).inputs
+    def summary_with(self, samples: Samples | None) -> dict[str, Any]:
+        """The summary, which also warns of what was changed in reading `samples`."""
+        warnings = [*self.summary["warnings"], *(samples.notes if samples else ())]
+        return self.summary | {"warnings": list(dict.fromkeys(warnings))}
+
+    def run(self, samples: Samples, on: str) -> dict[str, Array]:
+        model, inputs = self.compilation.program.model, samples.inputs
         if on != "reference" and on not in self._runners:
             self._runners[on] = runner_for(on, self.sources)
         with working(f"Running on {on}"):

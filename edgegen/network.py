@@ -22,7 +22,11 @@ from edgegen.options import Options
 from edgegen.resources import render
 
 # A model's header would hide the standard one of the same name.
-_STANDARD_HEADERS = {"limits", "math", "stddef", "stdint", "stdio", "stdlib", "string", "time"}
+_STANDARD_HEADERS = {
+    *("assert", "ctype", "errno", "float", "inttypes", "limits", "math", "stdarg", "stdbool", "stddef", "stdint"),
+    *("stdio", "stdlib", "string", "time", "alloca", "endian", "features", "newlib", "strings"),
+    *("arduino", "arm_acle", "arm_mve", "arm_neon", "immintrin"),
+}
 
 
 def compile(
@@ -76,7 +80,10 @@ class Network:
 
     def run(self, data: Data, on: str = "reference") -> dict[str, Array]:
         """Real outputs by ONNX name, samples first. `on` is "reference", "host" or a core such as "cortex-m4"."""
-        return self._build.run(data, on)
+        samples = self._build.samples(data)
+        for note in samples.notes:
+            warnings.warn(note, stacklevel=2)
+        return self._build.run(samples, on)
 
     def __repr__(self) -> str:
         return aligned_pairs(build_rows(self.summary))

@@ -30,7 +30,8 @@ def summarize(compilation: Compilation) -> dict[str, Any]:
     inputs = _some_samples(compilation, int(np.clip(MACS_TO_SPEND // max(macs, 1), 1, MOST_SAMPLES)))
     exact, no_oracle = compilation.float_outputs(inputs)
     accuracies = output_accuracies(model, exact, run_reference(model, inputs))
-    warnings = [*_about_calibration(compilation), *_about_accuracy(compilation, inputs, accuracies)]
+    warnings = [*compilation.samples.notes, *_about_calibration(compilation)]
+    warnings += _about_accuracy(compilation, inputs, accuracies)
     if not all(np.isfinite(values).all() for values in exact):
         warnings.append("The float model gives NaN or infinity on some samples. There the C gives finite numbers.")
     if no_oracle:

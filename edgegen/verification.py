@@ -24,7 +24,9 @@ from edgegen.runners import RunFailed, Sources, runner_for
 
 
 def shipped_sources(folder: Path, name: str, model: Model) -> Sources:
-    """NAME.c and NAME.h from `folder`, or the one generated pair that it holds."""
+    """NAME.c and NAME.h from `folder`, or the one generated pair that it holds. A package may keep them in src/."""
+    if not any(folder.glob("*.h")) and (folder / "src").is_dir():
+        folder /= "src"
     texts = {path.stem: _read(path) for path in sorted(folder.glob("*.h")) if path.with_suffix(".c").is_file()}
     generated = [stem for stem, header in texts.items() if banner_hash(header)]
     if name not in texts and len(generated) != 1:
@@ -69,7 +71,7 @@ def verify(
     for output in accuracies:
         if min_sqnr_db is not None and output.sqnr_db is not None and not output.sqnr_db >= min_sqnr_db:
             failures.append(f"Output {quoted(output.name)} reaches {output.sqnr_db:.1f} dB, not {min_sqnr_db:g}.")
-    result = build.summary | {
+    result = build.summary_with(samples) | {
         "on": where,
         "samples": len(samples),
         "bit_exact": None if where == "reference" else not mismatches,

@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 import pytest
+from PIL import Image
 from support.command import edgegen, edgegen_process, layer_called, saved, small_cnn, spoil_weights
 from support.models import Net
 from support.requirements import require, require_tools
@@ -130,6 +131,34 @@ def test_verify_checks_the_c_that_ships(job, tmp_path):
     (tmp_path / "build" / "kws.c").write_text("not C")
     assert "does not compile" in edgegen("verify", *job, "--source", "build", status=1).err
     assert "edgegen build" in edgegen("verify", *job, "--source", "nowhere", status=2).err
+
+
+def test_check_compares_and_writes_nothing(job, tmp_path):
+    assert "missing" in edgegen("build", *job, "--check", status=1).err
+    assert not (tmp_path / "build").exists()
+    edgegen("build", *job)
+    assert edgegen("build", *job, "--check").out == "The files are up to date.\n"
+    assert "other options" in edgegen("build", *job, "--check", "--weights", "int8", status=1).err
+
+
+def test_verify_finds_the_c_within_a_package(job, tmp_path):
+    require_tools("cc")
+    edgegen("build", *job, "--package", "platformio", "--test-vectors", "samples.npz")
+    assert (tmp_path / "build" / "test" / "net_test.c").is_file()
+    assert edgegen("verify", *job, "--source", "build", "--json").json["bit_exact"]
+
+
+def test_what_a_reader_changed_in_the_data_is_a_warning(job, tmp_path):
+    Image.new("RGB", (50, 40)).save(tmp_path / "photo.png")
+    job += ["--input-range", "-4:4", "--target", "portable"]
+    for verb, *flags in (
+        ["build", "--calibration"],
+        ["build", "--test-vectors"],
+        ["run", "-o", "out.npz", "--data"],
+        ["verify", "--on", "reference", "--data"],
+        ["report", "--data"],
+    ):
+        assert edgegen(verb, *job, *flags, "photo.png").err.count("resized") == 1, verb
 
 
 def test_a_missing_tool_is_named_and_build_needs_none(job, tmp_path, monkeypatch):

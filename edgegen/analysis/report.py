@@ -24,7 +24,8 @@ def report_result(build: Build, samples: Samples) -> Result:
     except EdgegenError as reason:
         return verified | {"warnings": [*verified["warnings"], f"The report has no timings. {reason}"]}
     layers = [cost | accuracy for cost, accuracy in zip(profile["layers"], verified["layers"], strict=True)]
-    return profile | verified | {"on": profile["on"], "warnings": profile["warnings"], "layers": layers}
+    warnings = list(dict.fromkeys([*verified["warnings"], *profile["warnings"]]))
+    return profile | verified | {"on": profile["on"], "warnings": warnings, "layers": layers}
 
 
 def report_page(build: Build, result: Result) -> str:

@@ -9,11 +9,15 @@ import click
 from edgegen.cli.terminal import refuse
 from edgegen.cli.verbs import VERBS
 from edgegen.errors import EdgegenError, InternalError, printable
+from edgegen.packages import CMAKE_DIRECTORY
 from edgegen.version import __version__
 
 
 @click.group(commands=VERBS, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, prog_name="edgegen")
+@click.version_option(
+    CMAKE_DIRECTORY.as_posix(), "--cmake-dir", message="%(version)s", help="Show the folder of edgegen.cmake and exit."
+)
 def edgegen() -> None:
     """Compiles ONNX models to standalone int16 fixed-point C.
 

@@ -18,6 +18,7 @@ from edgegen.errors import EdgegenError
 from edgegen.files import write_files
 from edgegen.frontend import load_onnx
 from edgegen.kernels import target_named
+from edgegen.packages import PACKAGES, stale_files
 from edgegen.runners import PLACES
 
 
@@ -31,7 +32,12 @@ def _written(result: text.Result, files: dict[Path, str] | dict[Path, bytes]) ->
 @takes_job
 @click.option("-o", "directory", type=PATH, default="build", metavar="DIR", help="Where to write. By default build.")
 @click.option("--dump-ir", is_flag=True, help="Also writes the program as text after each stage.")
-def build(job: Job, directory: Path, dump_ir: bool) -> Outcome:
+@click.option("--package", type=click.Choice(list(PACKAGES)), help="Lays DIR out as that ecosystem's library.")
+@click.option("--test-vectors", type=PATH, metavar="DATA", help="Also writes NAME_test.c, which checks these samples.")
+@click.option("--check", is_flag=True, help="Writes nothing, and fails if the files in DIR are not of this build.")
+def build(
+    job: Job, directory: Path, dump_ir: bool, package: str | None, test_vectors: Path | None, check: bool
+) -> Outcome:
     """Writes DIR/NAME.c and DIR/NAME.h.
 
     \b
@@ -40,8 +46,13 @@ def build(job: Job, directory: Path, dump_ir: bool) -> Outcome:
     """
     stages: dict[str, str] = {}
     built = job.build(stages.__setitem__ if dump_ir else None)
+    vectors = built.samples(test_vectors) if test_vectors else None
+    result, files = built.summary_with(vectors), built.files(directory, package, vectors)
+    if check:
+        failures = list(stale_files(files))
+        return Outcome(result | {"failures": failures}, [f"The files are {'not ' * bool(failures)}up to date."])
     dumps = {directory / f"{job.name}.{n}-{stage}.ir": ir for n, (stage, ir) in enumerate(stages.items(), start=1)}
-    return _written(built.summary, built.files(directory) | dumps)
+    return _written(result, files | dumps)
 
 
 @click.command()
@@ -56,7 +67,8 @@ def run(job: Job, data: Path, on: str, file: Path) -> Outcome:
     edgegen run kws.onnx --calibration samples.npz --data test.npz --on cortex-m4 -o outputs.npz
     """
     built = job.build()
-    return _written(built.summary, {file: npz_bytes(built.run(data, on))})
+    samples = built.samples(data)
+    return _written(built.summary_with(samples), {file: npz_bytes(built.run(samples, on))})
 
 
 @click.command(short_help="Checks the C against the reference, and that against onnxruntime.")

@@ -76,7 +76,7 @@ def spoil_weights(c_file, layer_index):
             r"(-?)(\d+)", lambda number: "-" * (not number[1]) + str(int(number[2]) // 2), match[2]
         )
 
-    pattern = rf"(static const int\d+_t [a-z]+_{layer_index}_(?!bias)\w+\[\d+\][^=\n]*= \{{\n)(.*)"
+    pattern = rf"(/\* [a-z]+_{layer_index}_(?!bias)\w+ \*/\n +\{{)(.*)"
     text, count = re.subn(pattern, flipped, c_file.read_text())
     assert count
     c_file.write_text(text)
