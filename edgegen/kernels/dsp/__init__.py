@@ -1,10 +1,14 @@
 """Kernels for the DSP extension of the Cortex-M4, M7 and M33.
 
 A weighted layer is a few lines of C (`conv`) that call functions in assembly. Each of those computes tiles of some
-pixels by some filters (`tile`), from constants in the order that it reads them (`packing`).
+pixels by some filters (`tile`), from constants in the order that it reads them (`packing`). An elementwise layer is
+one such function (`sweep`), and a pooling is C that takes two channels at a time.
 """
 
 from edgegen.kernels.dsp.conv import conv
+from edgegen.kernels.dsp.elementwise import elementwise
+from edgegen.kernels.dsp.matmul import matmul
+from edgegen.kernels.dsp.pooling import pooling
 from edgegen.kernels.kernel import InstructionSet
 from edgegen.kernels.portable import portable_kernel
 
@@ -15,4 +19,4 @@ CONDITION = (
     "    && (defined(__ARM_FEATURE_UNALIGNED) || defined(__clang__)) && !defined(EDGEGEN_RESERVE_R9)"
 )
 
-SETS = (InstructionSet("DSP", CONDITION, (conv, portable_kernel)),)
+SETS = (InstructionSet("DSP", CONDITION, (conv, matmul, elementwise, pooling, portable_kernel)),)

@@ -1,6 +1,7 @@
 """Writes a function in Thumb-2 assembly, and follows where its pointers stand."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from itertools import count
 
 from edgegen.kernels.kernel import Code, shared_function
@@ -59,6 +60,24 @@ class Assembly:
             self.position[pointer] = offset
             return f"[{pointer}, #{distance}]!"
         return f"[{pointer}, #{distance}]" if distance else f"[{pointer}]"
+
+    @contextmanager
+    def loop_above(self, counter: str, trips: int, largest: int) -> Iterator[None]:
+        """Counts in the top bits of `counter`, up to a carry. A value of at most `largest` below them is kept."""
+        unit = 1 << 32 - trips.bit_length()
+        if unit <= largest:
+            raise OutOfReach
+        self.add(counter, -trips * unit)
+        again = self.label_here()
+        yield
+        self.emit(f"adds {counter}, #{unit}", f"bcc {again}b")
+
+    @contextmanager
+    def loop(self, counter: str, trips: int) -> Iterator[None]:
+        self.set(counter, trips)
+        again = self.label_here()
+        yield
+        self.emit(f"subs {counter}, #1", f"bne {again}b")
 
     def function(self, stem: str, summary: str, parameters: Mapping[str, str]) -> Code:
         """`parameters` gives the C type of each, ending in a space or a star."""

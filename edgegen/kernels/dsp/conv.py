@@ -22,7 +22,8 @@ from edgegen.primitives import IntConv, Slide
 from edgegen.resources import render
 
 MOST_PATTERNS = 9  # of padding along a line
-MOST_ROWS = 30  # that a mask holds
+MOST_SCRATCH = 512  # bytes
+MOST_ROWS = 31  # that a mask holds
 # The bytes of an inner loop, by the least number of products that its function computes in a run.
 BUDGETS = ((10_000, 420), (0, 200))
 WIDE_ROW = 12  # pixels, from which the padded ones at its start matter less than the size of their code
@@ -71,7 +72,7 @@ class _Tiles:
         blocks, words = pack(op, op.weights.swapaxes(1, 2) if along_rows else op.weights, slide, width)
         self._weights = layer.constant("packed", words, "int32")
         shift, residual = None if op.shift.ndim else int(op.shift), None if op.residual_gain is None else op.filters
-        ending = Ending.of(layer.result.format, shift, op.part, layer.pitch, residual)
+        ending = Ending(layer.result.format, shift, op.part is not None, layer.pitch, residual)
         self.pixel_bytes = ITEM * layer.operands[0].shape[3]
         self._plain = Tile(blocks, ending, (), slide.stride * self.pixel_bytes, repeats=False, budget=0)
         self._made: list[Tile] = []
@@ -109,25 +110,43 @@ class _Tiles:
 
 def _along_line(layer: Layer, op: IntConv, most_pixels: int) -> Kernel:
     """The pixels of all rows are one line: that of a pointwise layer, or of a signal along the rows."""
-    slide, (_, height, width, _) = op.window.rows, layer.operands[0].shape
-    patterns = (slide.taps_inside(row, height) for row in range(layer.result.shape[1]))
-    runs = [(taps, width * len(list(rows))) for taps, rows in groupby(patterns)]
-    if len(runs) > MOST_PATTERNS:
-        raise OutOfReach
+    slide, (_, height, width, channels) = op.window.rows, layer.operands[0].shape
+    runs = _line_runs(slide, height, width, ITEM * channels)
     tiles = _Tiles(layer, op, slide, min(most_pixels, max(length for _, length in runs)), along_rows=True)
-    if runs == [(runs[0][0], 1)]:
+    if runs == [(runs[0][0], 1)] and runs[0][0] is not None:
         x = affine([("(uintptr_t)x0", 1)], -slide.before * tiles.pixel_bytes)
         return tiles.kernel(tiles.call((runs[0][0],), 1, {"x": x, "pixel": ([], 0)}))
-    stretches, end = [], 0
+    stretches: list[dict[str, Any]] = []
+    end, pixel = 0, ([("done", 1)], 0)
     for taps, length in runs:
         end += length
+        stop = affine([("(last - first)", width)]) if len(runs) == 1 else f"clamp(last, 0, {end}) - first"
+        if taps is None:
+            start = affine([("(first + done)", slide.stride * channels)], -slide.before * channels)
+            copy = f"copy_padded(scratch, x, {start}, {slide.extent * channels}, {height * channels});"
+            call = tiles.call((range(slide.kernel),), length, {"x": "(uintptr_t)scratch", "pixel": pixel})
+            stretches.append({"stop": stop, "window": copy, "call": call})
+            continue
         for pixels, uses in _line_tiles(length, width, tiles.pixels):
-            call = tiles.call((taps,) * pixels, uses, {"x": "x", "pixel": ([("done", 1)], 0), "tiles": "tiles"})
-            stop = affine([("(last - first)", width)]) if len(runs) == 1 else f"clamp(last, 0, {end}) - first"
+            call = tiles.call((taps,) * pixels, uses, {"x": "x", "pixel": pixel, "tiles": "tiles"})
             stretches.append({"stop": stop, "pixels": pixels, "call": call})
-    stride = slide.stride * tiles.pixel_bytes
-    start = _first_window(slide, height, width * tiles.pixel_bytes)
-    return tiles.kernel(render("kernels/dsp/line.c", start=start, stride=stride, stretches=stretches))
+    start, stride = _first_window(slide, width * tiles.pixel_bytes), slide.stride * tiles.pixel_bytes
+    kernel = tiles.kernel(render("kernels/dsp/line.c", start=start, stride=stride, stretches=stretches))
+    return replace(kernel, scratch_bytes=slide.extent * tiles.pixel_bytes * any(taps is None for taps, _ in runs))
+
+
+def _line_runs(slide: Slide, height: int, width: int, pixel_bytes: int) -> list[tuple[range | None, int]]:
+    """The taps inside the signal and the length of each run of like pixels.
+
+    Where padding makes too many patterns, its pixels have None: their windows are copied, with zeros.
+    """
+    patterns = [slide.taps_inside(row, height) for row in range(slide.length(height))]
+    kept: Sequence[range | None] = patterns
+    if len(list(groupby(patterns))) > MOST_PATTERNS:
+        if slide.extent * pixel_bytes > MOST_SCRATCH or slide.dilation > 1:
+            raise OutOfReach
+        kept = [taps if len(taps) == slide.kernel else None for taps in patterns]
+    return [(taps, width * len(list(rows))) for taps, rows in groupby(kept)]
 
 
 def _line_tiles(length: int, width: int, most: int) -> Iterator[tuple[int, int]]:
@@ -163,7 +182,7 @@ def _row_by_row(layer: Layer, op: IntConv, most_pixels: int) -> Kernel:
     mask = f"{(2 << rows.kernel) - 1:#x}" if rows.kernel > 1 else None
     if len(sure_rows) < rows.kernel:
         mask = f"rows_inside({affine([('row', rows.stride)], -rows.before)}, {rows.kernel}, {rows.dilation}, {height})"
-    start = _first_window(rows, height, row_bytes)
+    start = _first_window(rows, row_bytes)
     return tiles.kernel(
         render("kernels/dsp/rows.c", start=start, stride=rows.stride * row_bytes, mask=mask, calls=calls)
     )
@@ -176,7 +195,7 @@ def _row_patterns(cols: Slide, width: int, pixels: int) -> list[Pattern]:
     return [tuple(taps[start:stop]) for start, stop in zip(starts, [*starts[1:], len(taps)], strict=True)]
 
 
-def _first_window(rows: Slide, height: int, row_bytes: int) -> str:
+def _first_window(rows: Slide, row_bytes: int) -> str:
     """The address of the first row's window, as if the padding existed."""
     if not rows.before:
         return "(uintptr_t)x0"

@@ -118,7 +118,7 @@ class _Row:
             for step in [[tap] for tap in range(slide.kernel)] if is_long else [taps]:
                 self._add_step([[tap] for tap in step], depthwise=True)
         elif self._tap_pitch == self._channels and (is_long or (self._channels % 2 and self._channels < FEW_CHANNELS)):
-            for terms in _in_pairs(slide.kernel * self._channels):  # the row is one run, and pairs may span taps
+            for terms in _pairs_of_a_run(slide, self._channels):
                 self._add_step([terms])
         else:
             for channels in _in_pairs(self._channels):
@@ -174,6 +174,17 @@ class _Row:
 
 def _in_pairs(count: int) -> list[list[int]]:
     return [list(range(start, min(start + 2, count))) for start in range(0, count, 2)]
+
+
+def _pairs_of_a_run(slide: Slide, channels: int) -> list[list[int]]:
+    """The terms of a row whose taps are adjacent, so that pairs may span them. A term without a partner comes last.
+
+    That is the first one, if every window starts in the middle of a word.
+    """
+    terms = slide.kernel * channels
+    if terms % 2 and slide.before % 2 and slide.stride % 2 == 0:
+        return [*([term + 1 for term in pair] for pair in _in_pairs(terms - 1)), [0]]
+    return _in_pairs(terms)
 
 
 def _whole_words(size: int) -> int:

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from edgegen.kernels.dsp.assembly import OFFSETS, WORD, Assembly, OutOfReach
+from edgegen.kernels.dsp.assembly import OFFSETS, WORD, Assembly
 from edgegen.kernels.dsp.ending import Ending, Sums
 from edgegen.kernels.dsp.packing import ITEM, WEIGHTS, Block, Step, Term, X
 from edgegen.kernels.dsp.products import BOTTOM, TOP, WHOLE, Factor, Load, Multiplier, Product, code_bytes
@@ -224,18 +224,9 @@ class _BlockWriter:
         assembly, strides = self._assembly, {X: piece.x_stride, WEIGHTS: piece.weights_stride}
         assembly.move(start)
         self._multiplier.settle()
-        if self._loops_over_rows:  # the trips count up to a carry, which leaves the mask as it was
-            unit = 1 << 32 - piece.trips.bit_length()
-            if unit >> self._block.rows == 0:
-                raise OutOfReach
-            assembly.add(COUNTER, -piece.trips * unit)
-            count, branch = f"adds {COUNTER}, #{unit}", "bcc"
-        else:
-            assembly.set(COUNTER, piece.trips)
-            count, branch = f"subs {COUNTER}, #1", "bne"
-        again = assembly.label_here()
-        self._multiplier.run(products, then={pointer: start[pointer] + strides[pointer] for pointer in start})
-        assembly.emit(count, f"{branch} {again}b")
+        beside_mask = assembly.loop_above(COUNTER, piece.trips, (1 << self._block.rows) - 1)
+        with beside_mask if self._loops_over_rows else assembly.loop(COUNTER, piece.trips):
+            self._multiplier.run(products, then={pointer: start[pointer] + strides[pointer] for pointer in start})
         assembly.position |= {pointer: start[pointer] + piece.trips * strides[pointer] for pointer in start}
 
     def _finish(self, again: int) -> None:
