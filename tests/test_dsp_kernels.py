@@ -1,8 +1,10 @@
 """The DSP kernels equal the reference on their emulated cores."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
-from support.checks import assert_bit_exact, compiled
+from support.checks import STRICT, assert_bit_exact, compiled, sources_of
 from support.layers import (
     ENDINGS,
     ConvCase,
@@ -14,9 +16,11 @@ from support.layers import (
     random_pools,
 )
 from support.models import Net
+from support.requirements import require_tools
 
 from edgegen.kernels.dsp import SETS
 from edgegen.kernels.portable import PORTABLE
+from edgegen.runners.tools import call
 
 
 def layers_named(compilation, name):
@@ -112,6 +116,67 @@ def test_elementwise_layers(spread):
             net.Sqrt(net.Add(*(net.Mul(x, x) for x in (net.input(*shape), net.input(*shape))))),
         ]
     compilation = compiled(net.model(*outputs), net.samples(8), target="cortex-m4")
-    for name in ("sum", "product", "table"):
+    assert {each.layer.node.op.octave_bits is None for each in layers_named(compilation, "table")} == {True, False}
+    for name in ("sum", "product"):
         assert sum(map(is_fast, layers_named(compilation, name))) >= len(shapes)
-    assert_bit_exact(compilation, ["cortex-m4"])
+    assert_fast_and_exact(compilation, "table")
+
+
+@pytest.fixture(scope="module")
+def every_kind():
+    """A layer for each kind of function in assembly."""
+    net = Net()
+    cases = [*random_convs(6, 7), ConvCase(1, 2, (40,), (24,), {"pads": [12, 11]}), *random_pools(3, 8)]
+    outputs = [case.add_to(net) for case in cases]
+    gate, scores = net.Sigmoid(net.input(1, 6, 10)), net.input(1, 10, 4)
+    outputs += [net.MatMul(net.Mul(gate, net.input(1, 6, 10)), scores), net.Sqrt(net.ReduceSumSquare(scores, [2]))]
+    return compiled(net.model(*outputs), net.samples(8), target="cortex-m")
+
+
+@pytest.mark.parametrize(
+    ("core", "flags"),
+    [
+        ("cortex-m4", ["-O0", "-fstack-protector-all"]),
+        ("cortex-m7", ["-O3", "-flto", "-fno-omit-frame-pointer"]),
+        ("cortex-m33", ["-Os"]),
+    ],
+)
+def test_other_cores_and_compiler_flags(every_kind, core, flags):
+    assert_bit_exact(every_kind, [core], flags=flags)
+
+
+@pytest.mark.parametrize(
+    ("compiler", "uses_assembly"),
+    [
+        (["arm-none-eabi-gcc", "-std=c99"], True),
+        (["arm-none-eabi-gcc", "-x", "c++"], True),
+        (["clang", "-std=c99", "--target=arm-none-eabi"], True),
+        (["arm-none-eabi-gcc", "-DEDGEGEN_RESERVE_R9", "-ffixed-r9"], False),
+        (["arm-none-eabi-gcc", "-mno-unaligned-access"], False),
+    ],
+)
+def test_compilers_take_the_kernels_where_they_are_safe(every_kind, tmp_path, compiler, uses_assembly):
+    require_tools("arm-none-eabi-gcc", compiler[0])
+    sources = sources_of(every_kind)
+    (tmp_path / "net.c").write_text(sources.source)
+    (tmp_path / "net.h").write_text(sources.header)
+    library = call(["arm-none-eabi-gcc", "-print-file-name=libc.a"], tmp_path, "There is no C library")
+    headers = Path(library.strip()).resolve().parents[1] / "include"
+    command = [*compiler, "-mcpu=cortex-m4", "-mthumb", "-O1", *STRICT, "-idirafter", headers, "-c", "net.c"]
+    call(command, tmp_path, "The C does not compile cleanly")
+    assert (b"tile_3x2" in (tmp_path / "net.o").read_bytes()) == uses_assembly
+
+
+@pytest.mark.parametrize("size", [(13, 7), (41,)])
+def test_strips_of_rows_and_results_within_a_concat(size):
+    net, rank = Net(), len(size)
+    same = {"kernel": (3,) * rank, "pads": [1] * 2 * rank}
+    x = net.Relu(net.conv(net.input(1, 3, *size), 3, 24, **same))
+    x = net.Add(x, net.conv(net.Tanh(net.conv(x, 24, 24, group=24, **same)), 24, 24, (1,) * rank))
+    pooled = net.MaxPool(x, kernel_shape=[3] * rank, pads=[1] * 2 * rank)
+    x = net.Concat(net.conv(x, 24, 3, **same), net.conv(pooled, 24, 5, (1,) * rank), axis=1)
+    model, samples = net.model(net.GlobalAveragePool(net.conv(x, 8, 22, **same))), net.samples(8)
+    whole = compiled(model, samples, target="cortex-m4")
+    assert_fast_and_exact(whole, "conv", "max_pool")
+    in_strips = compiled(model, samples, target="cortex-m4", ram=whole.program.plan.arena_bytes * 4 // 5)
+    assert_fast_and_exact(in_strips, "conv", "max_pool")

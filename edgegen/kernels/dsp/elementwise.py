@@ -1,15 +1,14 @@
-"""Sums, products and evenly spaced tables."""
+"""Sums, products and tables, as the lanes of a sweep."""
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 
-from edgegen.graph import NARROW_BITS
 from edgegen.kernels.dsp.assembly import OutOfReach
 from edgegen.kernels.dsp.ending import Ending
 from edgegen.kernels.dsp.sweep import Lane, Sweep
+from edgegen.kernels.dsp.tables import table
 from edgegen.kernels.kernel import Kernel, Layer
 from edgegen.primitives import IntProduct, IntSum, Table
 from edgegen.primitives.accumulator import INT32_MAX
@@ -26,7 +25,7 @@ def elementwise(layer: Layer) -> Kernel | None:
                 case IntProduct():
                     return _product(layer, op)
                 case Table():
-                    return _table(layer, op)
+                    return table(layer, op)
     return None
 
 
@@ -86,30 +85,3 @@ def _product(layer: Layer, op: IntProduct) -> Kernel | None:
             sweep.each(lanes, *clear_carry, "asrs {0}, {0}, {1}", "adc {0}, {0}, #0")
 
     return sweep.kernel("product", body, 2, Ending(layer.result.format, shift, is_long))
-
-
-def _table(layer: Layer, op: Table) -> Kernel | None:
-    """One SMLAD weighs both knots of a segment, by the distances to them."""
-    x, result, start, span = layer.operands[0].format, layer.result.format, int(op.knots[0]), int(np.ptp(op.knots))
-    step = int(op.knots[1]) - start
-    if op.octave_bits is not None or x.is_wide or result.is_wide or not 1 < step < 1 << NARROW_BITS:
-        return None
-    sweep = Sweep(layer, table=layer.constant("entries", op.entries, result.dtype))
-    half, bits, span_bits = sweep.literal(step // 2), step.bit_length() - 1, (span - 1).bit_length()
-    # USAT clamps to a power of two: it first meets the table's end, and then its start.
-    slack = (1 << span_bits) - span
-    is_clamped = x.low < start or x.high >= start + span
-    moves = [slack - start, *[-slack] * bool(slack)] if is_clamped else [-start]
-
-    def body(lanes: Sequence[Lane]) -> None:
-        sweep.load("x0", lanes, 0)
-        for distance in moves:
-            for lane in lanes:
-                sweep.assembly.add(lane[0], distance)
-            sweep.each(lanes, *[f"usat {{0}}, #{span_bits}, {{0}}"] * is_clamped)
-        sweep.each(lanes, f"lsr {{1}}, {{0}}, #{bits}", f"ubfx {{0}}, {{0}}, #0, #{bits}")
-        sweep.each(lanes, f"ldr {{1}}, [{sweep.arguments['table']}, {{1}}, lsl #1]")
-        sweep.each(lanes, "rsb {0}, {0}, {0}, lsl #16", f"add {{0}}, #{step}", f"smlad {{0}}, {{0}}, {{1}}, {half}")
-
-    any_value = replace(result, low=-(1 << NARROW_BITS), high=(1 << NARROW_BITS) - 1)
-    return sweep.kernel("table", body, 2, Ending(any_value, bits, is_long=False))

@@ -66,6 +66,10 @@ class Sweep:
             self.assembly.emit(f"{LOADS[self._dtypes[name]]} {lane[register]}, {address}")
         self.assembly.position[pointer] -= len(lanes) * stride
 
+    def add(self, lanes: Sequence[Lane], register: int, amount: int) -> None:
+        for lane in lanes:
+            self.assembly.add(lane[register], amount)
+
     def each(self, lanes: Sequence[Lane], *lines: str) -> None:
         """In `lines`, {0}, {1}... are a lane's registers."""
         self.assembly.emit(*(line.format(*lane) for lane in lanes for line in lines))
