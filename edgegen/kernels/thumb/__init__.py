@@ -1,6 +1,20 @@
 """Kernels for the Cortex-M0 and M3, which multiply one pair at a time."""
 
-from edgegen.kernels.kernel import InstructionSet
+from functools import partial
 
-V6M_SETS: tuple[InstructionSet, ...] = ()
-V7M_SETS: tuple[InstructionSet, ...] = ()
+from edgegen.kernels.kernel import InstructionSet
+from edgegen.kernels.portable import portable_kernel
+from edgegen.kernels.thumb.assembly import Assembly
+from edgegen.kernels.thumb.baseline import BaselineAssembly
+from edgegen.kernels.thumb.conv import conv
+
+_USABLE = "defined(__GNUC__) && defined(__ARMEL__) && !defined(EDGEGEN_RESERVE_R9)"
+
+
+def _instruction_set(name: str, macro: str, assembly: type[Assembly]) -> InstructionSet:
+    """Each also runs on every later core."""
+    return InstructionSet(name, f"{_USABLE} && defined({macro})", (partial(conv, assembly=assembly), portable_kernel))
+
+
+V6M_SETS = (_instruction_set("V6M", "__thumb__", BaselineAssembly),)
+V7M_SETS = (_instruction_set("V7M", "__thumb2__", Assembly),)

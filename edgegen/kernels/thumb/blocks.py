@@ -1,0 +1,72 @@
+"""Packs a convolution's constants in reading order, for a block of filters at a time.
+
+A block has its biases, then its weights, then any residual gains and shifts. It is a whole number of words.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgegen.graph import Array
+from edgegen.kernels.kernel import Constant, Layer
+from edgegen.kernels.thumb.assembly import WORD
+from edgegen.kernels.thumb.lines import always_sees_image
+from edgegen.primitives import IntConv
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """`count` blocks of `width` filters, from filter `first` of each group."""
+
+    first: int
+    width: int
+    count: int
+
+    def filters(self, start: int = 0) -> Iterator[slice]:
+        for first in range(start + self.first, start + self.first + self.width * self.count, self.width):
+            yield slice(first, first + self.width)
+
+
+def blocks_of(filters: int, widest: int, unit: int = 1) -> list[Blocks]:
+    """Blocks of `widest` filters, and narrower ones for the rest. A rest of just `unit` would be slow alone."""
+    count, rest = divmod(filters, widest)
+    narrow = [Blocks(count * widest, rest, 1)]
+    if count and rest == unit and (widest + rest) % (2 * unit) == 0:
+        count -= 1
+        narrow = [Blocks(count * widest, (widest + rest) // 2, 2)]
+    return [blocks for blocks in [Blocks(0, widest, count), *narrow] if blocks.width and blocks.count]
+
+
+def narrow_conv(layer: Layer) -> IntConv | None:
+    """The layer's convolution, if nothing about it is wide and each window has a tap inside the image."""
+    op = layer.node.op
+    if not isinstance(op, IntConv) or any(x.format.is_wide for x in [*layer.operands, layer.result]):
+        return None
+    if op.part is not None and op.shift.ndim:
+        return None
+    return op if always_sees_image(layer, op.window) else None
+
+
+def stored(values: Array, dtype: str) -> bytes:
+    """Little-endian, modulo the type's range."""
+    return np.asarray(values).astype(np.dtype(dtype).newbyteorder("<")).tobytes()
+
+
+def padding(size: int) -> int:
+    return -size % WORD
+
+
+def block_bytes(op: IntConv, filters: slice, bias: Array, weights: bytes) -> bytes:
+    after = [array[filters] for array in (op.residual_gain, op.shift) if array is not None and array.ndim]
+    parts = [stored(bias, "int32" if op.part is None else "int64"), weights, bytes(padding(len(weights)))]
+    return b"".join([*parts, *(stored(array, "int32") for array in after)])
+
+
+def offsets(packed: Sequence[Sequence[bytes]]) -> list[int]:
+    """Where each kind of block starts within the first group."""
+    return [sum(len(block) for kind in packed[:index] for block in kind) for index in range(len(packed))]
+
+
+def constant_of(layer: Layer, role: str, pieces: Iterable[bytes]) -> Constant:
+    return layer.constant(role, np.frombuffer(b"".join(pieces), "<i2"), "int16")
