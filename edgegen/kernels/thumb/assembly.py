@@ -11,12 +11,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from edgegen.graph import Format
+from edgegen.kernels.dsp.assembly import LINES_A_STATEMENT, WORD
 from edgegen.kernels.kernel import Code, shared_function
 
-WORD = 4
 REGISTER_ARGUMENTS = 4
+OFFSET_REACH = 4096
 SAVED_WORDS = 9  # r4 to r11, and lr
-LINES_A_STATEMENT = 60  # keeps each string within the 4,095 characters that C99 promises
 BLOCK_END = re.compile(r"\d+:|(b|beq|bne|bls|ble|bge|le|letp) ")
 
 
@@ -34,6 +34,7 @@ class Assembly:
     """ARMv7-M. Other architectures replace what they do differently."""
 
     temporary = "r3"  # may change whenever a pointer moves, or a loop starts or ends
+    directives: tuple[str, ...] = ()
 
     def __init__(self, parameters: Mapping[str, str]) -> None:
         self.parameters = parameters
@@ -58,6 +59,8 @@ class Assembly:
 
     def advance(self, pointer: str, amount: int) -> None:
         """Adds to a register, as part of its last move where that is possible."""
+        if not amount:
+            return
         for index in reversed(range(len(self._items))):
             item = self._items[index]
             if isinstance(item, Step) and item.pointer == pointer:
@@ -72,6 +75,14 @@ class Assembly:
     def advance_slot(self, slot: str, amount: int, register: str) -> None:
         if amount:
             self(f"ldr {register}, [sp, #{slot}]", Step(register, amount), f"str {register}, [sp, #{slot}]")
+
+    @contextmanager
+    def reaching(self, pointer: str, offset: int) -> Iterator[str]:
+        """The address of a single load or store, however far from `pointer` it lies."""
+        detour = offset - offset % OFFSET_REACH
+        self.advance(pointer, detour)
+        yield f"[{pointer}, #{offset - detour}]"
+        self.advance(pointer, -detour)
 
     def saturate(self, result: str, value: str, shift: int, format: Format, spare: str) -> None:
         """result = value >> shift, within `format`. Both `value` and `spare` may change."""
@@ -110,20 +121,22 @@ class Assembly:
         if count % units:
             body(count % units)
 
-    def function(self, stem: str, comment: str) -> Code:
+    def function(self, stem: str, summary: str) -> Code:
         offsets, size = {}, 0
         for name, words in self._locals.items():
             offsets[name], size = size, size + words * WORD
+        framed, size = self._framed(self._lines(self._items), size), size + self._saved_below()
         for index, name in enumerate(self.parameters):
             offsets[name] = size + WORD * (index + SAVED_WORDS * (index >= REGISTER_ARGUMENTS))
         lines = [
             re.sub(r"@(\w+)", lambda slot: str(offsets[slot[1]]), instruction)
-            for line in self._framed(self._lines(self._items), size)
+            for line in framed
             for instruction in line.split("; ")
         ]
-        statements = [lines[start : start + LINES_A_STATEMENT] for start in range(0, len(lines), LINES_A_STATEMENT)]
+        starts = range(0, len(lines), LINES_A_STATEMENT)
+        statements = [[*self.directives, *lines[start : start + LINES_A_STATEMENT]] for start in starts]
         return shared_function(
-            stem, "kernels/thumb/function.c", comment=comment, parameters=self.parameters, statements=statements
+            stem, "kernels/dsp/function.c", summary=summary, parameters=self.parameters, statements=statements
         )
 
     def _lines(self, items: Sequence[str | Step]) -> list[str]:
@@ -140,6 +153,10 @@ class Assembly:
     def _framed(self, body: list[str], size: int) -> list[str]:
         entry = ["push {r0-r11, lr}", *[f"sub sp, #{size}"] * bool(size)]
         return [*entry, *body, f"add sp, #{size + WORD * REGISTER_ARGUMENTS}", "pop {r4-r11, pc}"]
+
+    def _saved_below(self) -> int:
+        """The bytes that lie between the locals and the first parameter."""
+        return 0
 
     def _constant(self, register: str, value: int) -> list[str]:
         low, high = value & 0xFFFF, value >> 16 & 0xFFFF

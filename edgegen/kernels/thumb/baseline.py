@@ -1,13 +1,16 @@
 """The assembly of ARMv6-M, in which every instruction has 16 bits and most reach only r0 to r7."""
 
 from edgegen.graph import Format
-from edgegen.kernels.thumb.assembly import REGISTER_ARGUMENTS, WORD, Assembly
+from edgegen.kernels.dsp.assembly import WORD
+from edgegen.kernels.thumb.assembly import REGISTER_ARGUMENTS, Assembly
 
 BYTE_MAX = 255
 BRANCH_REACH = 120  # instructions, for a branch with a condition
 
 
 class BaselineAssembly(Assembly):
+    directives = (".syntax unified",)  # gcc starts each statement in the older syntax
+
     def limit(self, register: str, format: Format) -> None:
         """Prepares the `spare` of `saturate`, which keeps it."""
         self.constant(register, format.high)

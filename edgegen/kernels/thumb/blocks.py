@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgegen.graph import Array
+from edgegen.kernels.dsp.assembly import WORD
 from edgegen.kernels.kernel import Constant, Layer
-from edgegen.kernels.thumb.assembly import WORD
 from edgegen.kernels.thumb.lines import always_sees_image
 from edgegen.primitives import IntConv
 

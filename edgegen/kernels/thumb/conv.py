@@ -16,7 +16,16 @@ from edgegen.graph import Array, Format
 from edgegen.kernels.kernel import Kernel, Layer
 from edgegen.kernels.thumb.assembly import Assembly
 from edgegen.kernels.thumb.baseline import BaselineAssembly
-from edgegen.kernels.thumb.blocks import Blocks, block_bytes, blocks_of, constant_of, narrow_conv, offsets, padding, stored
+from edgegen.kernels.thumb.blocks import (
+    Blocks,
+    block_bytes,
+    blocks_of,
+    constant_of,
+    narrow_conv,
+    offsets,
+    padding,
+    stored,
+)
 from edgegen.kernels.thumb.lines import Line, Routine, by_lines
 from edgegen.kernels.thumb.sums import SUMS, LongSums, Sums, load, registers
 from edgegen.primitives import IntConv

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from edgegen.graph import Format
-from edgegen.kernels.thumb.assembly import WORD, Assembly
+from edgegen.kernels.dsp.assembly import WORD
+from edgegen.kernels.thumb.assembly import Assembly
 from edgegen.kernels.thumb.baseline import BaselineAssembly
 from edgegen.primitives import IntConv
 

@@ -1,0 +1,98 @@
+"""How the sums of a tile start from their biases, and end in the result."""
+
+from dataclasses import dataclass
+
+from edgegen.graph import Format
+from edgegen.kernels.dsp.assembly import WORD, WRITEBACK_OFFSETS
+from edgegen.kernels.helium.assembly import VectorAssembly
+from edgegen.kernels.thumb.assembly import Step
+from edgegen.kernels.thumb.lines import Line
+from edgegen.primitives import IntConv
+
+
+@dataclass(frozen=True)
+class Registers:
+    """A sum needs an even register, and an odd one for its upper half. Loads that widen need pointers below r8."""
+
+    sums: tuple[tuple[str, ...], ...]
+    inputs: tuple[str, str]
+    weights: str
+    y: str
+    temporary: str
+    counters: tuple[str, ...]
+
+
+SHORT = Registers(tuple((f"r{n}",) for n in range(0, 12, 2)), ("r1", "r3"), "r5", "r7", "r12", ("r11", "r9"))
+LONG = Registers(tuple((f"r{n + 1}", f"r{n}") for n in range(5, 13, 2)), ("r0", "r1"), "r2", "r3", "r4", ())
+
+
+@dataclass
+class Sums:
+    asm: VectorAssembly
+    registers: Registers
+    op: IntConv
+    formats: list[Format]  # of the operands, and then of the result
+    line: Line
+    pixels: int
+    width: int
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return self.registers.inputs[: self.pixels]
+
+    def product(self, pixel: int, filter: int, weights: str) -> str:
+        mnemonic = "vmladava" if self.op.part is None else "vmlaldava"
+        return f"{mnemonic}.s16 {', '.join(self._sum(pixel, filter))}, q{pixel}, {weights}"
+
+    def start(self) -> None:
+        for pixel in range(self.pixels):
+            words = [register for filter in range(self.width) for register in self._sum(pixel, filter)]
+            for index in reversed(range(0, len(words), 2)):
+                pair = words[index : index + 2]
+                load = f"ldr{'d' * (len(pair) - 1)} {', '.join(pair)}"
+                if index == 0 and pixel == self.pixels - 1:
+                    self.asm(Step(self.registers.weights, len(words) * WORD, load, range(-252, 256, WORD)))
+                else:
+                    self.asm(f"{load}, [{self.registers.weights}, #{index * WORD}]")
+
+    def finish(self) -> None:
+        asm, y = self.asm, self.registers.y
+        if self.op.residual_gain is not None:
+            self._add_residual()
+        for filter in range(self.width):
+            if self.op.shift.ndim:
+                self._load_constant()
+                asm(*(f"asr {s}, {s}, {asm.temporary}" for p in range(self.pixels) for s in self._sum(p, filter)))
+            for pixel in range(self.pixels):
+                self._saturate(self._sum(pixel, filter), 0 if self.op.shift.ndim else int(self.op.shift))
+        for pixel, filter in [(pixel, filter) for pixel in range(self.pixels) for filter in range(self.width)][1:]:
+            with asm.reaching(y, pixel * self.line.y_step + 2 * filter) as address:
+                asm(f"strh {self._sum(pixel, filter)[-1]}, {address}")
+        asm(Step(y, 2 * self.width, f"strh {self._sum(0, 0)[-1]}", WRITEBACK_OFFSETS))
+
+    def _sum(self, pixel: int, filter: int) -> tuple[str, ...]:
+        return self.registers.sums[pixel * self.width + filter]
+
+    def _load_constant(self) -> None:
+        self.asm(Step(self.registers.weights, WORD, f"ldr {self.asm.temporary}"))
+
+    def _add_residual(self) -> None:
+        asm, format, gain = self.asm, self.formats[1], self.asm.temporary
+        pointer, value = self.registers.inputs
+        asm(f"ldr {pointer}, [sp, #@residual]")
+        for filter in range(self.width):
+            self._load_constant()
+            for pixel in range(self.pixels):
+                with asm.reaching(pointer, pixel * self.line.residual_step + filter * format.item_bytes) as address:
+                    asm(f"{'ldrb' if format.dtype == 'uint8' else 'ldrsh'} {value}, {address}")
+                low, *high = self._sum(pixel, filter)
+                asm(f"smlal {low}, {high[0]}, {value}, {gain}" if high else f"mla {low}, {value}, {gain}, {low}")
+        asm.advance(pointer, self.width * format.item_bytes)
+        asm(f"str {pointer}, [sp, #@residual]")
+
+    def _saturate(self, total: tuple[str, ...], shift: int) -> None:
+        """Leaves the result in the last register of `total`."""
+        if len(total) > 1:
+            self.asm(f"sqshll {', '.join(total)}, #{32 - shift}")
+            shift = 0
+        self.asm.saturate(total[-1], total[-1], shift, self.formats[-1], self.asm.temporary)
