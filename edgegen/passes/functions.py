@@ -11,7 +11,8 @@ from edgegen.graph import NO_CLIP, Array, Graph, Node, Tensor
 from edgegen.graph.interpreter import run_graph
 from edgegen.passes.dead_code import remove_dead_code
 from edgegen.passes.rewriting import Uses, merged
-from edgegen.primitives import Function, Product, Sum
+from edgegen.primitives import Function, Product, Select, Step, Sum
+from edgegen.primitives.step import TESTS
 
 MAX_NODES = 32
 
@@ -27,18 +28,22 @@ def fuse_functions(graph: Graph) -> None:
 
 
 def _is_scalar_map(node: Node) -> bool:
-    """Whether the node treats every element alike, and continuously."""
-    if not isinstance(node.op, Sum | Product | Function):
+    """Whether the node treats every element alike."""
+    if not isinstance(node.op, Sum | Product | Function | Select | Step):
         return False
-    same_shape = all(tensor.shape == node.output.shape and tensor.value is None for tensor in node.inputs)
+    same_shape = all(x.shape == node.output.shape if x.value is None else not x.value.ndim for x in node.inputs)
     return same_shape and not any(array.ndim for array in node.op.constants().values())
+
+
+def _variables(node: Node) -> list[Tensor]:
+    return [tensor for tensor in node.inputs if tensor.value is None]
 
 
 def _largest_region(last: Node, uses: Uses, position: dict[Node, int]) -> Graph | None:
     """The most nodes ending at `last` that are worth a table, have one input, and share nothing else."""
-    if not _is_scalar_map(last):
+    if not _is_scalar_map(last) or last.output.whole:
         return None
-    nodes, frontier, best = [last], Counter(last.inputs), None
+    nodes, frontier, best = [last], Counter(_variables(last)), None
     while len(nodes) < MAX_NODES:
         private = [
             uses.producers[t] for t, reads in frontier.items() if t in uses.producers and reads == uses.counts[t]
@@ -47,7 +52,7 @@ def _largest_region(last: Node, uses: Uses, position: dict[Node, int]) -> Graph 
             break
         nodes.insert(0, max(candidates, key=position.__getitem__))
         del frontier[nodes[0].output]
-        frontier.update(nodes[0].inputs)
+        frontier.update(_variables(nodes[0]))
         region = Graph(list(frontier), sorted(nodes, key=position.__getitem__), [last.output])
         if len(frontier) == 1 and _suits_a_table(region):
             best = region
@@ -67,8 +72,31 @@ def _suits_a_table(region: Graph) -> bool:
     clipped_factor = any(isinstance(n.op, Product) for n in region.nodes) and any(
         n.clip != NO_CLIP for n in region.nodes[:-1]
     )
+    steps = [node for node in region.nodes if isinstance(node.op, Step)]
+    if not all(_is_seamless(region, step) for step in steps) or any(
+        isinstance(node.op, Select) and node.inputs[0] is source for node in region.nodes
+    ):
+        return False
     steep = (node.inputs[0] for node in functions if isinstance(node.op, Function) and node.op.steep)
-    return (bool(functions) or clipped_factor) and all(_vanishes_only_at_zero(region, tensor) for tensor in steep)
+    return bool(functions or steps or clipped_factor) and all(
+        _vanishes_only_at_zero(region, tensor) for tensor in steep
+    )
+
+
+def _is_seamless(region: Graph, step: Node) -> bool:
+    """Whether `step` compares the input with a constant at which the branches meet, as in a decomposed ELU."""
+    before, (source,) = region.producers().get(step.inputs[0]), region.inputs
+    if not isinstance(step.op, Step) or step.op.kind not in TESTS:
+        return False
+    if before is None:
+        seam = 0.0
+    elif isinstance(before.op, Sum) and before.inputs == [source] and before.clip == NO_CLIP and before.op.gains[0]:
+        seam = float(-before.op.bias / before.op.gains[0])
+    else:
+        return False
+    nudge = 1e-9 * (abs(seam) or 1e-9)
+    values = _evaluate(region, seam + nudge * np.array([-1, 0, 1, -1e9, 1e9]))
+    return bool(np.ptp(values[:3]) <= 1e-6 * np.abs(values).max())
 
 
 def _vanishes_only_at_zero(region: Graph, tensor: Tensor) -> bool:
@@ -84,7 +112,7 @@ def _vanishes_only_at_zero(region: Graph, tensor: Tensor) -> bool:
 
 def _evaluate(region: Graph, x: Array) -> Array:
     """The region at each element of `x`, which is taken as a batch of scalars."""
-    scalars = {tensor: replace(tensor, shape=()) for tensor in [*region.inputs, *region.producers()]}
+    scalars = {tensor: replace(tensor, shape=()) for node in region.nodes for tensor in [*node.inputs, node.output]}
     nodes = [replace(n, inputs=[scalars[t] for t in n.inputs], outputs=[scalars[n.output]]) for n in region.nodes]
     graph = Graph([scalars[region.inputs[0]]], nodes, [scalars[region.outputs[0]]])
     return run_graph(graph, [x.reshape(-1)])[0].reshape(x.shape)

@@ -70,8 +70,13 @@ class Sum(Linear, Primitive):
     def between(self, formats: Sequence[Format], result: Format) -> IntSum:
         """The integer sum from operands in `formats` to `result`."""
         reach = (self._reach(formats) / result.scale).max() + 1
-        for limit in (INT32_MAX / 1.5, INT64_ROOM):
-            shift = int(np.clip(frac_bits_for(reach, limit), 0, 46))
+        steepest = max(
+            (np.abs(gain) * f.scale / result.scale).max() for gain, f in zip(self.gains, formats, strict=True)
+        )
+        in_32_bits, in_64_bits = (frac_bits_for(reach, limit) for limit in (INT32_MAX / 1.5, INT64_ROOM))
+        # The cheapest first: all in 32 bits, then only the gains, and then nothing.
+        for room in (in_32_bits, min(in_64_bits, frac_bits_for(steepest, INT32_MAX - 1)), in_64_bits):
+            shift = int(np.clip(room, 0, 46))
             unit = np.ldexp(1.0, result.frac_bits + shift)
             exact = [gain * f.scale * unit * bool(f.reach) for gain, f in zip(self.gains, formats, strict=True)]
             error = sum(np.abs(gain - np.rint(gain)).max() * f.reach for gain, f in zip(exact, formats, strict=True))

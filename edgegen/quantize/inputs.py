@@ -8,15 +8,14 @@ import numpy as np
 
 from edgegen.errors import EdgegenError, quoted
 from edgegen.graph import NARROW_BITS, Array, Format, Graph, Loop, Model, Node, Operation, Port, Tensor, compact
-from edgegen.graph.arrays import by_channel, resized, shape_text, varying_axes, with_rank
+from edgegen.graph.arrays import by_channel, shape_text, varying_axes, with_rank
 from edgegen.graph.formats import frac_bits_for
-from edgegen.options import Options
+from edgegen.options import Options, Range
 from edgegen.primitives import Conv, Elementwise, Gather, Need, Rearrange, Step, Sum
 from edgegen.primitives.base import CHANNEL_HEADROOM
 from edgegen.primitives.movement import Movement
 from edgegen.primitives.step import TESTS
 
-Range = tuple[Array, Array]  # the lowest and the highest real values, which broadcast over an input
 BYTE_MAX = 255
 INT16_MAX = (1 << NARROW_BITS) - 1
 # An offset is used where a channel's middle lies this many times its room from zero.
@@ -25,20 +24,7 @@ OFFSET_DISTANCE = 2
 
 def declared_ranges(model: Model, options: Options) -> dict[str, Range]:
     """The ranges of `--input-range` by input name, in ONNX's layout."""
-    ports = {port.name: port for port in model.inputs}
-    ranges = {}
-    for name, pairs in options.by_input("input_range", list(ports)).items():
-        shape = ports[name].shape
-        axes = [axis for axis in (1, len(shape) - 1, 0) if 0 <= axis < len(shape) and shape[axis] == len(pairs)]
-        if len(pairs) > 1 and not axes:
-            raise EdgegenError(
-                f"--input-range gives {len(pairs)} ranges for {quoted(name)}, whose shape is {shape_text(shape)}. "
-                "Give one range, or one for each channel."
-            )
-        ends = np.array(pairs).T
-        low, high = (compact(end.reshape(resized((1,) * len(shape), axes[0], -1)) if axes else end) for end in ends)
-        ranges[name] = low, high
-    return ranges
+    return options.ranges(model.inputs)
 
 
 def adapt_inputs(model: Model, options: Options) -> None:

@@ -7,10 +7,11 @@ import numpy as np
 from edgegen.frontend.builder import Builder, Unsupported, Value, check_size
 from edgegen.frontend.operators.images import slides_of, windowed
 from edgegen.frontend.registry import OnnxNode, operator
+from edgegen.graph import Array
 from edgegen.primitives import Conv, Slide, Window
 
 
-@operator("Conv", limits="1-D and 2-D; constant weights")
+@operator("Conv", limits="1-D to 3-D; constant weights")
 def conv(b: Builder, node: OnnxNode) -> Value:
     x, weights, bias = node[0], node.constant(1, "weights").astype(np.float64), node.optional_constant(2, "bias")
     filters, group_channels, *kernel = weights.shape
@@ -18,9 +19,21 @@ def conv(b: Builder, node: OnnxNode) -> Value:
     if x.shape[1] != groups * group_channels or filters % groups:
         raise Unsupported(f"its weights are for {groups * group_channels} channels, but its input has {x.shape[1]}")
     bias = np.zeros(filters) if bias is None else bias.astype(np.float64).reshape(filters)
+    if len(slides) != 3:
+        return _convolved(b, x, weights, bias, slides, groups)
+    # The depths under a window become channels, and the window's positions in depth a batch.
+    (batch, channels, depth, *plane), deep = x.shape, slides[0]
+    zeros = [np.broadcast_to(0.0, (batch, channels, count, *plane)) for count in (deep.before, deep.after)]
+    layers = np.add.outer(np.arange(deep.length(depth)) * deep.stride, np.arange(deep.kernel) * deep.dilation)
+    stacks = b.move_axis(b.gather(b.concat([zeros[0], x, zeros[1]], 2), 2, layers), 2, 1)
+    planes = b.reshape(stacks, (batch * len(layers), channels * deep.kernel, *plane))
+    result = _convolved(b, planes, weights.reshape(filters, -1, *kernel[1:]), bias, slides[1:], groups)
+    return b.move_axis(b.reshape(result, (batch, len(layers), *result.shape[1:])), 1, 2)
 
+
+def _convolved(b: Builder, x: Value, weights: Array, bias: Array, slides: list[Slide], groups: int) -> Value:
     def apply(image: Value, window: Window) -> Value:
-        taps = weights.reshape(filters, group_channels, window.rows.kernel, window.cols.kernel)
+        taps = weights.reshape(*weights.shape[:2], window.rows.kernel, window.cols.kernel)
         return b.apply(Conv(np.ascontiguousarray(taps.transpose(0, 2, 3, 1)), bias, window, groups), image)
 
     return windowed(b, x, slides, apply)

@@ -36,7 +36,7 @@ def windowed(b: Builder, x: Value, slides: list[Slide], apply: Callable[[Value, 
     """Runs `apply` on the channels-last form of `x`. A signal with one long axis runs along the rows."""
     batch, channels, *sizes = x.shape
     if len(sizes) not in (1, 2):
-        raise Unsupported(f"it works over {len(sizes)} spatial axes, and only 1 or 2 are supported")
+        raise Unsupported(f"it works over {len(sizes)} spatial axes, which is not supported")
     lengths = [slide.length(size) for slide, size in zip(slides, sizes, strict=True)]
     if len(sizes) == 2 and sizes[0] == lengths[0] == slides[0].extent == 1 and not slides[0].before:
         sizes, slides = sizes[1:], slides[1:]

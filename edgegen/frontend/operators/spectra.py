@@ -1,0 +1,54 @@
+"""Fourier transforms, as dense layers and convolutions. The last axis holds the real and imaginary parts."""
+
+import numpy as np
+
+from edgegen.frontend.builder import Builder, Unsupported, Value, check_size
+from edgegen.frontend.operators.matrices import dense
+from edgegen.frontend.registry import OnnxNode, axis_in, operator
+from edgegen.graph import Array
+from edgegen.primitives import Conv, Slide, Window
+
+LIMITS = "a matrix product, so flash grows with the square of the length"
+
+
+def _basis(b: Builder, bins: int, points: int, length: int, sign: int) -> Array:
+    check_size(b.result_name, (bins, 2, points, 2))
+    return np.exp(sign * 2j * np.pi * (np.outer(np.arange(bins), np.arange(points)) % length) / length)
+
+
+def _real_weights(basis: Array, parts: int) -> Array:
+    """A complex matrix as [bins, 2, points, parts], for a real (1) or a complex (2) signal."""
+    weights = np.stack([np.stack([basis.real, -basis.imag], -1), np.stack([basis.imag, basis.real], -1)], 1)
+    return np.where(np.abs(weights) < 1e-15, 0, weights)[..., :parts]
+
+
+@operator("STFT", limits=LIMITS)
+def stft(b: Builder, node: OnnxNode) -> Value:
+    x, step, window = node[0], node.constant(1, "frame step").item(), node.optional_constant(2, "window")
+    length = node.constant(3, "frame length").item() if window is None else window.size
+    (batch, samples), parts = x.shape[:2], x.shape[2] if len(x.shape) > 2 else 1
+    bins = length // 2 + 1 if node.attribute("onesided") else length
+    weights = _real_weights(_basis(b, bins, length, length, -1) * (1 if window is None else window), parts)
+    op = Conv(weights.reshape(2 * bins, length, 1, parts), np.zeros(2 * bins), Window(Slide(length, step)))
+    frames = b.apply(op, b.reshape(x, (batch, samples, 1, parts)))
+    return b.reshape(frames, (batch, frames.shape[1], bins, 2))
+
+
+@operator("DFT", limits=LIMITS)
+def dft(b: Builder, node: OnnxNode) -> Value:
+    x, inverse, onesided = node[0], node.attribute("inverse"), node.attribute("onesided")
+    axis, parts = axis_in(int(np.ravel(node.setting("axis", 2, -2))[0]), len(x.shape)), x.shape[-1]
+    if axis == len(x.shape) - 1:
+        raise Unsupported("its axis is that of the real and imaginary parts, so the model is not valid")
+    from_half = inverse and onesided  # gives a real signal from half of its spectrum
+    length = int(np.ravel(node.setting("dft_length", 1, 2 * x.shape[axis] - 2 if from_half else x.shape[axis]))[0])
+    points = min(x.shape[axis], length // 2 + 1 if from_half else length)
+    bins = length // 2 + 1 if onesided and not inverse else length
+    basis = _basis(b, bins, points, length, 1) / length if inverse else _basis(b, bins, points, length, -1)
+    if from_half:
+        basis = basis * np.where(2 * np.arange(points) % length, 2, 1)
+    weights = _real_weights(basis, parts)[:, : 1 if from_half else 2]
+    signals = b.move_axis(b.slice(x, axis, range(points)), axis, -2)
+    outer = signals.shape[:-2]
+    spectra = dense(b, b.reshape(signals, (*outer, points * parts)), weights.reshape(-1, points * parts))
+    return b.move_axis(b.reshape(spectra, (*outer, *weights.shape[:2])), -2, axis)
