@@ -21,11 +21,11 @@ from edgegen.graph import Array
 from edgegen.options import Options
 from edgegen.resources import render
 
-# A model's header would hide the standard one of the same name.
-_STANDARD_HEADERS = {
+# A model's header would hide the standard one of the same name, and its functions would clash with the harness's.
+_RESERVED_NAMES = {
     *("assert", "ctype", "errno", "float", "inttypes", "limits", "math", "stdarg", "stdbool", "stddef", "stdint"),
     *("stdio", "stdlib", "string", "time", "alloca", "endian", "features", "newlib", "strings"),
-    *("arduino", "arm_acle", "arm_mve", "arm_neon", "immintrin"),
+    *("arduino", "arm_acle", "arm_mve", "arm_neon", "immintrin", "harness"),
 }
 
 
@@ -49,8 +49,8 @@ def checked_name(name: str | None, source: Path | onnx.ModelProto) -> str:
     """The prefix of the C's names: the one given, or else one made from the file's."""
     if name is None:
         name = c_name(source.stem if isinstance(source, Path) else "model")
-        return f"model_{name}" if name.lower() in _STANDARD_HEADERS else name
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name) or name.lower() in _STANDARD_HEADERS:
+        return f"model_{name}" if name.lower() in _RESERVED_NAMES else name
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name) or name.lower() in _RESERVED_NAMES:
         raise EdgegenError(
             f"{quoted(name)} cannot name C files and functions. Try --name {checked_name(None, Path(c_name(name)))}."
         )

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 from support.command import edgegen, edgegen_process, layer_called, saved, small_cnn, spoil_weights
 from support.models import Net
-from support.requirements import require, require_tools
+from support.requirements import require, require_emulator, require_tools
 
 from edgegen import __version__
 from edgegen.cli.verbs import VERBS
@@ -93,6 +93,22 @@ def test_neither_file_is_replaced_if_one_cannot_be(job, tmp_path):
 def test_every_verb_refuses_a_file_that_is_no_model(tmp_path, verb):
     (tmp_path / "empty.onnx").touch()
     assert "empty.onnx" in edgegen(verb, tmp_path / "empty.onnx", status=2).err
+
+
+def test_an_input_is_never_overwritten(job, tmp_path):
+    before = contents(tmp_path)
+    assert "would be lost" in edgegen("run", *job, "--data", "samples.npz", "-o", "samples.npz", status=2).err
+    assert contents(tmp_path) == before
+
+
+def test_every_verb_takes_a_model_with_no_layers(tmp_path):
+    require_emulator()
+    net = Net()
+    job = saved(tmp_path, net, net.Flatten(net.input(1, 2, 2)))
+    assert edgegen("inspect", *job, "--json").json["layers"] == []
+    for verb in (["inspect"], ["verify", "--layers"], ["profile", "--on", "host"], ["profile"]):
+        assert "model " in edgegen(*verb, *job).out
+    edgegen("report", *job, "-o", tmp_path / "page.html")
 
 
 def test_run_gives_the_same_values_on_the_host(job):

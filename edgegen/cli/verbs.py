@@ -14,7 +14,7 @@ from edgegen.analysis.report import report_page, report_result
 from edgegen.cli.shared import PATH, Job, takes_job
 from edgegen.cli.terminal import Outcome
 from edgegen.data import npz_bytes
-from edgegen.errors import EdgegenError
+from edgegen.errors import EdgegenError, quoted
 from edgegen.files import write_files
 from edgegen.frontend import load_onnx
 from edgegen.kernels import target_named
@@ -23,6 +23,11 @@ from edgegen.runners import PLACES
 
 
 def _written(result: text.Result, files: dict[Path, str] | dict[Path, bytes]) -> Outcome:
+    given = click.get_current_context().params
+    inputs = [given[key] for key in ("model", "calibration", "data", "test_vectors") if given.get(key)]
+    for path in files:
+        if path.is_file() and any(each.is_file() and path.samefile(each) for each in inputs):
+            raise EdgegenError(f"{quoted(path)} is an input of this command, and would be lost. Choose another -o.")
     write_files(files)
     result = result | {"files": list(map(str, files))}
     return Outcome(result, [text.build_rows(result)])
