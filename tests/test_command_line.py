@@ -249,6 +249,15 @@ def test_long_work_shows_progress_unless_plain_output_is_asked_for():
     assert on_a_terminal(script, NO_COLOR="1") == ""
 
 
+def test_a_table_is_cut_to_the_terminal_but_not_when_piped(tmp_path):
+    job = small_cnn(tmp_path, ("a" * 200, "b", "c"))
+    screen = on_a_terminal(
+        f"from edgegen.cli import main; main({['inspect', *map(str, job)]})", COLUMNS="100", NO_COLOR="1"
+    )
+    assert max(map(len, screen.splitlines())) == 100 and "aaa..." in screen and "\x1b" not in screen
+    assert "a" * 200 in edgegen("inspect", *job).out
+
+
 def test_help_has_examples_and_the_version_is_shown():
     assert __version__ in edgegen("--version").out
     for verb in VERBS:

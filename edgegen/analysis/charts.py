@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, islice, product
 from math import ceil, floor, inf, log10
 
 from edgegen.analysis.tables import NAMES, Column
 from edgegen.analysis.text import Result
 from edgegen.analysis.timeline import layer_at_each_time
 from edgegen.errors import printable
-from edgegen.memory import Buffer, Call, Plan
+from edgegen.memory import Call, Plan
 from edgegen.memory.plan import flattened
 from edgegen.resources import render
 
@@ -65,15 +65,19 @@ class Box:
     y: float
     width: float
     height: float
-    kind: str
-    tooltip: str
-    label: Sequence[str] = ()  # its lines
-    upright: bool = False  # whether the label runs upwards
+    kind: str = ""
+    tooltip: str = ""
 
-    @property
-    def label_at(self) -> tuple[float, float]:
-        """The middle, or near the start of a box that is too long to see at once."""
-        return round(self.x + min(self.width, WIDTH) / 2, 1), round(self.y + self.height / 2, 1)
+    def meets(self, other: Box) -> bool:
+        across = self.x < other.x + other.width and other.x < self.x + self.width
+        return across and self.y < other.y + other.height and other.y < self.y + self.height
+
+
+@dataclass(frozen=True)
+class Label:
+    lines: Sequence[str]
+    upright: bool  # whether it runs upwards
+    room: Box
 
 
 def _round_step(least: float) -> float:
@@ -89,7 +93,7 @@ def bar_chart(layers: Sequence[Result], unit: str, *series: Column, ceiling: flo
 
     def bar(at: int, value: float, kind: str) -> Box:
         top, bottom = sorted([frame.y(value), frame.y(0)])
-        return Box(round(frame.x(at + 0.5) - width / 2, 2), top, width, round(bottom - top, 1), kind, "")
+        return Box(round(frame.x(at + 0.5) - width / 2, 2), top, width, round(bottom - top, 1), kind)
 
     def tooltip(layer: Result) -> str:
         figures = ", ".join(f"{column.heading}: {column.text(layer)}" for column in series)
@@ -111,32 +115,33 @@ def arena_picture(plan: Plan) -> str:
     columns = list(accumulate(at_time[1:], lambda last, layer: last if layer is None else position[layer], initial=0))
     spans = {each: (min(used := columns[each.born : each.dies + 1]), max(used) + 1) for each in plan.buffers}
     frame = Frame.around(order, [plan.arena_bytes, plan.floor_bytes], ARENA_HEIGHT, NARROWEST_ARENA_COLUMN)
-    kinds = _kinds(plan)
-
-    def box(buffer: Buffer) -> Box:
-        (first, last), name = spans[buffer], printable(buffer.name)
-        width, height = frame.x(last) - frame.x(first), frame.y(buffer.offset) - frame.y(buffer.end)
-        # The half column at either end is left to the labels of the buffers that this one may overlap.
-        room = width - frame.column * (last - first > 1)
-        upright = height > room < LETTER_WIDTH * 12
-        label = _fitted([name, f"{buffer.size:,} B"], *((height, room) if upright else (room, height)))
-        tooltip = f"{name}\n{buffer.size:,} B at {buffer.offset:,}"
-        size = round(width, 1), max(round(height, 1), 1)
-        return Box(frame.x(first), frame.y(buffer.end), *size, kinds.get(buffer, "tensor"), tooltip, label, upright)
-
-    return render("report/arena.svg", frame=frame, boxes=list(map(box, plan.buffers)), floor=plan.floor_bytes)
-
-
-def _kinds(plan: Plan) -> dict[Buffer, str]:
     calls = [step for step in flattened(plan.steps) if isinstance(step, Call)]
-    kinds = {call.scratch.buffer: "scratch" for call in calls if call.scratch}
-    kinds |= {call.result.buffer: "tensor" for call in calls}
-    return kinds | {place.buffer: "output" for place in plan.outputs} | {place.buffer: "input" for place in plan.inputs}
+    writers = {call.result.buffer: f"#{call.layer.index}" for call in reversed(calls)}
+    kinds = {call.scratch.buffer: "scratch" for call in calls if call.scratch} | dict.fromkeys(writers, "tensor")
+    kinds |= {place.buffer: "output" for place in plan.outputs} | {place.buffer: "input" for place in plan.inputs}
+    boxes: list[Box] = []
+    labels: list[Label] = []
+    for buffer, (first, last) in spans.items():
+        name, size, top = printable(buffer.name), f"{buffer.size:,} B", frame.y(buffer.end)
+        width, height = round(frame.x(last) - frame.x(first), 1), max(round(frame.y(buffer.offset) - top, 1), 1)
+        tooltip = f"{name}\n{size} at {buffer.offset:,}"
+        boxes.append(box := Box(frame.x(first), top, width, height, kinds.get(buffer, "tensor"), tooltip))
+        near = [label.room for label in labels if label.room.meets(box)]
+        choices = _labels(box, name, writers.get(buffer, name), size)
+        labels += islice((label for label in choices if not any(map(label.room.meets, near))), 1)
+    return render("report/arena.svg", frame=frame, boxes=boxes, labels=labels, floor=plan.floor_bytes)
 
 
-def _fitted(lines: Sequence[str], length: float, thickness: float) -> list[str]:
-    """As much of `lines` as fits. A name keeps its end, which is what tells it from its neighbours."""
-    letters = int((length - 4) / LETTER_WIDTH)
-    kept = lines[: int(thickness / LINE_HEIGHT)] if letters >= 4 else []
-    kept = [*kept[:1], *(line for line in kept[1:] if len(line) <= letters)]
-    return [line if len(line) <= letters else f"\u2026{line[1 - letters :]}" for line in kept]
+def _labels(box: Box, name: str, short_name: str, size: str) -> Iterator[Label]:
+    """The labels that fit within `box`, the best first. Boxes may overlap, so the middle is not always free."""
+    # A name keeps its end, which is what tells it from its neighbours.
+    cut = (f"\u2026{name[-letters:]}" for letters in (32, 24, 16) if letters + 1 < len(name))
+    span = min(box.width, WIDTH)  # the start of a box that is too long to see at once
+    for first, second, upright in product([name, *cut, short_name], [[size], []], [False, True]):
+        lines = [first, *second]
+        extent = max(map(len, lines)) * LETTER_WIDTH + 4, len(lines) * LINE_HEIGHT
+        width, height = extent[::-1] if upright else extent
+        if width <= span and height <= box.height:
+            for across, down in product([0.5, 1, 0], repeat=2):
+                x, y = box.x + across * (span - width), box.y + down * (box.height - height)
+                yield Label(lines, upright, Box(x, y, width, height))

@@ -20,6 +20,7 @@ class Column:
     heading: str
     spec: str | None = None
     compute: Callable[[Result], Any] | None = None
+    elastic: bool = False  # may be cut to fit a terminal
 
     def value(self, row: Result) -> Any:
         value = self.compute(row) if self.compute else row.get(self.key)
@@ -50,9 +51,9 @@ def _no_formula(value: Any) -> Any:
 
 INDEX = Column("index", "#", "d")
 TYPE = Column("type", "type")
-OPERATION = Column("operation", "layer")
+OPERATION = Column("operation", "layer", elastic=True)
 SHAPE = Column("output_shape", "output", compute=lambda row: shape_text(row["output_shape"]))
-NAMES = Column("onnx_names", "ONNX", compute=lambda row: ", ".join(row["onnx_names"]))
+NAMES = Column("onnx_names", "ONNX", compute=lambda row: ", ".join(row["onnx_names"]), elastic=True)
 MACS = Column("macs", "MACs", ",")
 PARAMETERS = Column("parameters", "parameters", ",")
 WEIGHTS = Column("weight_bytes", "weights B", ",")

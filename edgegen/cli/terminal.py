@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, TextIO
 
 import click
 
-from edgegen.analysis.tables import Table
+from edgegen.analysis.tables import Column, Table
 from edgegen.analysis.text import Result, Rows, aligned_pairs
 from edgegen.progress import TASKS
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 CHECK_FAILED, REFUSED = 1, 2
 QUIET_SECONDS = 1  # shorter work shows no progress
-FEWEST_NAME_COLUMNS = 24
+NARROWEST_CELL = 16
 
 
 @dataclass(frozen=True)
@@ -63,15 +63,19 @@ def _text(paragraph: Rows | Table | str) -> str:
 
 
 def _table_lines(table: Table) -> Iterator[str]:
-    """On a terminal the last column, which holds names, is cut to fit."""
     columns = [[column.heading, *map(column.text, table.rows)] for column in table.columns]
     widths = [max(map(len, cells)) for cells in columns]
-    fixed = sum(widths[:-1]) + 2 * len(widths[:-1])
-    room = max(shutil.get_terminal_size().columns, fixed + FEWEST_NAME_COLUMNS) if sys.stdout.isatty() else sys.maxsize
+    elastic = [at for at, column in enumerate(table.columns) if column.elastic] if sys.stdout.isatty() else []
+    for _ in range(sum(widths) + 2 * len(widths[1:]) - shutil.get_terminal_size().columns if elastic else 0):
+        widest = max(elastic, key=widths.__getitem__)
+        widths[widest] -= widths[widest] > NARROWEST_CELL
+
+    def fitted(cell: str, width: int, column: Column) -> str:
+        text = cell if len(cell) <= width else f"{cell[: width - 3]}..."
+        return text.rjust(width) if column.spec else text.ljust(width)
+
     for cells in zip(*columns, strict=True):
-        parts = zip(cells, widths, table.columns, strict=True)
-        line = "  ".join(cell.rjust(width) if each.spec else cell.ljust(width) for cell, width, each in parts).rstrip()
-        yield line if len(line) <= room else f"{line[: room - 3]}..."
+        yield "  ".join(map(fitted, cells, widths, table.columns)).rstrip()
 
 
 @contextmanager
