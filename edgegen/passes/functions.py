@@ -120,10 +120,13 @@ def _evaluate(region: Graph, x: Array) -> Array:
 
 def _fused(region: Graph) -> Node:
     parts = [node.op for node in region.nodes if isinstance(node.op, Function)]
+    # A sigmoid that is written with Exp and Div has no pole, whatever its parts have.
+    sizes = np.abs(_evaluate(region, np.outer(np.geomspace(1e-12, 1e12, 97), [-1, 1])))
+    tame = bool(np.isfinite(sizes).all() and sizes.max() <= 2 * sizes[len(sizes) * 3 // 4].max())
     function = Function(
         "+".join(dict.fromkeys(part.label for part in parts)) or "piecewise",
         lambda x: _evaluate(region, x),
-        steep=any(part.steep for part in parts),
-        sweeping=bool(parts) and parts[-1].sweeping,
+        steep=not tame and any(part.steep for part in parts),
+        sweeping=not tame and bool(parts) and parts[-1].sweeping,
     )
     return merged(*region.nodes, op=function, inputs=region.inputs, clip=NO_CLIP)

@@ -22,6 +22,8 @@ CHANNEL_HEADROOM = 8
 WIDE_HEADROOM = 16
 # A range that follows from the mathematics is used whole, unless calibration fills less than this share of it.
 KNOWN_RANGE_SHARE = 1 / 64
+# The same for a sum of several tensors, where terms cancel and the range would double with each sum in a chain.
+KNOWN_SUM_SHARE = 1 / 4
 
 
 @dataclass(frozen=True)
@@ -111,7 +113,14 @@ class Site:
         same_bounds = all(abs(bound) in (0, inf) for bound in self.node.clip)
         return same_bounds and len(self.node.output.shape) - 1 in self.need.axes
 
-    def fit(self, certain: Interval = UNBOUNDED, *, bits: int | None = None, by_channel: bool = False) -> Format:
+    def fit(
+        self,
+        certain: Interval = UNBOUNDED,
+        *,
+        bits: int | None = None,
+        by_channel: bool = False,
+        share: float = KNOWN_RANGE_SHARE,
+    ) -> Format:
         """The finest format for the result, which cannot leave the real interval `certain` whatever the input."""
         low, high = (np.clip(bound, *self.node.clip) for bound in certain)
         bound = np.maximum(-low, high)
@@ -120,7 +129,7 @@ class Site:
         reach = self.result.reach(len(self.node.output.shape) - 1 if by_channel else None)
         reach = reach * (WIDE_HEADROOM if bits > NARROW_BITS else 1)
         bound = bound.max(tuple(range(bound.ndim - by_channel)))
-        known = all(f.known for f in self.formats) and bool((reach >= KNOWN_RANGE_SHARE * bound).all())
+        known = all(f.known for f in self.formats) and bool((reach >= share * bound).all())
         reach = bound if known else np.minimum(reach, bound)
         if self.node.output.whole:
             largest = bound.max() if self.need.wide else reach.max()
@@ -138,7 +147,10 @@ class Site:
         goal = self.destination
         if goal is None or goal.dtype != fitted.dtype:
             return fitted
-        return self.clipped(goal) if goal.is_wide or goal.frac_bits >= fitted.frac_bits.min() - 2 else fitted
+        if not goal.is_wide and goal.frac_bits < fitted.frac_bits.min() - 2:
+            return fitted
+        low, high = (goal.encode(end) for end in fitted.real_range)
+        return replace(goal, low=int(low.min()), high=int(high.max()))
 
     def clipped(self, format: Format) -> Format:
         """`format` saturating at the node's clip, which costs nothing more."""

@@ -1,12 +1,14 @@
 """The elementwise product of two activations."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
 
 from edgegen.graph import Array, Format, Operation, compact
 from edgegen.primitives.base import Elementwise, Need, Primitive, Site, rounding_shift
+
+BITS_TO_SPARE, WIDE_BITS_TO_SPARE = 1, 8
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,17 @@ class Product(Elementwise, Primitive):
         exact = a.frac_bits + b.frac_bits
         if (exact < result.frac_bits).any():
             result = site.coarsened(result, exact.min(tuple(range(exact.ndim - 1))))
+        shift = exact - result.frac_bits
+        # One shift for all elements is much quicker, and is worth a few bits.
+        level = replace(result, frac_bits=compact(exact - shift.max()))
+        cheap = np.ptp(shift) <= (WIDE_BITS_TO_SPARE if result.is_wide else BITS_TO_SPARE)
+        if (
+            cheap
+            and site.destination is None
+            and site.varies_by_channel
+            and site.need.admits(level, site.node.output.shape)
+        ):
+            result = level
         return IntProduct(compact(np.minimum(exact - result.frac_bits, 62))), result
 
 

@@ -35,14 +35,15 @@ class Resample(AxisPrimitive):
     def quantize(self, site: Site) -> tuple[Operation, Format]:
         x, gain = site.formats[0], np.abs(self.weights).sum(axis=1).max()
         weight_bits = min(int(frac_bits_for(gain, 1 << 14)), 14)
-        # Weights that are all positive and add up to one stay within the operand's range. Others may overshoot.
-        grown = max(0, int(np.ceil(np.log2(max(gain, 1e-9)) - 1e-6)))
-        spare = NARROW_BITS - max(x.high, -x.low - 1, 1).bit_length() if site.node.inputs[0].whole else -grown
-        finer = min(spare - grown if spare > 0 else spare, weight_bits)
-        bits = NARROW_BITS if site.node.inputs[0].whole else max(x.high, -x.low - 1, 1).bit_length()
-        result = Format.of(x.frac_bits + finer, bits, signed=x.low < 0 or self.weights.min() < 0)
+        high = gain * x.reach * x.scale
+        certain = -high * (x.low < 0 or self.weights.min() < 0), high
+        fitted = site.fit(certain, bits=min(site.need.bits, NARROW_BITS), by_channel=not x.is_uniform)
+        # One shift serves all channels, so their formats keep the distances that they have in the operand.
+        finer = int(np.clip((fitted.frac_bits - x.frac_bits).min(), weight_bits - 30, weight_bits))
+        finer = max(finer, 0) if gain <= 1 + 1e-9 and x.reach <= fitted.reach + 1 else finer
         weights = np.rint(np.ldexp(self.weights, weight_bits)).astype(np.int64)
-        return IntResample(self.axis, self.indices, weights, weight_bits - finer), replace(result, known=x.known)
+        result = replace(fitted, frac_bits=np.asarray(x.frac_bits + finer))
+        return IntResample(self.axis, self.indices, weights, weight_bits - finer), result
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from edgegen.graph import NARROW_BITS, Array, Format, Operation, compact
 from edgegen.graph.formats import frac_bits_for
 from edgegen.primitives.accumulator import INT32_MAX
-from edgegen.primitives.base import Elementwise, Need, Primitive, Site, half
+from edgegen.primitives.base import KNOWN_RANGE_SHARE, KNOWN_SUM_SHARE, Elementwise, Need, Primitive, Site, half
 
 INT64_ROOM = 2.0**61
 # 32-bit arithmetic is used if its coarser gains are off by at most this many steps of the result, at full scale.
@@ -61,7 +61,8 @@ class Sum(Linear, Primitive):
             (gain * f.real_range[0], gain * f.real_range[1]) for gain, f in zip(self.gains, site.formats, strict=True)
         ]
         low, high = (sum((side(*pair) for pair in ends), self.bias) for side in (np.minimum, np.maximum))
-        result = site.destined(site.fit((low, high), by_channel=True))
+        share = KNOWN_SUM_SHARE if len(self.gains) > 1 else KNOWN_RANGE_SHARE
+        result = site.destined(site.fit((low, high), by_channel=True, share=share))
         finest = frac_bits_for(self._reach(site.formats), INT64_ROOM)
         if (finest < result.frac_bits).any():
             result = site.coarsened(result, finest.min())

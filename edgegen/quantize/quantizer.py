@@ -142,11 +142,12 @@ class _Quantizer:
 
 
 def _destinations(graph: Graph, outputs: Sequence[Need | Format]) -> dict[Tensor, Format]:
-    """The tensors that only have to be moved to become an output of a given format."""
+    """The tensors that only have to be moved, or added in 32 bits, to become an output of a given format."""
     found = {x: wanted for x, wanted in zip(graph.outputs, outputs, strict=True) if isinstance(wanted, Format)}
     for node in reversed(graph.nodes):
-        if isinstance(node.op, Rearrange | Concat) and node.output in found:
-            found |= dict.fromkeys(node.inputs, found[node.output])
+        if goal := found.get(node.outputs[0]):
+            adds = isinstance(node.op, Sum) and goal.is_wide and all((abs(gain) == 1).all() for gain in node.op.gains)
+            found |= dict.fromkeys(node.inputs if adds or isinstance(node.op, Rearrange | Concat) else [], goal)
     return found
 
 

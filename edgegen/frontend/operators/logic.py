@@ -3,6 +3,7 @@
 import numpy as np
 
 from edgegen.frontend.builder import Builder, Unsupported, Value
+from edgegen.frontend.operators.arithmetic import RECIPROCAL
 from edgegen.frontend.registry import OnnxNode, operator
 from edgegen.graph import Tensor
 from edgegen.primitives import Conv, Function, Softmax
@@ -46,12 +47,14 @@ def where(b: Builder, node: OnnxNode) -> Value:
     return b.select(node[0], node[1], node[2])
 
 
-@operator("IsNaN", "IsInf", limits="always false, so not after a division, root or logarithm")
+@operator("IsNaN", "IsInf", limits="always false, so not after a root or logarithm")
 def is_not_finite(b: Builder, node: OnnxNode) -> Value:
     waiting, seen = [b.producer(node[0])], set()
     while waiting:
         if (source := waiting.pop()) and source not in seen and not isinstance(source.op, Softmax | Conv):
-            if isinstance(source.op, Function) and source.op.steep:
+            # 0 / 0 gives 0 in integers, which is what a guard against NaN puts in its place.
+            harmless = source.op is RECIPROCAL and node.op_type == "IsNaN"
+            if isinstance(source.op, Function) and source.op.steep and not harmless:
                 raise Unsupported("integers have no NaN or infinity to find. Guard the divisor or argument instead")
             seen.add(source)
             waiting += map(b.producer, source.inputs)

@@ -1,4 +1,4 @@
-"""Attention masks: scores are hidden from a Softmax with -inf or -1e9, which would take all of a format's bits."""
+"""Masks: scores are hidden from a Softmax or a maximum with -inf or -1e9, which would take all of a format's bits."""
 
 from dataclasses import replace
 
@@ -31,6 +31,17 @@ def soften_masks(b: Builder, scores: Value) -> None:
                 if x.value is not None:
                     node.inputs[index] = replace(as_tensor(_softened(x.value, gain), x.name), shape=x.shape)
                 waiting.append((b.producer(x), gain, is_addend))
+
+
+def saturate_masks(b: Builder, x: Value, *, largest: bool) -> None:
+    """Before a maximum or a minimum, a huge filler may as well be infinite, which is the end of any format."""
+    node, sign = b.producer(x), -1 if largest else 1
+    while node and isinstance(node.op, Movement):
+        node = b.producer(node.inputs[0])
+    if node and isinstance(node.op, Select | Concat) and not node.output.whole:
+        for index, operand in enumerate(node.inputs):
+            if operand.value is not None and (sign * operand.value >= HUGE).all():
+                node.inputs[index] = replace(operand, value=np.array(sign * np.inf), whole=False)
 
 
 def _softened_sum(node: Node, op: Sum, gain: float, is_addend: bool) -> Sum:

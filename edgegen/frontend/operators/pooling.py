@@ -8,6 +8,7 @@ import numpy as np
 from edgegen.frontend.builder import Builder, Unsupported, Value
 from edgegen.frontend.operators.arithmetic import magnitude, power
 from edgegen.frontend.operators.images import slides_of, windowed
+from edgegen.frontend.operators.masks import saturate_masks
 from edgegen.frontend.operators.reductions import largest, mean, norm, reduced
 from edgegen.frontend.registry import OnnxNode, operator
 from edgegen.graph import Array
@@ -59,6 +60,7 @@ def _pooled(b: Builder, x: Value, slides: list[Slide], counts: list[Array]) -> V
 
     def apply(image: Value, window: Window) -> Value:
         if not counts:
+            saturate_masks(b, image, largest=True)
             return b.apply(MaxPool(window), image)
         as_given = [window.rows, window.cols] == slides and list(image.shape[1:3]) == sizes
         rows, cols = counts if as_given else (counts[-1] * prod(int(c[0]) for c in counts[:-1]), np.ones(1, np.int64))

@@ -7,10 +7,11 @@ import numpy as np
 
 from edgegen.frontend.builder import Builder, Unsupported, Value
 from edgegen.frontend.operators.arithmetic import LOG, SQRT, magnitude, power
+from edgegen.frontend.operators.masks import saturate_masks
 from edgegen.frontend.operators.softmax import log_sum_exp
 from edgegen.frontend.registry import OnnxNode, axis_in, operator
 from edgegen.graph.arrays import resized
-from edgegen.primitives import ArgMax, Extreme, Total
+from edgegen.primitives import ArgMax, Extreme, Softmax, Total
 
 # Reduces one axis, and keeps it with size one.
 Reduction = Callable[[Builder, Value, int], Value]
@@ -37,7 +38,13 @@ def mean(b: Builder, x: Value, axis: int) -> Value:
 
 
 def largest(b: Builder, x: Value, axis: int) -> Value:
+    saturate_masks(b, x, largest=True)
     return b.apply(Extreme(axis), x)
+
+
+def _smallest(b: Builder, x: Value, axis: int) -> Value:
+    saturate_masks(b, x, largest=False)
+    return b.apply(Extreme(axis, largest=False), x)
 
 
 def mean_square(b: Builder, x: Value, axis: int) -> Value:
@@ -73,7 +80,7 @@ _REDUCTIONS: dict[str, Reduction] = {
     "ReduceLogSumExp": _log_sum_exp,
     "ReduceMax": largest,
     "ReduceMean": mean,
-    "ReduceMin": lambda b, x, axis: b.apply(Extreme(axis, largest=False), x),
+    "ReduceMin": _smallest,
     "ReduceProd": _product,
     "ReduceSum": total,
     "ReduceSumSquare": lambda b, x, axis: b.apply(Total(axis, squares=True), x),
@@ -98,7 +105,11 @@ def reduce(b: Builder, node: OnnxNode) -> Value:
 def arg_extreme(b: Builder, node: OnnxNode) -> Value:
     axis = axis_in(node.attribute("axis"), len(node[0].shape))
     op = ArgMax(axis, node.op_type == "ArgMax", bool(node.attribute("select_last_index")))
-    return _kept_or_dropped(b, node, b.apply(op, node[0]), {axis})
+    # Probabilities that round to the same integer would tie, where their scores do not.
+    source = b.producer(node[0])
+    x = source.inputs[0] if source and isinstance(source.op, Softmax) and source.op.axis == axis else node[0]
+    saturate_masks(b, x, largest=op.largest)
+    return _kept_or_dropped(b, node, b.apply(op, x), {axis})
 
 
 @operator("TopK", limits="k = 1")

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from edgegen.errors import quoted
 from edgegen.frontend.builder import Builder, Unsupported, Value
 from edgegen.frontend.operators.activations import activate
 from edgegen.frontend.operators.arithmetic import divide
@@ -68,7 +69,7 @@ def linear_regressor(b: Builder, node: OnnxNode) -> Value:
 def linear_classifier(b: Builder, node: OnnxNode) -> list[Value | None]:
     scores, labels = _scores(b, node), node.attribute("classlabels_ints")
     if node.wants(0) and not labels:
-        raise Unsupported(_TEXT_LABELS)
+        raise Unsupported(f"{_TEXT_LABELS} {quoted(node.proto.output[1])}")
     # Runtimes disagree on the two scores that a single row of coefficients stands for, but not on the label.
     is_single = scores.shape[1] == 1
     winner = b.reshape(b.step("positive", scores) if is_single else b.apply(ArgMax(1), scores), scores.shape[:1])

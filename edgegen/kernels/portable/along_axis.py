@@ -10,6 +10,8 @@ from edgegen.primitives import ArgMax, Extreme, Gather, IntMatMul, IntResample, 
 from edgegen.primitives.softmax import POWERS
 from edgegen.resources import render
 
+MOST_TAPS_WRITTEN_OUT = 4
+
 
 def extreme(layer: Layer, op: Extreme) -> Kernel:
     return Kernel(_for_each_line("extreme", layer, op.axis, beats=">" if op.largest else "<"))
@@ -38,10 +40,13 @@ def softmax(layer: Layer, op: IntSoftmax) -> Kernel:
 
 def resample(layer: Layer, op: IntResample) -> Kernel:
     indices, weights = layer.constant("indices", op.indices), layer.constant("weights", op.weights)
-    body = _for_each_line(
-        "resample",
-        layer,
-        op.axis,
+    outer, length, inner = around(layer.operands[0].shape, op.axis)
+    body = render(
+        "kernels/resample.c",
+        outer=outer,
+        length=length,
+        inner=inner,
+        written_out=op.indices.shape[1] <= MOST_TAPS_WRITTEN_OUT,
         indices=indices.name,
         weights=weights.name,
         positions=len(op.indices),
