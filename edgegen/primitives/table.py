@@ -28,17 +28,6 @@ class Table(Elementwise):
     entries: Array
     octave_bits: int | None
 
-    @property
-    def first_segment(self) -> int:
-        """How many segments would lie between zero and the first knot."""
-        start = int(self.knots[0])
-        if self.octave_bits is None:
-            return start // int(self.knots[1] - start)
-        magnitude = max(start, ~start)
-        step_bits = (magnitude >> self.octave_bits + 1).bit_length()
-        distance = (step_bits << self.octave_bits) + (magnitude >> step_bits)
-        return ~distance if start < 0 else distance
-
     def shape(self, *inputs: tuple[int, ...]) -> tuple[int, ...]:
         return inputs[0]
 

@@ -29,7 +29,7 @@ def total(layer: Layer, op: IntTotal) -> Kernel:
 
 
 def total_result(layer: Layer, op: IntTotal, exact_sum: str) -> str:
-    scaled = f"(int64_t)({shifted(exact_sum, op.dropped)}) * {op.multiplier}"
+    scaled = f"long_product({shifted(exact_sum, op.dropped)}, {op.multiplier})"
     return saturated(rounded(scaled, op.shift), layer.result.format, "int64_t")
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from edgegen.graph import Array, Tensor
 from edgegen.kernels.kernel import Definition, Kernel, Layer
-from edgegen.kernels.portable.loops import Nest, strides_of
+from edgegen.kernels.portable.loops import Nest, strides_of, times
 from edgegen.kernels.syntax import accumulator_type, affine, literal, rounded, saturated, shifted
 from edgegen.primitives import IntProduct, IntStep, IntSum, Select
 
@@ -35,16 +35,12 @@ class Elements:
         return Kernel(body, (*self._constants.values(), *definitions))
 
 
-def _widened(element: str, accumulator: str) -> str:
-    return element if accumulator == "int32_t" else f"(int64_t){element}"
-
-
 def weighted_sum(layer: Layer, op: IntSum) -> Kernel:
     at, accumulator = Elements(layer, op.constants()), accumulator_type(op.reach([x.format for x in layer.operands]))
     terms = []
     for index, gain in enumerate(op.gains):
-        x = _widened(at[f"x{index}"], accumulator)
-        terms.append((f"{x} * {at[f'gain{index}']}", 1) if gain.ndim else (x, int(gain)))
+        x, is_plain = at[f"x{index}"], accumulator == "int32_t" and not gain.ndim
+        terms.append((x, int(gain)) if is_plain else (times(at[f"gain{index}"], x, accumulator), 1))
     total = affine([*terms, (at["bias"], 1)]) if op.bias.ndim else affine(terms, int(op.bias))
     result = saturated(shifted("sum", op.shift), layer.result.format, accumulator)
     return at.kernel(f"const {accumulator} sum = {total};", result)
@@ -53,7 +49,7 @@ def weighted_sum(layer: Layer, op: IntSum) -> Kernel:
 def product(layer: Layer, op: IntProduct) -> Kernel:
     at, (a, b) = Elements(layer, op.constants()), (x.format for x in layer.operands)
     accumulator = accumulator_type(a.reach * b.reach + (1 << int(op.shift.max())))
-    statements = [f"const {accumulator} product = {_widened(at['x0'], accumulator)} * {at['x1']};"]
+    statements = [f"const {accumulator} product = {times(at['x0'], at['x1'], accumulator)};"]
     if op.shift.ndim:
         statements.append(f"const int shift = {at['shift']};")
         value = shifted(f"product + (({accumulator})1 << shift >> 1)", "shift")

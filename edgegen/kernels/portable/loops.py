@@ -60,3 +60,8 @@ class Nest:
 
     def around(self, statements: Sequence[str]) -> str:
         return render("kernels/loops.c", bounds=self.bounds, statements=statements)
+
+
+def times(a: str, b: str, accumulator: str) -> str:
+    """A product that needs no library call on any core. `b` fits 32 bits."""
+    return f"{a} * {b}" if accumulator == "int32_t" else f"long_product({a}, {b})"

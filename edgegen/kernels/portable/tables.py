@@ -4,6 +4,7 @@ import numpy as np
 
 from edgegen.kernels.kernel import Kernel, Layer
 from edgegen.kernels.portable.elementwise import Elements
+from edgegen.kernels.portable.loops import times
 from edgegen.kernels.syntax import accumulator_type, literal
 from edgegen.primitives import Table
 from edgegen.resources import render
@@ -14,13 +15,23 @@ def table(layer: Layer, op: Table) -> Kernel:
     entries = layer.constant("entries", op.entries, result.dtype)
     steps, start = np.diff(op.knots), int(op.knots[0])
     low, high = (int(np.clip(end, start, op.knots[-1] - 1)) for end in (x.low, x.high))
+    accumulator = accumulator_type(int(((np.abs(np.diff(op.entries)) + 1) * steps).max()))
     statements = render(
         "kernels/table.c",
         value=f"clamp({at['x0']}, {literal(low)}, {literal(high)})" if (low, high) != (x.low, x.high) else at["x0"],
         entries=entries,
         octave_bits=op.octave_bits,
         step_bits=int(steps[0]).bit_length() - 1,
-        first_segment=op.first_segment,
-        accumulator=accumulator_type(int(((np.abs(np.diff(op.entries)) + 1) * steps).max())),
+        first_segment=start // int(steps[0]) if op.octave_bits is None else _octave_segment(start, op.octave_bits),
+        accumulator=accumulator,
+        rise=times("(knot[1] - knot[0])", "along", accumulator),
     )
     return at.kernel(statements, f"({result.dtype}_t)(knot[0] + rise)", definitions=(entries,))
+
+
+def _octave_segment(x: int, octave_bits: int) -> int:
+    """How many segments lie between zero and `x`, where 2**octave_bits of them make an octave."""
+    if x < 0:
+        return ~_octave_segment(~x, octave_bits)
+    step_bits = (x >> octave_bits + 1).bit_length()
+    return (step_bits << octave_bits) + (x >> step_bits)

@@ -1,8 +1,10 @@
 """Kernels that slide a window over an image."""
 
+from functools import partial
 from typing import Any
 
 from edgegen.kernels.kernel import Kernel, Layer
+from edgegen.kernels.portable.loops import times
 from edgegen.kernels.syntax import accumulator_type, affine, element_type, literal, rounded, saturated, shifted
 from edgegen.primitives import IntAveragePool, IntConv, MaxPool, Slide, Window
 from edgegen.resources import render
@@ -20,7 +22,8 @@ def conv(layer: Layer, op: IntConv) -> Kernel:
         op.window,
         constants=constants,
         accumulator=accumulator,
-        widen="(int64_t)" * layer.operands[0].format.is_wide,
+        product=partial(times, accumulator="int64_t" if layer.operands[0].format.is_wide else "int32_t"),
+        residual_product=partial(times, accumulator=accumulator),
         terms=op.terms,
         group_channels=group_channels,
         first_channel=affine([(group, group_channels * (op.groups > 1))]),
@@ -41,7 +44,7 @@ def average_pool(layer: Layer, op: IntAveragePool) -> Kernel:
         tables["reciprocals"] = layer.constant("reciprocals", op.reciprocals)
     gain = f"{tables['reciprocals'].name}[{count}]" if tables else literal(op.reciprocals[-1])
     accumulator = accumulator_type((layer.operands[0].format.reach + 1) * ((1 << op.shift) + op.window.taps))
-    value = saturated(rounded(f"sum * {gain}", op.shift), layer.result.format, accumulator)
+    value = saturated(rounded(times("sum", gain, accumulator), op.shift), layer.result.format, accumulator)
     return Kernel(
         _windowed("average_pool", layer, op.window, accumulator=accumulator, value=value), tuple(tables.values())
     )
