@@ -1,5 +1,6 @@
 """Writes a function in Thumb-2 assembly, and follows where its pointers stand."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count
@@ -11,10 +12,12 @@ OFFSETS = range(-255, 4096)  # that a load or a store can add to its pointer
 WRITEBACK_OFFSETS = range(-255, 256)  # that it can also leave in the pointer
 LOW_REGISTERS = tuple(f"r{number}" for number in range(8))  # many instructions are half as long with these
 LINES_A_STATEMENT = 80  # keeps each string under the 4,095 characters that C99 promises
+_SHORT_LOAD = re.compile(r"ldr r[0-7], \[r[0-7](?:, #(\d+))?\]")
+_BACK_BRANCH = re.compile(r"b(?:ne|cc|hi) (\d+)b")
 
 
 class OutOfReach(Exception):
-    """A layer's sizes do not fit the instructions' immediate fields."""
+    """A layer's sizes do not fit the registers, the instructions' immediate fields or an inner loop."""
 
 
 class Assembly:
@@ -79,6 +82,14 @@ class Assembly:
         yield
         self.emit(f"subs {counter}, #1", f"bne {again}b")
 
+    @property
+    def longest_inner_loop(self) -> int:
+        """A bound on its bytes."""
+        ends = [(index, found[1]) for index, line in enumerate(self._lines) if (found := _BACK_BRANCH.fullmatch(line))]
+        loops = [self._lines[self._lines.index(f"{label}:") : end + 1] for end, label in ends]
+        inner = (loop for loop in loops if not any(map(_BACK_BRANCH.fullmatch, loop[:-1])))
+        return max((sum(map(_most_bytes, loop)) for loop in inner), default=0)
+
     def function(self, stem: str, summary: str, parameters: Mapping[str, str]) -> Code:
         """`parameters` gives the C type of each, ending in a space or a star."""
         starts = range(0, len(self._lines), LINES_A_STATEMENT)
@@ -94,3 +105,10 @@ def _immediates(value: int) -> Iterator[int]:
         dropped = 0 if value < 1 << 12 else value.bit_length() - 8
         yield (piece := value >> dropped << dropped)
         value -= piece
+
+
+def _most_bytes(line: str) -> int:
+    if line.endswith(":"):
+        return 0
+    offset = int(found[1] or 0) if (found := _SHORT_LOAD.fullmatch(line)) else None
+    return 2 if offset in range(0, 32 * WORD, WORD) else 4

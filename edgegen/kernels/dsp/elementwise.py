@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from math import prod
 
 import numpy as np
 
@@ -63,25 +64,40 @@ def _sum(layer: Layer, op: IntSum) -> Kernel | None:
 
 
 def _product(layer: Layer, op: IntProduct) -> Kernel | None:
-    reach = layer.operands[0].format.reach * layer.operands[1].format.reach
-    if op.shift.ndim and reach > INT32_MAX:
+    reaches = [x.format.reach for x in layer.operands]
+    if op.shift.ndim and prod(reaches) <= INT32_MAX:
+        return _product_with_shifts(layer, op)
+    # Raising the smaller factor gives all channels the same shift.
+    shift, smaller = int(op.shift.max()), reaches.index(min(reaches))
+    if reaches[smaller] << int(np.ptp(op.shift)) > INT32_MAX:
         return None
-    sweep, shift = Sweep(layer, op.constants()), 0 if op.shift.ndim else int(op.shift)
-    half = 1 << shift >> 1
-    is_long = reach + half > INT32_MAX
-    if is_long:
+    sweep, half = Sweep(layer, {"raise_by": np.asarray(shift - op.shift)}), 1 << shift >> 1
+    if is_long := prod(reaches) + half > INT32_MAX:
         rounding = [f"adds {{0}}, #{half}", "adc {1}, {1}, #0"] if shift <= 32 else [f"add {{1}}, #{half >> 32}"]
         multiply = ["smull {0}, {1}, {0}, {1}", *rounding]
     else:
         multiply = [f"mla {{0}}, {{0}}, {{1}}, {sweep.literal(half)}"]
 
     def body(lanes: Sequence[Lane]) -> None:
-        sweep.load("x0", lanes, 0)
-        sweep.load("x1", lanes, 1)
+        sweep.load(f"x{smaller}", lanes, 0)
+        if op.shift.ndim:
+            sweep.load("raise_by", lanes, 1)
+            sweep.each(lanes, "lsl {0}, {1}")
+        sweep.load(f"x{1 - smaller}", lanes, 1)
         sweep.each(lanes, *multiply)
-        if op.shift.ndim:  # the carry is the last bit shifted out, which rounds; a shift by zero leaves it as it was
-            sweep.load("shift", lanes, 1)
-            clear_carry = ["cmn {0}, #0"] * (not op.shift.all())
-            sweep.each(lanes, *clear_carry, "asrs {0}, {0}, {1}", "adc {0}, {0}, #0")
 
     return sweep.kernel("product", body, 2, Ending(layer.result.format, shift, is_long))
+
+
+def _product_with_shifts(layer: Layer, op: IntProduct) -> Kernel:
+    """The last bit shifted out becomes the carry, and rounds. A shift by zero leaves the carry as it was."""
+    sweep, clear_carry = Sweep(layer, op.constants()), ["cmn {0}, #0"] * (not op.shift.all())
+
+    def body(lanes: Sequence[Lane]) -> None:
+        sweep.load("x0", lanes, 0)
+        sweep.load("x1", lanes, 1)
+        sweep.each(lanes, "mul {0}, {0}, {1}")
+        sweep.load("shift", lanes, 1)
+        sweep.each(lanes, *clear_carry, "asrs {0}, {0}, {1}", "adc {0}, {0}, #0")
+
+    return sweep.kernel("product", body, 2, Ending(layer.result.format, 0, is_long=False))

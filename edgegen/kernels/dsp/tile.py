@@ -7,10 +7,10 @@ them, the number of `tiles`, the mask of the kernel `rows` that lie inside the i
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from edgegen.kernels.dsp.assembly import OFFSETS, WORD, Assembly
+from edgegen.kernels.dsp.assembly import OFFSETS, WORD, Assembly, OutOfReach
 from edgegen.kernels.dsp.ending import Ending, Sums
 from edgegen.kernels.dsp.packing import ITEM, WEIGHTS, Block, Step, Term, X
 from edgegen.kernels.dsp.products import BOTTOM, TOP, WHOLE, Factor, Load, Multiplier, Product, code_bytes
@@ -23,6 +23,7 @@ SAVED_WORDS = 12  # r1 to r11, and lr
 END = "[sp]"  # holds where the weights' pointer stands after the last full block
 # A pointer rests on the word before its next one, where the last load of a loop can leave it for free.
 LAG = WORD
+LONGEST_LOOP = 512  # bytes: half of the cache that a flash memory usually has
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +33,7 @@ class Tile:
     taps: tuple[range, ...]  # for each pixel, those that do not fall on padding
     x_stride: int  # the bytes from one pixel's window to the next
     repeats: bool  # whether it takes a number of tiles
-    budget: int  # the bytes of code in an inner loop
+    budget: int  # for the bytes of code in an inner loop
     x_row_stride: int = 0
     sure_rows: range = range(1)  # the kernel rows that never fall on padding
     start: int = 0  # of the sums, if the blocks have no biases
@@ -72,6 +73,10 @@ class Tile:
         assembly.emit(f"add sp, #{3 * WORD}", "pop {r4-r11, pc}")
         for writer in writers:
             writer.write_skipped_row()
+        if assembly.longest_inner_loop >= LONGEST_LOOP:
+            if self.budget <= 0:
+                raise OutOfReach
+            return replace(self, budget=self.budget - LONGEST_LOOP // 8).function
         filters = self.blocks[0].filters
         summary = f"Sums for {self.pixels} x {filters} results at a time (pixels x filters)."
         return assembly.function(f"tile_{self.pixels}x{filters}", summary, self.parameters)
