@@ -1,11 +1,13 @@
 """The DSP kernels equal the reference on their emulated cores."""
 
 import re
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support.checks import STRICT, assert_bit_exact, compiled, sources_of
+from support.checks import STRICT, assert_bit_exact, compiled, inputs_of, sources_of
 from support.layers import (
     ENDINGS,
     ConvCase,
@@ -21,6 +23,7 @@ from support.requirements import require_emulator, require_tools
 
 from edgegen.kernels.dsp import SETS
 from edgegen.kernels.portable import PORTABLE
+from edgegen.memory import plan_memory
 from edgegen.runners.emulator import CORES, EmulatedRunner
 from edgegen.runners.tools import call
 
@@ -104,7 +107,7 @@ def test_matrix_products():
 
 @pytest.mark.parametrize("spread", [1, 40], ids=["one_format", "formats_by_channel"])
 def test_elementwise_layers(spread):
-    net, outputs = Net(opset=20), []
+    net, outputs, gains = Net(opset=20), [], np.geomspace(1, spread, 8)
     shapes = [(1, 9), (1, 70), (1, 13, 3), (1, 5, 4, 6), (3, 2, 35), (1, 2, 3, 4, 5), (1, 33, 1)]
     for index, shape in enumerate(shapes):
         scale = np.geomspace(1, spread, shape[-1])
@@ -115,7 +118,7 @@ def test_elementwise_layers(spread):
             ended(net, net.Sub(net.input(*shape), net.Mul(net.input(*broadcast), 0.3)), ending),
             ended(net, net.Mul(net.Mul(net.input(*shape), scale), net.input(*broadcast)), ending),
             getattr(net, ["Sigmoid", "Tanh", "HardSwish", "Gelu"][index % 4])(net.Mul(net.input(*shape), 1.0 + index)),
-            net.InstanceNormalization(net.Mul(net.input(1, 3, *shape), scale), np.array([1, spread, 0.5]), np.zeros(3)),
+            net.InstanceNormalization(net.Mul(net.input(1, 8, *shape), scale), gains, np.zeros(8)),
             net.Sqrt(net.Add(*(net.Mul(x, x) for x in (net.input(*shape), net.input(*shape))))),
         ]
     compilation = compiled(net.model(*outputs), net.samples(8), target="cortex-m4")
@@ -123,6 +126,53 @@ def test_elementwise_layers(spread):
     for name in ("sum", "product"):
         assert sum(map(is_fast, layers_named(compilation, name))) >= len(shapes)
     assert_fast_and_exact(compilation, "table")
+
+
+def with_operations(compilation, name, changes):
+    """The same model, with each operation of one kind put through the next of `changes`."""
+    program = compilation.program
+    for lowered, change in zip(layers_named(compilation, name), changes, strict=True):
+        lowered.layer.node.op = change(lowered.layer.node.op)
+    return replace(compilation, program=replace(program, plan=plan_memory(program.model, program.target)))
+
+
+def test_sums_of_64_bits_saturate_at_any_shift():
+    net, shifts = Net(), [0, 1, 2, 15, 31, 32, 33, 40]
+    outputs = [net.Sub(net.input(1, 4000), net.input(1, 4000)) for _ in shifts]
+    gains = np.array(2**30 + 1), np.array(-(2**30))  # equal operands nearly cancel, and others leave 46 bits
+    changes = [partial(replace, gains=gains, bias=np.array(-7 << shift), shift=shift) for shift in shifts]
+    compilation = with_operations(compiled(net.model(*outputs), net.samples(4), target="cortex-m4"), "sum", changes)
+    inputs = inputs_of(compilation)
+    for left, right in zip(inputs[::2], inputs[1::2], strict=True):
+        right[:2] = left[:2]
+    assert all(map(is_fast, layers_named(compilation, "sum")))
+    assert_bit_exact(compilation, ["cortex-m4"], inputs)
+
+
+def test_tables_of_any_step_on_every_input():
+    net = Net()
+    octaves = np.concatenate([np.arange(8), *(np.arange(8, 16) << bits for bits in range(11))])
+    tables = [
+        (np.arange(-5, 9), None),
+        (np.arange(-3, 8) << 1, None),
+        (np.arange(2, 19) << 9, None),
+        (np.arange(-2, 3) << 14, None),
+        (np.arange(-1, 2) << 15, None),
+        (np.concatenate([-octaves[:0:-1], octaves]), 3),
+        (octaves[20:], 3),
+    ]
+    changes = [
+        partial(replace, knots=knots, entries=net.random.integers(-32768, 32768, len(knots)), octave_bits=bits)
+        for knots, bits in tables
+    ]
+    x = net.input(1, 1 << 16)
+    model = net.model(*(net.LeakyRelu(x, alpha=0.9 - index / 100) for index in range(len(tables))))
+    every_value = np.linspace(-1, 1, 1 << 16, endpoint=False).reshape(1, 1, -1)
+    compilation = compiled(model, {"x": every_value}, target="cortex-m4", input_range=["-1:0.9999"])
+    compilation = with_operations(compilation, "table", changes)
+    (x_format,) = {each.layer.operands[0].format for each in layers_named(compilation, "table")}
+    assert all(map(is_fast, layers_named(compilation, "table")))
+    assert_bit_exact(compilation, ["cortex-m4"], [every_value * 32768 * x_format.scale])
 
 
 @pytest.fixture(scope="module")
@@ -195,8 +245,9 @@ def test_strips_of_rows_and_results_within_a_concat(size):
     x = net.Add(x, net.conv(net.Tanh(net.conv(x, 24, 24, group=24, **same)), 24, 24, (1,) * rank))
     pooled = net.MaxPool(x, kernel_shape=[3] * rank, pads=[1] * 2 * rank)
     x = net.Concat(net.conv(x, 24, 3, **same), net.conv(pooled, 24, 5, (1,) * rank), axis=1)
-    model, samples = net.model(net.GlobalAveragePool(net.conv(x, 8, 22, **same))), net.samples(8)
+    model, samples = net.model(net.GlobalAveragePool(net.conv(x, 8, 130, **same))), net.samples(8)
     whole = compiled(model, samples, target="cortex-m4")
     assert_fast_and_exact(whole, "conv", "max_pool")
-    in_strips = compiled(model, samples, target="cortex-m4", ram=whole.program.plan.arena_bytes * 4 // 5)
+    in_strips = compiled(model, samples, target="cortex-m4", ram=whole.program.plan.arena_bytes * 2 // 3)
     assert_fast_and_exact(in_strips, "conv", "max_pool")
+    assert layers_named(in_strips, "running_pool")

@@ -3,10 +3,10 @@
 from contextlib import suppress
 
 from edgegen.kernels.dsp.assembly import OutOfReach
-from edgegen.kernels.dsp.conv import budget_for, tile_shape
 from edgegen.kernels.dsp.ending import Ending
 from edgegen.kernels.dsp.packing import ITEM, WEIGHTS, Block, Step, Term, block_sizes, inputs_at
 from edgegen.kernels.dsp.tile import Tile
+from edgegen.kernels.dsp.tiling import budget_for, tile_shape
 from edgegen.kernels.kernel import Kernel, Layer
 from edgegen.kernels.portable.loops import Nest
 from edgegen.primitives import IntMatMul

@@ -1,6 +1,5 @@
 """Poolings, and reductions across pixels: C that reads two channels at once, and several such pairs in a row."""
 
-from math import prod
 from typing import Any
 
 from edgegen.graph.arrays import around
@@ -8,7 +7,6 @@ from edgegen.kernels.dsp.packing import block_sizes
 from edgegen.kernels.kernel import Definition, Kernel, Layer
 from edgegen.kernels.portable.along_axis import total_result
 from edgegen.kernels.portable.loops import Nest
-from edgegen.kernels.running import RunningPool
 from edgegen.kernels.syntax import accumulator_type, affine, element_type, literal, rounded, saturated
 from edgegen.primitives import Extreme, IntAveragePool, IntTotal, MaxPool, Slide
 from edgegen.primitives.accumulator import INT32_MAX
@@ -30,8 +28,6 @@ def pooling(layer: Layer) -> Kernel | None:
             return _along_axis(layer, op.axis, "largest")
         case IntTotal():
             return _total(layer, op)
-        case RunningPool():
-            return _running(layer, op)
     return None
 
 
@@ -72,16 +68,6 @@ def _for_each_slice(layer: Layer, axis: int, body: str) -> Kernel:
     nest = Nest.over((outer,), {"x": (length * inner,), "y": (inner,)}, by_rows=False)
     out = f"{element_type(layer.result.format)} *const out = &y[{nest.index('y')}];"
     return Kernel(nest.around([f"const int16_t *const in = &x0[{nest.index('x')}];", out, body]))
-
-
-def _running(layer: Layer, op: RunningPool) -> Kernel | None:
-    shape = layer.operands[0].shape
-    if op.largest or not _suits(layer, shape[-1], prod(shape[:-1])):
-        return None
-    loops = [(affine([("(last - first)", prod(shape[2:-1]))]), shape[-1])]
-    value = f"({layer.result.format.dtype}_t)(sum + (first ? y[channel + i] : 0))"
-    pointers = ["const int16_t *const in = x0;", f"{element_type(layer.result.format)} *const out = y;"]
-    return Kernel("\n".join([*pointers, _reduction("sum", shape[-1], loops, [0], value=value)]))
 
 
 def _average(layer: Layer, op: IntAveragePool) -> Kernel | None:

@@ -1,7 +1,7 @@
 """Finds the loops in a row's products: steps that differ only in where they read."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from edgegen.kernels.dsp.products import Product, code_bytes
@@ -19,7 +19,7 @@ class Piece(NamedTuple):
 
 
 def rolled(steps: Sequence[Piece], budget: int) -> list[Piece]:
-    """The same products, with each run of like steps in about `budget` bytes of code. Steps are evenly spaced."""
+    """The same products, with each run of like steps in about `budget` bytes of code."""
     pieces: list[Piece] = []
     for _, run in groupby((step for step in steps if step.products), key=_pattern):
         for piece in _rolled_run(list(run), budget):
@@ -36,6 +36,7 @@ def _pattern(step: Piece) -> list[Product]:
 
 def _rolled_run(run: list[Piece], budget: int) -> Iterator[Piece]:
     """The steps that fill no trip come first, where they can take up the biases."""
+    assert len({(b.x - a.x, b.weights - a.weights) for a, b in pairwise(run)}) <= 1, "like steps are evenly spaced"
     most = max(1, budget // code_bytes(run[0].products))
     lengths = [length for length in range(1, min(most, len(run)) + 1) if length + len(run) % length <= most * 5 // 4]
     length = min(lengths, key=lambda length: (len(run) // length, len(run) % length))
