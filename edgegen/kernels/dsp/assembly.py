@@ -31,6 +31,9 @@ class Assembly:
     def emit(self, *lines: str) -> None:
         self._lines += lines
 
+    def comment(self, text: str) -> None:
+        self.emit(f"/* {text} */")
+
     def new_label(self) -> int:
         """Numeric labels may repeat, as they do when the linker merges two models."""
         return next(self._labels)
@@ -92,8 +95,12 @@ class Assembly:
 
     def function(self, stem: str, summary: str, parameters: Mapping[str, str]) -> Code:
         """`parameters` gives the C type of each, ending in a space or a star."""
-        starts = range(0, len(self._lines), LINES_A_STATEMENT)
-        statements = [self._lines[start : start + LINES_A_STATEMENT] for start in starts]
+        statements: list[list[str]] = [[]]
+        for line in self._lines:
+            # clang wants an IT and its one or two instructions in one statement.
+            if len(last := statements[-1]) >= LINES_A_STATEMENT and not any(x.startswith("it") for x in last[-2:]):
+                statements.append([])
+            statements[-1].append(line)
         return shared_function(
             stem, "kernels/dsp/function.c", summary=summary, parameters=parameters, statements=statements
         )
@@ -108,7 +115,7 @@ def _immediates(value: int) -> Iterator[int]:
 
 
 def _most_bytes(line: str) -> int:
-    if line.endswith(":"):
+    if line.endswith((":", "*/")):
         return 0
     offset = int(found[1] or 0) if (found := _SHORT_LOAD.fullmatch(line)) else None
     return 2 if offset in range(0, 32 * WORD, WORD) else 4

@@ -82,6 +82,7 @@ class Tile:
         return assembly.function(f"tile_{self.pixels}x{filters}", summary, self.parameters)
 
     def _next_tile(self, assembly: Assembly, home: Mapping[str, int]) -> None:
+        assembly.comment("On to the next pixels")
         filters = sum(block.filters * block.count for block in self.blocks)
         pitches = {"y": self.ending.pitch, "residual": self.ending.residual_pitch}
         changes = {name: ITEM * (self.pixels * pitch - filters) for name, pitch in pitches.items() if pitch}
@@ -133,6 +134,7 @@ class _BlockWriter:
         if block.count > 1:
             assembly.set(self._spare[0], block.count * block.bytes)
             assembly.emit(f"add {self._spare[0]}, {WEIGHTS}", f"str {self._spare[0]}, {END}")
+        assembly.comment(f"{block.filters * block.count} filters, {block.filters} at a time")
         again = assembly.label_here()
         self._start_sums()
         if self._loops_over_rows:
@@ -148,6 +150,7 @@ class _BlockWriter:
     def write_skipped_row(self) -> None:
         """Lies after the function's end, out of the usual path."""
         if self._loops_over_rows:
+            self._assembly.comment("A kernel row that falls on padding")
             self._assembly.emit(f"{self._skip}:")
             self._assembly.add(X, self._tile.x_row_stride)
             self._assembly.add(WEIGHTS, self._block.row_bytes)
@@ -187,6 +190,7 @@ class _BlockWriter:
         assembly, block = self._assembly, self._block
         self._multiplier.settle()
         assembly.move(self._row_start(0))
+        assembly.comment("Each kernel row whose bit is set")
         assembly.emit(f"lsrs {COUNTER}, {COUNTER}, #1", f"bcc {self._skip}f")
         inside = assembly.label_here()
         self._write_row(0, then=self._row_start(1))
@@ -196,6 +200,7 @@ class _BlockWriter:
     def _unrolled_rows(self) -> None:
         assembly, tile = self._assembly, self._tile
         for row in self._row_order:
+            assembly.comment(f"Kernel row {row}" if self._block.rows > 1 else "The products")
             if self._block.rows * tile.x_row_stride not in OFFSETS:
                 assembly.move({X: self._row_start(row)[X]})
             if row in tile.sure_rows:
@@ -238,6 +243,7 @@ class _BlockWriter:
         assembly, tile, block = self._assembly, self._tile, self._block
         if tile.ending.residual_pitch is not None:
             self._add_residual(tile.ending.residual_pitch)
+        assembly.comment("Shift, saturate and store")
         if tile.ending.shift is None:
             tile.ending.shift_each_filter(assembly, self._sums, block.shifts_at, self._spare)
         assembly.move({X: self.home[X] + block.x_bytes, WEIGHTS: self.home[WEIGHTS] + block.bytes})
@@ -253,6 +259,7 @@ class _BlockWriter:
 
     def _add_residual(self, pitch: int) -> None:
         assembly, (residual, *spare) = self._assembly, self._spare
+        assembly.comment("The residual")
         assembly.emit(f"ldr {residual}, {self._tile.slot('residual')}")
         assembly.position[residual] = 0
         products = [
