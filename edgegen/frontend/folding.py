@@ -42,6 +42,9 @@ def fold(node: onnx.NodeProto, inputs: Mapping[str, Array], opsets: Mapping[str,
 
 
 def _inferred_shapes(model: onnx.ModelProto) -> dict[str, tuple[int, ...]]:
-    outputs = onnx.shape_inference.infer_shapes(model).graph.output
+    try:
+        outputs = onnx.shape_inference.infer_shapes(model).graph.output
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError) as error:
+        raise Unsupported(f"its constant inputs do not fit it: {printable(str(error))}") from error
     shapes = {output.name: tuple(d.dim_value for d in output.type.tensor_type.shape.dim) for output in outputs}
     return {name: shape for name, shape in shapes.items() if prod(shape)}

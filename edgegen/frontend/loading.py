@@ -6,7 +6,7 @@ from pathlib import Path
 
 import onnx
 import onnx.inliner
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 
 from edgegen.errors import EdgegenError, printable, quoted
 from edgegen.frontend.limits import MAX_NESTING, MAX_NODES
@@ -57,6 +57,19 @@ def _inlined_node_count(model: onnx.ModelProto) -> int:
     return count(model.graph.node, 0)
 
 
+def _is_text(message: Message) -> bool:
+    """Whether every name is UTF-8. Where one is not, protobuf gives bytes."""
+    for field in message.DESCRIPTOR.fields:
+        if field.type in (field.TYPE_STRING, field.TYPE_MESSAGE) and field.name not in ("doc_string", "metadata_props"):
+            value = getattr(message, field.name)
+            if isinstance(value, Message):
+                value = [value] * message.HasField(field.name)
+            for each in [value] if isinstance(value, str | bytes) else value:
+                if isinstance(each, bytes) or (isinstance(each, Message) and not _is_text(each)):
+                    return False
+    return True
+
+
 def _read(path: Path) -> onnx.ModelProto:
     try:
         content = path.read_bytes()
@@ -72,7 +85,7 @@ def _read(path: Path) -> onnx.ModelProto:
         model = onnx.load_model_from_string(content)
     except DecodeError as error:
         raise EdgegenError(damaged) from error
-    if not model.graph.output or not model.opset_import:
+    if not model.graph.output or not model.opset_import or not _is_text(model):
         raise EdgegenError(damaged)
     try:
         # onnx itself refuses a location outside this folder.

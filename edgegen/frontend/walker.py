@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import onnx
@@ -76,6 +77,8 @@ class Walker:
         if undefined := sorted(name for name in names if name not in scope):
             raise Unsupported(f"it reads {listed(undefined)}, which nothing defines, so the model is not valid")
         operator, schema = OPERATORS.get((domain, node.op_type)), self._schema(node.op_type, domain)
+        if schema:
+            _check_against(schema, node)
         known = {name: value for name in names if (value := scope[name]) is not None}
         constants = {name: value for name, value in known.items() if isinstance(value, np.ndarray)}
         foldable = schema is not None and node.op_type not in RANDOM and not any(subgraphs(node))
@@ -130,3 +133,17 @@ class Walker:
         if any(result is None for result in results):
             raise Unsupported("nothing defines an output of its subgraph, so the model is not valid")
         return [result for result in results if result is not None]
+
+
+def _check_against(schema: onnx.defs.OpSchema, node: onnx.NodeProto) -> None:
+    declared: dict[str, Any] = schema.attributes
+    given = {attribute.name: attribute.AttributeType.Name(attribute.type) for attribute in node.attribute}
+    faulty = [
+        name
+        for name, attribute in declared.items()
+        if given.get(name, None if attribute.required else attribute.type.name) != attribute.type.name
+    ]
+    if faulty:
+        raise Unsupported(f"its attribute {listed(faulty)} is missing or of the wrong type, so the model is not valid")
+    if not schema.min_input <= len(node.input) <= schema.max_input:
+        raise Unsupported(f"it cannot take {len(node.input)} inputs, so the model is not valid")

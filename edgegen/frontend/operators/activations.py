@@ -16,7 +16,7 @@ Formula = Callable[..., Array]
 
 
 def _sigmoid(x: Array) -> Array:
-    return 0.5 + 0.5 * np.tanh(x / 2)
+    return 1 / (1 + np.exp(-x))
 
 
 def _softplus(x: Array) -> Array:

@@ -9,14 +9,18 @@ from edgegen.frontend.operators.arithmetic import divide
 from edgegen.frontend.operators.matrices import dense
 from edgegen.frontend.operators.reductions import Reduction, mean, mean_square, norm, reduced
 from edgegen.frontend.registry import OnnxNode, axis_in, operator
+from edgegen.graph import Tensor
 from edgegen.primitives import Function
 
 SMALLEST_NORM = 1e-30  # keeps a vector of zeros at zero
 
 
+def _inverse_root(epsilon: float) -> Function:
+    return Function("rsqrt", lambda variance: (variance + epsilon) ** -0.5, steep=True, sweeping=True)
+
+
 def _inverse_deviation(b: Builder, x: Value, axes: Iterable[int], epsilon: float) -> Value:
-    function = Function("rsqrt", lambda variance: (variance + epsilon) ** -0.5, steep=True, sweeping=True)
-    return b.apply(function, reduced(b, x, axes, mean_square))
+    return b.apply(_inverse_root(epsilon), reduced(b, x, axes, mean_square))
 
 
 def _standardized(b: Builder, x: Value, axes: Iterable[int], epsilon: float) -> list[Value]:
@@ -45,11 +49,12 @@ def unit_length(b: Builder, x: Value, axis: int, length: Reduction) -> Value:
 def batch_normalization(b: Builder, node: OnnxNode) -> Value:
     if node.attribute("training_mode") or any(node.proto.output[1:]):
         raise Unsupported("it is in training mode. Export the model for inference")
-    x, roles = node[0], enumerate(["scale", "bias", "mean", "variance"], start=1)
-    arrays = [node.constant(index, role).astype(np.float64) for index, role in roles]
-    scale, bias, centre, variance = (a.reshape(a.shape + (1,) * (len(x.shape) - 1 - a.ndim)) for a in arrays)
-    gain = scale / np.sqrt(variance + node.attribute("epsilon"))
-    return b.linear((gain, x), bias=bias - gain * centre)
+    x, *parameters = (each if isinstance(each, Tensor) else each.astype(np.float64) for each in node.given)
+    scale, bias, centre, variance = (_by_channel(b, each, x) for each in parameters)
+    gain = b.multiply(scale, b.apply(_inverse_root(node.attribute("epsilon")), variance))
+    if isinstance(gain, Tensor) or isinstance(centre, Tensor):  # tf2onnx writes a LayerNormalization so
+        return _affine(b, b.subtract(x, centre), gain, bias)
+    return b.linear((gain, x), (1, bias), bias=-gain * centre)
 
 
 @operator("InstanceNormalization")

@@ -37,6 +37,8 @@ def pool(b: Builder, node: OnnxNode) -> Value:
         )
         means = _pooled(b, power(b, magnitude(b, x), order), slides, counts)
         return b.linear((prod(s.kernel for s in slides) ** (1 / order), power(b, means, 1 / order)))
+    if node.attribute("count_include_pad") and slides != declared and any(s.dilation > 1 for s in slides):
+        raise Unsupported("runtimes disagree on its divisor with dilations, ceil_mode and count_include_pad. Drop one")
     counts = [
         _tap_counts(replace(s, before=0), s.length(size), own.before + size + own.after)
         if node.attribute("count_include_pad")

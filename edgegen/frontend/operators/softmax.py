@@ -67,9 +67,12 @@ def log(b: Builder, node: OnnxNode) -> Value:
     while source and isinstance(source.op, Rearrange):
         moves.insert(0, source.op)
         source = b.producer(source.inputs[0])
-    if not source or not isinstance(source.op, Softmax):
+    if source and isinstance(source.op, Softmax):
+        result = log_softmax(b, source.inputs[0], source.op.axis)
+    elif source and isinstance(source.op, Function) and source.op.label == "sigmoid":
+        result = b.apply(Function("logsigmoid", lambda x: -np.logaddexp(0, -x)), source.inputs[0])
+    else:
         return b.apply(LOG, node[0])
-    result = log_softmax(b, source.inputs[0], source.op.axis)
     for move in moves:
         result = b.apply(move, result)
     return result
