@@ -1,24 +1,17 @@
-"""Kernels for Helium, on the Cortex-M55 and M85."""
+"""Kernels for Helium, on the Cortex-M55 and M85.
 
-from functools import partial
+What has no vector kernel, such as a sum of 64 bits in each lane, goes to the DSP extension, which these cores have too.
+"""
 
+from edgegen.kernels import dsp
 from edgegen.kernels.helium.conv import conv
 from edgegen.kernels.helium.depthwise import depthwise
+from edgegen.kernels.helium.elementwise import elementwise
+from edgegen.kernels.helium.patches import conv_on_patches
 from edgegen.kernels.helium.pooling import across_vectors, average_pool, max_pool
+from edgegen.kernels.helium.rows import matmul, total
 from edgegen.kernels.kernel import InstructionSet
-from edgegen.kernels.portable import portable_kernel
-from edgegen.kernels.thumb import USABLE
-from edgegen.kernels.thumb.assembly import Assembly
-from edgegen.kernels.thumb.conv import conv as scalar_conv
 
-_MAKERS = (
-    conv,
-    depthwise,
-    partial(scalar_conv, assembly=Assembly),  # a lane has no room for a cut depthwise sum
-    max_pool,
-    average_pool,
-    across_vectors,
-    portable_kernel,
-)
+_MAKERS = (conv_on_patches, conv, depthwise, max_pool, average_pool, across_vectors, total, matmul, elementwise)
 
-SETS = (InstructionSet("HELIUM", f"{USABLE} && defined(__ARM_FEATURE_MVE)", _MAKERS),)
+SETS = (InstructionSet("HELIUM", f"defined(__ARM_FEATURE_MVE) && {dsp.CONDITION}", (*_MAKERS, *dsp.SETS[0].makers)),)

@@ -49,6 +49,14 @@ class VectorAssembly(Assembly):
         bits = 8 * VECTOR_BYTES // lanes
         return [f"vmax.s{bits} q0, q0, q6", f"vmin.s{bits} q0, q0, q7"]
 
+    def narrowed(self, total: Sequence[str], shift: int, format: Format) -> str:
+        """Shifts and saturates a sum in one core register or two. The last of them gets the result."""
+        if len(total) > 1:
+            self(f"sqshll {', '.join(total)}, #{32 - shift}")
+            shift = 0
+        self.saturate(total[-1], total[-1], shift, format, self.temporary)
+        return total[-1]
+
     @contextmanager
     def for_each_vector(self, count: str, lanes: int) -> Iterator[None]:
         """A loop over the elements that the register `count` has, whose last trip leaves out the lanes beyond them."""

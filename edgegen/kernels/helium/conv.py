@@ -8,22 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import prod
 
 from edgegen.graph import Format
 from edgegen.kernels.helium.assembly import LANES, UNROLLED_INSTRUCTIONS, VECTOR_BYTES, VectorAssembly
 from edgegen.kernels.helium.sums import LONG, SHORT, Sums
-from edgegen.kernels.kernel import Kernel, Layer
-from edgegen.kernels.thumb.blocks import (
-    Blocks,
-    block_bytes,
-    blocks_of,
-    constant_of,
-    narrow_conv,
-    offsets,
-    padding,
-    stored,
-)
+from edgegen.kernels.kernel import Constant, Kernel, Layer
+from edgegen.kernels.thumb.blocks import Blocks, block_bytes, blocks_of, narrow_conv, packed, padding, stored
 from edgegen.kernels.thumb.lines import Line, Routine, by_lines
 from edgegen.primitives import IntConv
 
@@ -33,26 +25,29 @@ TILE_PIXELS = 2
 def conv(layer: Layer) -> Kernel | None:
     if (op := narrow_conv(layer)) is None or op.is_depthwise:
         return None
-    registers, pixels = SHORT if op.part is None else LONG, prod(layer.result.shape[:3])
-    kinds = blocks_of(op.filters // op.groups, len(registers.sums) // min(pixels, TILE_PIXELS))
-    starts = range(0, op.filters, op.filters // op.groups)
-    packed = [[[_packed(op, filters) for filters in kind.filters(start)] for kind in kinds] for start in starts]
+    weights, kinds = packed_blocks(layer, op)
+    formats = [x.format for x in [*layer.operands, layer.result]]
 
     def routines(line: Line) -> list[Routine]:
-        formats = [x.format for x in [*layer.operands, layer.result]]
-        return [_Tiles(op, formats, line, kind).routine(at) for kind, at in zip(kinds, offsets(packed[0]), strict=True)]
+        return [Tiles(op, formats, line, kind).routine(offset) for kind, offset in kinds.items()]
 
-    slack = bytes(VECTOR_BYTES * bool(_run_terms(op) % LANES))  # a short chunk of weights is loaded whole
-    pieces = (piece for group in packed for piece in [*(block for kind in group for block in kind), slack])
-    return by_lines(layer, op.window, routines, constant_of(layer, "chunks", pieces), op.groups)
+    return by_lines(layer, op.window, routines, weights, op.groups)
 
 
-def _joins_columns(op: IntConv) -> bool:
+def packed_blocks(layer: Layer, op: IntConv) -> tuple[Constant, dict[Blocks, int]]:
+    """The constants, and where each kind of block starts within a group's."""
+    registers, pixels = SHORT if op.part is None else LONG, prod(layer.result.shape[:3])
+    kinds = blocks_of(op.filters // op.groups, len(registers.sums) // min(pixels, TILE_PIXELS))
+    slack = VECTOR_BYTES * bool(_run_terms(op) % LANES)  # a short chunk of weights is loaded whole
+    return packed(layer, "chunks", kinds, op.groups, partial(_packed, op), slack)
+
+
+def joins_columns(op: IntConv) -> bool:
     return op.groups == op.window.cols.dilation == 1
 
 
 def _run_terms(op: IntConv) -> int:
-    return int(op.weights.shape[3]) * (op.window.cols.kernel if _joins_columns(op) else 1)
+    return int(op.weights.shape[3]) * (op.window.cols.kernel if joins_columns(op) else 1)
 
 
 def _packed(op: IntConv, filters: slice) -> bytes:
@@ -72,7 +67,11 @@ class _Chunk:
         return len(self.active) < LANES
 
 
-class _Tiles:
+class Tiles:
+    """Writes the routine of one kind of block."""
+
+    inputs_slot = "@x"
+
     def __init__(self, op: IntConv, formats: list[Format], line: Line, blocks: Blocks) -> None:
         self.op, self.formats, self.line, self.blocks = op, formats, line, blocks
         self.registers = SHORT if op.part is None else LONG
@@ -80,7 +79,7 @@ class _Tiles:
         channels, length = op.weights.shape[3], _run_terms(op)
         self.term_bytes = blocks.width * op.weights.itemsize
         self.row_bytes = self.term_bytes * channels * op.window.cols.kernel
-        joined = _joins_columns(op)
+        joined = joins_columns(op)
         inside = range(line.columns.start * channels, line.columns.stop * channels) if joined else range(channels)
         self.runs = 1 if joined else len(line.columns)
         self.chunks = [
@@ -114,10 +113,17 @@ class _Tiles:
         summary = f"{blocks.width * blocks.count} filters, {blocks.width} at a time, by dot products."
         return Routine(asm.function("helium_conv_line", summary), blocks.first, 0, offset, self.row_bytes, self.lead)
 
+    def take_pixels(self, count: int) -> None:
+        """Comes before the blocks of each tile."""
+
+    def leave_pixels(self, count: int) -> None:
+        self.asm.advance_slot("@x", count * self.line.x_step, self.asm.temporary)
+
     def _tiles(self, pixels: int, count: int | str, *, is_rare: bool) -> None:
         asm, line, channels = self.asm, self.line, self.blocks.width * self.blocks.count
         sums = Sums(asm, self.registers, self.op, self.formats, line, pixels, self.blocks.width)
         with asm.repeat(count):
+            self.take_pixels(pixels)
             asm(f"ldr {self.registers.weights}, [sp, #@weights]")
             if not self.reloads:
                 self._point_at_inputs(sums.inputs)
@@ -126,14 +132,14 @@ class _Tiles:
                 self._products(sums, UNROLLED_INSTRUCTIONS // (4 if is_rare else 1))
                 sums.finish()
             asm.advance(self.registers.y, pixels * line.y_step - channels * self.formats[-1].item_bytes)
-            asm.advance_slot("@x", pixels * line.x_step, asm.temporary)
+            self.leave_pixels(pixels)
             if self.op.residual_gain is not None:
                 rest = pixels * line.residual_step - channels * self.formats[1].item_bytes
                 asm.advance_slot("@residual", rest, asm.temporary)
 
     def _point_at_inputs(self, inputs: Sequence[str]) -> None:
         for pixel, x in enumerate(inputs):
-            self.asm(f"ldr {x}, [sp, #@x]")
+            self.asm(f"ldr {x}, [sp, #{self.inputs_slot}]")
             self.asm.advance(x, pixel * self.line.x_step - self.early * self.formats[0].item_bytes)
 
     def _products(self, sums: Sums, budget: int) -> None:

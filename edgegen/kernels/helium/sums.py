@@ -64,7 +64,9 @@ class Sums:
                 self._load_constant()
                 asm(*(f"asr {s}, {s}, {asm.temporary}" for p in range(self.pixels) for s in self._sum(p, filter)))
             for pixel in range(self.pixels):
-                self._saturate(self._sum(pixel, filter), 0 if self.op.shift.ndim else int(self.op.shift))
+                asm.narrowed(
+                    self._sum(pixel, filter), 0 if self.op.shift.ndim else int(self.op.shift), self.formats[-1]
+                )
         for pixel, filter in [(pixel, filter) for pixel in range(self.pixels) for filter in range(self.width)][1:]:
             with asm.reaching(y, pixel * self.line.y_step + 2 * filter) as address:
                 asm(f"strh {self._sum(pixel, filter)[-1]}, {address}")
@@ -89,10 +91,3 @@ class Sums:
                 asm(f"smlal {low}, {high[0]}, {value}, {gain}" if high else f"mla {low}, {value}, {gain}, {low}")
         asm.advance(pointer, self.width * format.item_bytes)
         asm(f"str {pointer}, [sp, #@residual]")
-
-    def _saturate(self, total: tuple[str, ...], shift: int) -> None:
-        """Leaves the result in the last register of `total`."""
-        if len(total) > 1:
-            self.asm(f"sqshll {', '.join(total)}, #{32 - shift}")
-            shift = 0
-        self.asm.saturate(total[-1], total[-1], shift, self.formats[-1], self.asm.temporary)

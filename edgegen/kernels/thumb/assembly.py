@@ -30,6 +30,10 @@ class Step:
     reach: range = range(0)
 
 
+def store_of(format: Format) -> str:
+    return {1: "strb", 2: "strh", 4: "str"}[format.item_bytes]
+
+
 class Assembly:
     """ARMv7-M. Other architectures replace what they do differently."""
 

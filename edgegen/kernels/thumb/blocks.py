@@ -3,8 +3,9 @@
 A block has its biases, then its weights, then any residual gains and shifts. It is a whole number of words.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 
@@ -23,7 +24,7 @@ class Blocks:
     width: int
     count: int
 
-    def filters(self, start: int = 0) -> Iterator[slice]:
+    def filters(self, start: int) -> Iterator[slice]:
         for first in range(start + self.first, start + self.first + self.width * self.count, self.width):
             yield slice(first, first + self.width)
 
@@ -39,9 +40,9 @@ def blocks_of(filters: int, widest: int, unit: int = 1) -> list[Blocks]:
 
 
 def narrow_conv(layer: Layer) -> IntConv | None:
-    """The layer's convolution, if nothing about it is wide and each window has a tap inside the image."""
+    """The layer's convolution, if no operand is wide and each window has a tap inside the image."""
     op = layer.node.op
-    if not isinstance(op, IntConv) or any(x.format.is_wide for x in [*layer.operands, layer.result]):
+    if not isinstance(op, IntConv) or any(x.format.is_wide for x in layer.operands):
         return None
     if op.part is not None and op.shift.ndim:
         return None
@@ -63,9 +64,15 @@ def block_bytes(op: IntConv, filters: slice, bias: Array, weights: bytes) -> byt
     return b"".join([*parts, *(stored(array, "int32") for array in after)])
 
 
-def offsets(packed: Sequence[Sequence[bytes]]) -> list[int]:
-    """Where each kind of block starts within the first group."""
-    return [sum(len(block) for kind in packed[:index] for block in kind) for index in range(len(packed))]
+def packed(
+    layer: Layer, role: str, kinds: Sequence[Blocks], groups: int, block: Callable[[slice], bytes], slack: int = 0
+) -> tuple[Constant, dict[Blocks, int]]:
+    """Each group's blocks followed by `slack` bytes, and where each kind of block starts within a group."""
+    filters = layer.result.shape[3]
+    starts = range(0, filters, filters // groups)
+    by_group = [[b"".join(map(block, kind.filters(start))) for kind in kinds] for start in starts]
+    constant = constant_of(layer, role, (piece for group in by_group for piece in [*group, bytes(slack)]))
+    return constant, dict(zip(kinds, accumulate(map(len, by_group[0]), initial=0), strict=False))
 
 
 def constant_of(layer: Layer, role: str, pieces: Iterable[bytes]) -> Constant:

@@ -9,6 +9,7 @@ All this wraps around, and is exact because the true sums fit 32 bits.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -16,16 +17,7 @@ from edgegen.graph import Array, Format
 from edgegen.kernels.kernel import Kernel, Layer
 from edgegen.kernels.thumb.assembly import Assembly
 from edgegen.kernels.thumb.baseline import BaselineAssembly
-from edgegen.kernels.thumb.blocks import (
-    Blocks,
-    block_bytes,
-    blocks_of,
-    constant_of,
-    narrow_conv,
-    offsets,
-    padding,
-    stored,
-)
+from edgegen.kernels.thumb.blocks import Blocks, block_bytes, blocks_of, narrow_conv, packed, padding, stored
 from edgegen.kernels.thumb.lines import Line, Routine, by_lines
 from edgegen.kernels.thumb.sums import SUMS, LongSums, Sums, load, registers
 from edgegen.primitives import IntConv
@@ -40,15 +32,12 @@ def conv(layer: Layer, assembly: type[Assembly]) -> Kernel | None:
         return None
     groups = 1 if op.is_depthwise else op.groups
     kinds = blocks_of(op.filters // groups, len(SUMS), unit=2)
-    starts = range(0, op.filters, op.filters // groups)
-    packed = [[_packed(op, filters) for filters in kind.filters(start)] for start in starts for kind in kinds]
+    weights, offsets = packed(layer, "pairs", kinds, groups, partial(_packed, op))
+    formats = [x.format for x in [*layer.operands, layer.result]]
 
     def routines(line: Line) -> list[Routine]:
-        formats = [x.format for x in [*layer.operands, layer.result]]
-        tiles = [_Tile(assembly(line.parameters), op, formats, line, kind) for kind in kinds]
-        return [tile.routine(offset) for tile, offset in zip(tiles, offsets(packed[: len(kinds)]), strict=True)]
+        return [_Tile(assembly(line.parameters), op, formats, line, kind).routine(offsets[kind]) for kind in kinds]
 
-    weights = constant_of(layer, "pairs", (block for kind in packed for block in kind))
     return by_lines(layer, op.window, routines, weights, groups)
 
 

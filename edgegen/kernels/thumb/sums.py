@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from edgegen.graph import Format
 from edgegen.kernels.dsp.assembly import WORD
-from edgegen.kernels.thumb.assembly import Assembly
+from edgegen.kernels.thumb.assembly import Assembly, store_of
 from edgegen.kernels.thumb.baseline import BaselineAssembly
 from edgegen.primitives import IntConv
 
@@ -59,8 +59,8 @@ class Sums:
                 asm.saturate("r2", "r2", 0, result, "r4")
             else:
                 asm.saturate("r2", total, int(self.op.shift), result, "r4")
-            asm(f"strh r2, [r0, #{2 * index}]")
-        asm(f"adds r0, #{2 * self.width}", "str r0, [sp, #@y]")
+            asm(f"{store_of(result)} r2, [r0, #{index * result.item_bytes}]")
+        asm(f"adds r0, #{self.width * result.item_bytes}", "str r0, [sp, #@y]")
 
     def _prepare_stores(self) -> None:
         self.asm("ldr r0, [sp, #@y]")
@@ -85,7 +85,7 @@ class LongSums(Sums):
         self._clear()
 
     def finish(self) -> None:
-        asm, shift = self.asm, int(self.op.shift)
+        asm, result, shift = self.asm, self.formats[-1], int(self.op.shift)
         asm("add r7, sp, #@totals")
         with asm.repeat(self.width):
             asm("ldm r7!, {r5, r6}")
@@ -99,8 +99,8 @@ class LongSums(Sums):
             asm.constant("r5", (1 << 31) - 1)
             asm("eors r5, r6", f"{fits}:")
             self._prepare_stores()
-            asm.saturate("r5", "r5", 0, self.formats[-1], "r4")
-            asm("strh r5, [r0]", "adds r0, #2", "str r0, [sp, #@y]")
+            asm.saturate("r5", "r5", 0, result, "r4")
+            asm(f"{store_of(result)} r5, [r0]", f"adds r0, #{result.item_bytes}", "str r0, [sp, #@y]")
 
     def _add_residual(self) -> None:
         """The gain is taken in two halves, so that each product fits 32 bits."""

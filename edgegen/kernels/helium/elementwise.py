@@ -1,0 +1,120 @@
+"""Sums and products that fit 32 bits, and interpolated tables."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from edgegen.graph import NARROW_BITS
+from edgegen.kernels.dsp.assembly import OutOfReach
+from edgegen.kernels.helium.assembly import LANES, WIDE_LANES, item_bytes
+from edgegen.kernels.helium.sweep import Sweep
+from edgegen.kernels.kernel import Kernel, Layer
+from edgegen.kernels.portable.tables import _octave_segment
+from edgegen.primitives import IntProduct, IntSum, Table
+from edgegen.primitives.accumulator import INT32_MAX
+
+LONGEST_SHIFT = 32
+
+
+def elementwise(layer: Layer) -> Kernel | None:
+    with suppress(OutOfReach):
+        match op := layer.node.op:
+            case IntSum():
+                return _sum(layer, op)
+            case IntProduct():
+                return _product(layer, op)
+            case Table():
+                return _table(layer, op)
+    return None
+
+
+def _sum(layer: Layer, op: IntSum) -> Kernel | None:
+    if op.reach([x.format for x in layer.operands]) > INT32_MAX:
+        return None
+    sweep = Sweep(layer, op.constants())
+    asm, literals = sweep.asm, sweep.literals()
+    clamp = asm.clamping(layer.result.format, WIDE_LANES)
+
+    def body() -> None:
+        if "bias" in literals:
+            asm(f"vdup.32 q0, {literals['bias']}")
+        else:
+            sweep.load("q0", "bias")
+        for index in range(len(op.gains)):
+            sweep.load("q1", f"x{index}")
+            if (gain := f"gain{index}") in literals:
+                asm(f"vmla.s32 q0, q1, {literals[gain]}")
+            else:
+                sweep.load("q2", gain)
+                asm("vmul.i32 q2, q1, q2", "vadd.i32 q0, q0, q2")
+        asm(*[f"vshr.s32 q0, q0, #{min(op.shift, LONGEST_SHIFT)}"] * bool(op.shift), *clamp)
+
+    return sweep.kernel("sum", body)
+
+
+def _product(layer: Layer, op: IntProduct) -> Kernel | None:
+    if layer.operands[0].format.reach * layer.operands[1].format.reach > INT32_MAX:
+        return None
+    sweep = Sweep(layer, {"left_shift": np.asarray(-op.shift)})
+    asm, literals = sweep.asm, sweep.literals()
+    clamp = asm.clamping(layer.result.format, WIDE_LANES)
+
+    def body() -> None:
+        sweep.load("q0", "x0")
+        sweep.load("q1", "x1")
+        asm("vmul.i32 q0, q0, q1")
+        if literals:
+            asm(f"vrshl.s32 q0, {literals['left_shift']}", *clamp)
+        else:
+            sweep.load("q2", "left_shift")
+            asm("vrshl.s32 q0, q0, q2", *clamp)
+
+    return sweep.kernel("product", body)
+
+
+def _table(layer: Layer, op: Table) -> Kernel | None:
+    """Both knots of a segment are gathered. The way between them is a fraction, which multiplies with rounding."""
+    x, result = layer.operands[0].format, layer.result.format
+    start, step_bits = int(op.knots[0]), int(op.knots[1] - op.knots[0]).bit_length() - 1
+    largest_rise = int(np.abs(np.diff(op.entries)).max())
+    if largest_rise > INT32_MAX or result.item_bytes == 1:
+        return None
+    is_even, entries = op.octave_bits is None, layer.constant("entries", op.entries, result.dtype)
+    is_narrow = is_even and not (x.is_wide or result.is_wide) and max(largest_rise >> NARROW_BITS, step_bits >> 4) == 0
+    lanes, bits = (LANES, 16) if is_narrow and abs(start) <= 1 << NARROW_BITS else (WIDE_LANES, 32)
+    sweep = Sweep(layer, lanes=lanes, table=entries)
+    asm, size, knots = sweep.asm, item_bytes(result.dtype), sweep.pointers["table"]
+    for vector, end in (("q4", x.low), ("q5", x.high)):
+        asm.fill(vector, int(np.clip(end, start, op.knots[-1] - 1)), lanes)
+    next_knots = sweep.literal(size)
+    asm(f"add {next_knots}, {next_knots}, {knots}")
+    if op.octave_bits is None:
+        locate = _in_even_steps(sweep.literal(start), step_bits, bits)
+    else:
+        locate = _in_octaves(sweep, op.octave_bits, _octave_segment(start, op.octave_bits))
+    gather = f"vldr{'w' if size == 4 else 'h'}.{'s' if 8 * size < bits else 'u'}{bits}"
+
+    def body() -> None:
+        sweep.load("q3", "x0")
+        asm(f"vmax.s{bits} q3, q3, q4", f"vmin.s{bits} q3, q3, q5", *locate, f"vshr.u{bits} q3, q3, #1")
+        asm(*(f"{gather} {v}, [{base}, q2, uxtw #{size // 2}]" for v, base in (("q0", knots), ("q1", next_knots))))
+        asm(f"vsub.i{bits} q1, q1, q0", f"vqrdmulh.s{bits} q1, q1, q3", f"vadd.i{bits} q0, q0, q1")
+
+    return sweep.kernel("table", body)
+
+
+def _in_even_steps(start: str, step_bits: int, bits: int) -> list[str]:
+    """From a value in q3 to its segment in q2, and the way along that in the top bits of q3."""
+    if not step_bits:
+        return [f"vsub.i{bits} q2, q3, {start}", "vmov.i32 q3, #0"]
+    segment = [f"vsub.i{bits} q2, q3, {start}", f"vshr.u{bits} q2, q2, #{step_bits}"]
+    return [*segment, f"vshl.i{bits} q3, q3, #{bits - step_bits}"]
+
+
+def _in_octaves(sweep: Sweep, octave_bits: int, first_segment: int) -> list[str]:
+    """Likewise. q0 has the sign, and q1 first 32 less the bits of a step, and then minus those bits."""
+    word, octave, first = (sweep.literal(value) for value in (32, -1 << octave_bits, first_segment))
+    magnitude = ["vshr.s32 q0, q3, #31", "veor q2, q3, q0"]
+    along = [f"vshr.u32 q1, q2, #{octave_bits + 1}", "vclz.i32 q1, q1", "vshl.u32 q3, q3, q1"]
+    distance = [f"vsub.i32 q1, q1, {word}", "vshl.u32 q2, q2, q1", f"vmla.s32 q2, q1, {octave}"]
+    return [*magnitude, *along, *distance, "veor q2, q2, q0", f"vsub.i32 q2, q2, {first}"]
