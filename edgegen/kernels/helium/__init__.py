@@ -5,6 +5,7 @@ What has no vector kernel, such as a sum of 64 bits in each lane, goes to the DS
 
 from edgegen.kernels import dsp
 from edgegen.kernels.helium.conv import conv
+from edgegen.kernels.helium.dense import dense
 from edgegen.kernels.helium.depthwise import depthwise
 from edgegen.kernels.helium.elementwise import elementwise
 from edgegen.kernels.helium.patches import conv_on_patches
@@ -12,6 +13,6 @@ from edgegen.kernels.helium.pooling import across_vectors, average_pool, max_poo
 from edgegen.kernels.helium.rows import matmul, total
 from edgegen.kernels.kernel import InstructionSet
 
-_MAKERS = (conv_on_patches, conv, depthwise, max_pool, average_pool, across_vectors, total, matmul, elementwise)
+_MAKERS = (dense, conv_on_patches, conv, depthwise, max_pool, average_pool, across_vectors, total, matmul, elementwise)
 
 SETS = (InstructionSet("HELIUM", f"defined(__ARM_FEATURE_MVE) && {dsp.CONDITION}", (*_MAKERS, *dsp.SETS[0].makers)),)

@@ -66,6 +66,14 @@ class VectorAssembly(Assembly):
         self(f"letp lr, {label}b")
         self._nested[-1] = max(self._nested[-1], 1)
 
+    def times(self, count: int | str, size: int, budget: int) -> Iterator[None]:
+        """Has a block of `size` instructions written `count` times, or once within a loop."""
+        if isinstance(count, int) and count * size <= budget:
+            yield from [None] * count
+        else:
+            with self.repeat(count):
+                yield
+
     def _access(self, mnemonic: str, rest: str, pointer: str, item: int, lanes: int, masked: bool) -> None:
         access = f"vpst; {mnemonic}t.{rest}" if masked else f"{mnemonic}.{rest}"
         self(Step(pointer, item * lanes, access, range(-127 * item, 128 * item, item)))

@@ -6,7 +6,7 @@ eight terms, filter after filter, and a chunk never spans two runs of adjacent i
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import prod
@@ -20,6 +20,7 @@ from edgegen.kernels.thumb.lines import Line, Routine, by_lines
 from edgegen.primitives import IntConv
 
 TILE_PIXELS = 2
+SHORT_SUM = 64  # terms, up to which a second routine for the last filters costs more than wider blocks gain
 
 
 def conv(layer: Layer) -> Kernel | None:
@@ -37,7 +38,10 @@ def conv(layer: Layer) -> Kernel | None:
 def packed_blocks(layer: Layer, op: IntConv) -> tuple[Constant, dict[Blocks, int]]:
     """The constants, and where each kind of block starts within a group's."""
     registers, pixels = SHORT if op.part is None else LONG, prod(layer.result.shape[:3])
-    kinds = blocks_of(op.filters // op.groups, len(registers.sums) // min(pixels, TILE_PIXELS))
+    filters, width = op.filters // op.groups, len(registers.sums) // min(pixels, TILE_PIXELS)
+    if pixels > 1 and filters % width and filters % 2 == 0 and op.terms <= SHORT_SUM:
+        width = 2
+    kinds = blocks_of(filters, width)
     slack = VECTOR_BYTES * bool(_run_terms(op) % LANES)  # a short chunk of weights is loaded whole
     return packed(layer, "chunks", kinds, op.groups, partial(_packed, op), slack)
 
@@ -121,7 +125,9 @@ class Tiles:
 
     def _tiles(self, pixels: int, count: int | str, *, is_rare: bool) -> None:
         asm, line, channels = self.asm, self.line, self.blocks.width * self.blocks.count
-        sums = Sums(asm, self.registers, self.op, self.formats, line, pixels, self.blocks.width)
+        sums = Sums(
+            asm, self.registers, self.op, self.formats, pixels, self.blocks.width, line.y_step, line.residual_step
+        )
         with asm.repeat(count):
             self.take_pixels(pixels)
             asm(f"ldr {self.registers.weights}, [sp, #@weights]")
@@ -150,8 +156,8 @@ class Tiles:
         if self.reloads:
             self._point_at_inputs(sums.inputs)
         self._skip("@lead")
-        for _ in self._times(line.rows, size * self.runs, budget):
-            for _ in self._times(self.runs, size, budget):
+        for _ in asm.times(line.rows, size * self.runs, budget):
+            for _ in asm.times(self.runs, size, budget):
                 self._run(sums, unrolled=size <= budget)
                 self._advance(sums.inputs, line.column_step - read)
             self._advance(sums.inputs, line.row_step - self.runs * line.column_step)
@@ -160,14 +166,6 @@ class Tiles:
             self._advance(sums.inputs, -int(line.rows) * line.row_step)
         self._skip("@trail")
         asm.advance(weights, padding(self.term_bytes * self.op.terms))
-
-    def _times(self, count: int | str, size: int, budget: int) -> Iterator[None]:
-        """Has a block of `size` instructions written `count` times, or once within a loop."""
-        if isinstance(count, int) and count * size <= budget:
-            yield from [None] * count
-        else:
-            with self.asm.repeat(count):
-                yield
 
     def _skip(self, slot: str) -> None:
         if self.line.is_padded:
@@ -203,8 +201,8 @@ class Tiles:
             asm(*late * (filter == 0))
             asm.load(weights, self.registers.weights, dtype, LANES)
             asm.advance(self.registers.weights, (chunk.terms - LANES) * self.op.weights.itemsize)
-            asm(*late * (filter > 0), sums.product(0, filter, weights))
-            late = [sums.product(pixel, filter, weights) for pixel in range(1, sums.pixels)]
+            asm(*late * (filter > 0), sums.product(0, filter, "q0", weights))
+            late = [sums.product(pixel, filter, f"q{pixel}", weights) for pixel in range(1, sums.pixels)]
             if filter == 0 and late:
                 load_input(1)
         return late

@@ -22,7 +22,7 @@ LONGEST_NARROWING_SHIFT = 16
 
 
 def depthwise(layer: Layer) -> Kernel | None:
-    if (op := narrow_conv(layer)) is None or not op.is_depthwise or op.part is not None:
+    if (op := narrow_conv(layer)) is None or not op.is_depthwise or op.part is not None or layer.result.format.is_wide:
         return None
     taps = _in_vectors(op.weights.reshape(op.filters, -1)).swapaxes(1, 2)
     formats = [x.format for x in [*layer.operands, layer.result]]
@@ -37,7 +37,9 @@ def depthwise(layer: Layer) -> Kernel | None:
         function = writer.function("helium_depthwise_line", summary)
         return [Routine(function, row_bytes=op.window.cols.kernel * tap_bytes, lead=line.columns.start * tap_bytes)]
 
-    return by_lines(layer, op.window, routines, constant_of(layer, "lanes", [weights, stored(table, "int32")]))
+    return by_lines(
+        layer, op.window, routines, constant_of(layer, "lanes", [weights, stored(table, "int32")]), whole_rows=True
+    )
 
 
 def _for_rounding_shift(op: IntConv, formats: list[Format]) -> tuple[IntConv, bool]:

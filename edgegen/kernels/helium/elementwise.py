@@ -1,10 +1,10 @@
-"""Sums and products that fit 32 bits, and interpolated tables."""
+"""Sums that fit 32 bits, products and interpolated tables."""
 
 from contextlib import suppress
 
 import numpy as np
 
-from edgegen.graph import NARROW_BITS
+from edgegen.graph import NARROW_BITS, WIDE_BITS
 from edgegen.kernels.dsp.assembly import OutOfReach
 from edgegen.kernels.helium.assembly import LANES, WIDE_LANES, item_bytes
 from edgegen.kernels.helium.sweep import Sweep
@@ -53,23 +53,37 @@ def _sum(layer: Layer, op: IntSum) -> Kernel | None:
 
 
 def _product(layer: Layer, op: IntProduct) -> Kernel | None:
-    if layer.operands[0].format.reach * layer.operands[1].format.reach > INT32_MAX:
+    by_width = sorted(enumerate(x.format for x in layer.operands), key=lambda pair: pair[1].is_wide)
+    (narrower, a), (wider, b) = by_width
+    is_long = a.reach * b.reach > INT32_MAX
+    if is_long and (a.is_wide or b.reach > 1 << WIDE_BITS):
         return None
     sweep = Sweep(layer, {"left_shift": np.asarray(-op.shift)})
     asm, literals = sweep.asm, sweep.literals()
     clamp = asm.clamping(layer.result.format, WIDE_LANES)
+    multiply = _long_product(sweep) if is_long else ["vmul.i32 q0, q0, q1", "vrshl.s32 q0, q0, q4"]
+    if literals:
+        asm(f"vdup.32 q4, {literals['left_shift']}")
 
     def body() -> None:
-        sweep.load("q0", "x0")
-        sweep.load("q1", "x1")
-        asm("vmul.i32 q0, q0, q1")
-        if literals:
-            asm(f"vrshl.s32 q0, {literals['left_shift']}", *clamp)
-        else:
-            sweep.load("q2", "left_shift")
-            asm("vrshl.s32 q0, q0, q2", *clamp)
+        sweep.load("q0", f"x{wider}")
+        sweep.load("q1", f"x{narrower}")
+        if not literals:
+            sweep.load("q4", "left_shift")
+        asm(*multiply, *clamp)
 
     return sweep.kernel("product", body)
+
+
+def _long_product(sweep: Sweep) -> list[str]:
+    """Of q0 and the int16 values in q1, shifted left by q4. Its lowest 15 bits go apart from the others.
+
+    Whichever of the two parts loses bits to the shift is rounded, and the other is then exact, or zero.
+    """
+    sweep.asm.fill("q5", (1 << NARROW_BITS) - 1, WIDE_LANES)
+    lower = ["vmul.i32 q2, q0, q1", "vand q2, q2, q5", "vrshl.s32 q2, q2, q4"]
+    upper = ["vshl.i32 q1, q1, #16", "vqdmulh.s32 q0, q0, q1", f"vadd.i32 q3, q4, {sweep.literal(NARROW_BITS)}"]
+    return [*lower, *upper, "vqrshl.s32 q0, q0, q3", "vqadd.s32 q0, q0, q2"]
 
 
 def _table(layer: Layer, op: Table) -> Kernel | None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from edgegen.graph import Format
 from edgegen.kernels.dsp.assembly import WRITEBACK_OFFSETS
-from edgegen.kernels.helium.assembly import LANES, VECTOR_BYTES
+from edgegen.kernels.helium.assembly import LANES, UNROLLED_INSTRUCTIONS, VECTOR_BYTES
 from edgegen.kernels.helium.conv import TILE_PIXELS, Tiles, joins_columns, packed_blocks
 from edgegen.kernels.kernel import Kernel, Layer
 from edgegen.kernels.thumb.assembly import Step
@@ -38,7 +38,7 @@ def conv_on_patches(layer: Layer) -> Kernel | None:
         return [_PatchTiles(op, dense, formats, line, kind).routine(offset) for kind, offset in kinds.items()]
 
     scratch_bytes = TILE_PIXELS * in_patch * VECTOR_BYTES + VECTOR_BYTES  # the last store may run over
-    return by_lines(layer, op.window, routines, constant, scratch_bytes=scratch_bytes)
+    return by_lines(layer, op.window, routines, constant, scratch_bytes=scratch_bytes, whole_rows=True)
 
 
 def _vectors(terms: int) -> int:
@@ -53,19 +53,19 @@ class _PatchTiles(Tiles):
     def __init__(self, op: IntConv, dense: IntConv, formats: list[Format], image: Line, blocks: Blocks) -> None:
         self.image, self.x, self.channels = image, formats[0], op.weights.shape[3]
         self.patch_row, self.patch_bytes = ITEM * self.channels * op.window.cols.kernel, ITEM * dense.terms
+        self.column_lead = ITEM * self.channels * image.columns.start
         line = replace(image, columns=range(1), rows=1, x_step=self.patch_bytes, is_padded=False)
         super().__init__(dense, [replace(self.x, dtype="int16"), *formats[1:]], line, blocks)
 
     def routine(self, offset: int) -> Routine:
         asm, (_, patch) = self.asm, self.registers.inputs
-        if self.image.is_padded:
+        if isinstance(self.image.rows, str) or ITEM * self.channels * len(self.image.columns) < self.patch_row:
             asm(f"ldr {patch}, [sp, #@scratch]", "vmov.i32 q0, #0")
             with asm.repeat(TILE_PIXELS * self.patch_bytes // VECTOR_BYTES):
                 asm.store("q0", patch, "int16", LANES)
         if (tail := self.channels * len(self.image.columns) % LANES) > 1:
             asm.mask(range(tail), LANES)
-        lead = ITEM * self.channels * self.image.columns.start
-        return replace(super().routine(offset), row_bytes=self.patch_row, lead=lead)
+        return replace(super().routine(offset), row_bytes=self.patch_row, lead=self.column_lead)
 
     def take_pixels(self, count: int) -> None:
         """A row's last store runs over, with zeros, into places that are padding or are written later."""
@@ -75,9 +75,11 @@ class _PatchTiles(Tiles):
             asm(f"ldr {x}, [sp, #@x]", f"ldr {patch}, [sp, #@scratch]")
             asm.advance(x, pixel * image.x_step)
             asm.advance(patch, pixel * self.patch_bytes)
-            if image.is_padded:
+            if isinstance(image.rows, int):
+                asm.advance(patch, self.column_lead)
+            else:
                 asm(f"ldr {asm.temporary}, [sp, #@lead]", f"add {patch}, {patch}, {asm.temporary}")
-            with asm.repeat(image.rows):
+            for _ in asm.times(image.rows, 2 * (vectors + bool(tail)), UNROLLED_INSTRUCTIONS // 8):
                 for masked in [False] * vectors + [True] * (tail > 1):
                     asm.load("q0", x, self.x.dtype, LANES, masked=masked)
                     asm.store("q0", patch, "int16", LANES)

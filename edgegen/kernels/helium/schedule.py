@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, pairwise
 
 LOOKAHEAD = 48
 _FIXED = re.compile(r"\d+:|(b|beq|bne|bhs|le|letp|dlstp\.\d+|subs|lsrs|lsls) ")
@@ -31,7 +31,7 @@ class _Item:
     def of(text: str) -> _Item:
         instructions = text.split("; ")
         changes = frozenset(name for each in instructions for name in _changed_by(each))
-        implied = {"memory"} if "[" in text or "ldm" in text else set()
+        implied = {"memory"} if "[" in text else set()
         implied |= {"p0"} if "vpst" in text else set()
         uses = frozenset({*_REGISTER.findall(text), *implied})
         return _Item(text, uses, changes, _unit(instructions[0]), _unit(instructions[-1]))
@@ -39,8 +39,6 @@ class _Item:
 
 def _changed_by(instruction: str) -> list[str]:
     mnemonic, names = instruction.partition(" ")[0], _REGISTER.findall(instruction)
-    if mnemonic == "ldm":
-        return names[0 if "!" in instruction else 1 :]
     pointer = re.findall(r"\[(\w+)\], ", instruction)
     if mnemonic.startswith(("str", "vstr")):
         return ["memory", *pointer]
@@ -61,16 +59,25 @@ def scheduled(lines: Sequence[str]) -> Iterator[str]:
         yield from block if is_fixed else _in_best_order([_Item.of(line) for line in block])
 
 
-def _in_best_order(waiting: list[_Item]) -> Iterator[str]:
-    """Scalar instructions wait until they are needed, or can fill a cycle that would be lost."""
+def _in_best_order(items: Sequence[_Item]) -> list[str]:
+    orders = (list(_greedy(list(items), eager)) for eager in (None, "memory"))
+    return [item.text for item in min(orders, key=_stalls)]
+
+
+def _stalls(items: Sequence[_Item]) -> int:
+    return sum(a.last_unit is not None and a.last_unit == b.first_unit for a, b in pairwise(items))
+
+
+def _greedy(waiting: list[_Item], eager: str | None) -> Iterator[_Item]:
+    """The `eager` unit starts as early as it can. Scalar instructions wait until they are needed, or fill a gap."""
     busy = None
     while waiting:
         ready = list(_ready(waiting[:LOOKAHEAD]))
         free = [item for item in ready if item.first_unit is None or item.first_unit != busy]
-        chosen = next((item for item in free if item.last_unit), (free or ready)[0])
+        chosen = min(free or ready, key=lambda item: (item.last_unit is None, item.last_unit != eager))
         waiting.remove(chosen)
         busy = chosen.last_unit
-        yield chosen.text
+        yield chosen
 
 
 def _ready(items: Sequence[_Item]) -> Iterator[_Item]:

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from edgegen.graph import Format
 from edgegen.kernels.dsp.assembly import WORD, WRITEBACK_OFFSETS
 from edgegen.kernels.helium.assembly import VectorAssembly
-from edgegen.kernels.thumb.assembly import Step
-from edgegen.kernels.thumb.lines import Line
+from edgegen.kernels.thumb.assembly import Step, store_of
 from edgegen.primitives import IntConv
 
 
@@ -32,31 +31,33 @@ class Sums:
     registers: Registers
     op: IntConv
     formats: list[Format]  # of the operands, and then of the result
-    line: Line
     pixels: int
     width: int
+    y_step: int = 0  # in bytes, from one pixel to the next
+    residual_step: int = 0
 
     @property
     def inputs(self) -> tuple[str, ...]:
         return self.registers.inputs[: self.pixels]
 
-    def product(self, pixel: int, filter: int, weights: str) -> str:
+    def product(self, pixel: int, filter: int, inputs: str, weights: str) -> str:
         mnemonic = "vmladava" if self.op.part is None else "vmlaldava"
-        return f"{mnemonic}.s16 {', '.join(self._sum(pixel, filter))}, q{pixel}, {weights}"
+        return f"{mnemonic}.s16 {', '.join(self._sum(pixel, filter))}, {inputs}, {weights}"
+
+    def pairs_of_words(self, pixel: int) -> dict[int, str]:
+        """What follows `ldr` or `str` to move a pixel's sums two words at a time, by the offset of those in memory."""
+        words = [register for filter in range(self.width) for register in self._sum(pixel, filter)]
+        pairs = {index * WORD: words[index : index + 2] for index in range(0, len(words), 2)}
+        return {offset: f"{'d' * (len(pair) - 1)} {', '.join(pair)}" for offset, pair in pairs.items()}
 
     def start(self) -> None:
-        for pixel in range(self.pixels):
-            words = [register for filter in range(self.width) for register in self._sum(pixel, filter)]
-            for index in reversed(range(0, len(words), 2)):
-                pair = words[index : index + 2]
-                load = f"ldr{'d' * (len(pair) - 1)} {', '.join(pair)}"
-                if index == 0 and pixel == self.pixels - 1:
-                    self.asm(Step(self.registers.weights, len(words) * WORD, load, range(-252, 256, WORD)))
-                else:
-                    self.asm(f"{load}, [{self.registers.weights}, #{index * WORD}]")
+        weights, size = self.registers.weights, WORD * self.width * len(self.registers.sums[0])
+        *loads, (_, first) = (each for p in range(self.pixels) for each in reversed(self.pairs_of_words(p).items()))
+        self.asm(*(f"ldr{words}, [{weights}, #{offset}]" for offset, words in loads))
+        self.asm(Step(weights, size, f"ldr{first}"))
 
     def finish(self) -> None:
-        asm, y = self.asm, self.registers.y
+        asm, y, result = self.asm, self.registers.y, self.formats[-1]
         if self.op.residual_gain is not None:
             self._add_residual()
         for filter in range(self.width):
@@ -64,13 +65,11 @@ class Sums:
                 self._load_constant()
                 asm(*(f"asr {s}, {s}, {asm.temporary}" for p in range(self.pixels) for s in self._sum(p, filter)))
             for pixel in range(self.pixels):
-                asm.narrowed(
-                    self._sum(pixel, filter), 0 if self.op.shift.ndim else int(self.op.shift), self.formats[-1]
-                )
+                asm.narrowed(self._sum(pixel, filter), 0 if self.op.shift.ndim else int(self.op.shift), result)
         for pixel, filter in [(pixel, filter) for pixel in range(self.pixels) for filter in range(self.width)][1:]:
-            with asm.reaching(y, pixel * self.line.y_step + 2 * filter) as address:
-                asm(f"strh {self._sum(pixel, filter)[-1]}, {address}")
-        asm(Step(y, 2 * self.width, f"strh {self._sum(0, 0)[-1]}", WRITEBACK_OFFSETS))
+            with asm.reaching(y, pixel * self.y_step + filter * result.item_bytes) as address:
+                asm(f"{store_of(result)} {self._sum(pixel, filter)[-1]}, {address}")
+        asm(Step(y, self.width * result.item_bytes, f"{store_of(result)} {self._sum(0, 0)[-1]}", WRITEBACK_OFFSETS))
 
     def _sum(self, pixel: int, filter: int) -> tuple[str, ...]:
         return self.registers.sums[pixel * self.width + filter]
@@ -85,7 +84,7 @@ class Sums:
         for filter in range(self.width):
             self._load_constant()
             for pixel in range(self.pixels):
-                with asm.reaching(pointer, pixel * self.line.residual_step + filter * format.item_bytes) as address:
+                with asm.reaching(pointer, pixel * self.residual_step + filter * format.item_bytes) as address:
                     asm(f"{'ldrb' if format.dtype == 'uint8' else 'ldrsh'} {value}, {address}")
                 low, *high = self._sum(pixel, filter)
                 asm(f"smlal {low}, {high[0]}, {value}, {gain}" if high else f"mla {low}, {value}, {gain}, {low}")

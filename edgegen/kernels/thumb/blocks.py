@@ -58,10 +58,17 @@ def padding(size: int) -> int:
     return -size % WORD
 
 
+def biases(op: IntConv, values: Array) -> bytes:
+    return stored(values, "int32" if op.part is None else "int64")
+
+
+def endings(op: IntConv, filters: slice) -> bytes:
+    arrays = (array for array in (op.residual_gain, op.shift) if array is not None and array.ndim)
+    return b"".join(stored(array[filters], "int32") for array in arrays)
+
+
 def block_bytes(op: IntConv, filters: slice, bias: Array, weights: bytes) -> bytes:
-    after = [array[filters] for array in (op.residual_gain, op.shift) if array is not None and array.ndim]
-    parts = [stored(bias, "int32" if op.part is None else "int64"), weights, bytes(padding(len(weights)))]
-    return b"".join([*parts, *(stored(array, "int32") for array in after)])
+    return b"".join([biases(op, bias), weights, bytes(padding(len(weights))), endings(op, filters)])
 
 
 def packed(

@@ -6,7 +6,7 @@ So a routine never meets padding. Its tap columns are fixed, and it is told how 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from edgegen.kernels.kernel import Code, Constant, Kernel, Layer
@@ -67,10 +67,15 @@ def by_lines(
     weights: Constant | None = None,
     groups: int = 1,
     scratch_bytes: int = 0,
+    *,
+    whole_rows: bool = False,
 ) -> Kernel:
-    """The routines cover one of the `groups`, and `weights` has the same amount for each."""
+    """The routines cover one of the `groups`, and `weights` has the same amount for each.
+
+    With `whole_rows`, the windows that have all their rows get routines of their own, in which that is fixed.
+    """
     frame = _Frame(layer, window, weights, groups, bool(scratch_bytes))
-    calls = [call for span in spans(window.cols, frame.width) for call in frame.calls(span, routines)]
+    calls = [call for span in spans(window.cols, frame.width) for call in frame.calls(span, routines, whole_rows)]
     rows = window.rows
     body = render(
         "kernels/thumb/lines.c",
@@ -84,13 +89,14 @@ def by_lines(
         groups=groups,
         calls=calls,
     )
-    functions = dict.fromkeys(call.function for call in calls)
+    functions = dict.fromkeys(function for call in calls for function in call.functions)
     return Kernel(body, (*filter(None, [weights]), *functions), scratch_bytes)
 
 
 @dataclass(frozen=True)
 class _Call:
-    function: Code
+    functions: list[Code]
+    callee: str
     arguments: list[str]
     for_each_row: bool
 
@@ -104,7 +110,7 @@ class _Frame:
         self.rows_vary = window.rows.is_padded(self.height)
         self.is_padded = weights is not None and window.is_padded(layer.operands[0].shape)
 
-    def calls(self, span: Span, routines: Callable[[Line], Sequence[Routine]]) -> Iterator[_Call]:
+    def calls(self, span: Span, routines: Callable[[Line], Sequence[Routine]], whole_rows: bool) -> Iterator[_Call]:
         rows, cols, length = self.window.rows, self.window.cols, len(span.positions)
         down = length == 1
         # Where the next row carries on from the end of this one, all the rows make one line.
@@ -125,9 +131,13 @@ class _Frame:
             is_rare=8 * length < self.y_width,
             parameters=self._parameters(),
         )
-        for routine in routines(line):
+        has_whole = whole_rows and self.rows_vary and not line.is_rare and len(rows.interior(self.height)) > 1
+        variants = [replace(line, is_rare=True), replace(line, rows=rows.kernel)] if has_whole else [line]
+        for routine, *whole in zip(*map(routines, variants), strict=True):
+            name, functions = routine.function.name, [each.function for each in (routine, *whole)]
+            callee = f"(taps == {rows.kernel} ? {functions[1].name} : {name})" if whole else name
             arguments = self._arguments(span, routine, pixels, 0 if joined else 1)
-            yield _Call(routine.function, [arguments[name] for name in line.parameters], not joined)
+            yield _Call(functions, callee, [arguments[name] for name in line.parameters], not joined)
 
     def _parameters(self) -> dict[str, str]:
         x, *residual = (f"const {element_type(x.format)} *" for x in self.layer.operands)
