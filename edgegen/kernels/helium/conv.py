@@ -62,7 +62,7 @@ def _packed(op: IntConv, filters: slice) -> bytes:
 
 
 @dataclass(frozen=True)
-class _Chunk:
+class Chunk:
     terms: int  # that it has weights for
     active: range  # the lanes whose inputs exist
 
@@ -87,7 +87,7 @@ class Tiles:
         inside = range(line.columns.start * channels, line.columns.stop * channels) if joined else range(channels)
         self.runs = 1 if joined else len(line.columns)
         self.chunks = [
-            _Chunk(min(LANES, length - start), range(max(inside.start - start, 0), min(inside.stop - start, LANES)))
+            Chunk(min(LANES, length - start), range(max(inside.start - start, 0), min(inside.stop - start, LANES)))
             for start in range(inside.start - inside.start % LANES, inside.stop, LANES)
         ]
         self.early = inside.start % LANES  # the terms by which the first chunk starts before the image
@@ -123,6 +123,11 @@ class Tiles:
     def leave_pixels(self, count: int) -> None:
         self.asm.advance_slot("@x", count * self.line.x_step, self.asm.temporary)
 
+    def load_input(self, pixel: int, chunk: Chunk) -> None:
+        if chunk.is_masked and len(self.masks) > 1 and pixel == 0:
+            self.asm.mask(chunk.active, LANES)
+        self.asm.load(f"q{pixel}", self.registers.inputs[pixel], self.formats[0].dtype, LANES, masked=chunk.is_masked)
+
     def _tiles(self, pixels: int, count: int | str, *, is_rare: bool) -> None:
         asm, line, channels = self.asm, self.line, self.blocks.width * self.blocks.count
         sums = Sums(
@@ -135,7 +140,7 @@ class Tiles:
                 self._point_at_inputs(sums.inputs)
             with asm.repeat(self.blocks.count):
                 sums.start()
-                self._products(sums, UNROLLED_INSTRUCTIONS // (4 if is_rare else 1))
+                self.add_products(sums, UNROLLED_INSTRUCTIONS // (4 if is_rare else 1))
                 sums.finish()
             asm.advance(self.registers.y, pixels * line.y_step - channels * self.formats[-1].item_bytes)
             self.leave_pixels(pixels)
@@ -148,7 +153,7 @@ class Tiles:
             self.asm(f"ldr {x}, [sp, #{self.inputs_slot}]")
             self.asm.advance(x, pixel * self.line.x_step - self.early * self.formats[0].item_bytes)
 
-    def _products(self, sums: Sums, budget: int) -> None:
+    def add_products(self, sums: Sums, budget: int) -> None:
         asm, line, weights = self.asm, self.line, self.registers.weights
         size = len(self.chunks) * (sums.pixels * sums.width + sums.pixels + sums.width)
         read = len(self.chunks) * LANES * self.formats[0].item_bytes
@@ -187,15 +192,9 @@ class Tiles:
                     late = self._chunk(sums, chunk, late)
         self.asm(*late)
 
-    def _chunk(self, sums: Sums, chunk: _Chunk, late: list[str]) -> list[str]:
+    def _chunk(self, sums: Sums, chunk: Chunk, late: list[str]) -> list[str]:
         asm, dtype = self.asm, self.op.weights.dtype.name
-
-        def load_input(pixel: int) -> None:
-            asm.load(f"q{pixel}", sums.inputs[pixel], self.formats[0].dtype, LANES, masked=chunk.is_masked)
-
-        if chunk.is_masked and len(self.masks) > 1:
-            asm.mask(chunk.active, LANES)
-        load_input(0)
+        self.load_input(0, chunk)
         for filter in range(sums.width):
             weights = f"q{2 + filter % 2}"
             asm(*late * (filter == 0))
@@ -204,5 +203,5 @@ class Tiles:
             asm(*late * (filter > 0), sums.product(0, filter, "q0", weights))
             late = [sums.product(pixel, filter, f"q{pixel}", weights) for pixel in range(1, sums.pixels)]
             if filter == 0 and late:
-                load_input(1)
+                self.load_input(1, chunk)
         return late

@@ -1,10 +1,11 @@
-"""Sums that fit 32 bits, products and interpolated tables."""
+"""Sums, products and interpolated tables."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
-from edgegen.graph import NARROW_BITS, WIDE_BITS
+from edgegen.graph import NARROW_BITS, WIDE_BITS, Format
 from edgegen.kernels.dsp.assembly import OutOfReach
 from edgegen.kernels.helium.assembly import LANES, WIDE_LANES, item_bytes
 from edgegen.kernels.helium.sweep import Sweep
@@ -29,25 +30,39 @@ def elementwise(layer: Layer) -> Kernel | None:
 
 
 def _sum(layer: Layer, op: IntSum) -> Kernel | None:
-    if op.reach([x.format for x in layer.operands]) > INT32_MAX:
-        return None
-    sweep = Sweep(layer, op.constants())
+    """If it is too large for a lane, the bits of each operand that the shift keeps are summed apart from the rest."""
+    formats, below = [x.format for x in layer.operands], (1 << op.shift) - 1
+    upper, lower = (replace(op, bias=np.asarray(bias)) for bias in (op.bias >> op.shift, op.bias & below))
+    is_split = op.reach(formats) > INT32_MAX
+    if is_split:
+        lower_reach = lower.reach([Format.whole(0, below)] * len(formats))
+        upper_reach = upper.reach([Format.whole(f.low >> op.shift, f.high >> op.shift) for f in formats])
+        if max(below, lower_reach, upper_reach + (lower_reach >> op.shift) + 1) > INT32_MAX:
+            return None
+    sweep = Sweep(layer, {**lower.constants(), "upper_bias": upper.bias} if is_split else op.constants())
     asm, literals = sweep.asm, sweep.literals()
     clamp = asm.clamping(layer.result.format, WIDE_LANES)
+    if is_split:
+        asm.fill("q5", below, WIDE_LANES)
+    terms = {"q0": "q1", "q4": "q3"} if is_split else {"q0": "q1"}  # by the sum that they join
 
     def body() -> None:
-        if "bias" in literals:
-            asm(f"vdup.32 q0, {literals['bias']}")
-        else:
-            sweep.load("q0", "bias")
+        for total, bias in zip(terms, ("bias", "upper_bias"), strict=False):
+            if bias in literals:
+                asm(f"vdup.32 {total}, {literals[bias]}")
+            else:
+                sweep.load(total, bias)
         for index in range(len(op.gains)):
             sweep.load("q1", f"x{index}")
+            asm(*[f"vshr.s32 q3, q1, #{op.shift}", "vand q1, q1, q5"] * is_split)
             if (gain := f"gain{index}") in literals:
-                asm(f"vmla.s32 q0, q1, {literals[gain]}")
+                asm(*(f"vmla.s32 {total}, {term}, {literals[gain]}" for total, term in terms.items()))
             else:
                 sweep.load("q2", gain)
-                asm("vmul.i32 q2, q1, q2", "vadd.i32 q0, q0, q2")
-        asm(*[f"vshr.s32 q0, q0, #{min(op.shift, LONGEST_SHIFT)}"] * bool(op.shift), *clamp)
+                for total, term in terms.items():
+                    asm(f"vmul.i32 {term}, {term}, q2", f"vadd.i32 {total}, {total}, {term}")
+        asm(*[f"vshr.s32 q0, q0, #{min(op.shift, LONGEST_SHIFT)}"] * bool(op.shift))
+        asm(*["vadd.i32 q0, q0, q4"] * is_split, *clamp)
 
     return sweep.kernel("sum", body)
 

@@ -14,7 +14,7 @@ from itertools import groupby, pairwise
 LOOKAHEAD = 48
 _FIXED = re.compile(r"\d+:|(b|beq|bne|bhs|le|letp|dlstp\.\d+|subs|lsrs|lsls) ")
 _REGISTER = re.compile(r"\b(?:[rq]\d+|lr|p0)\b")
-_TWO_RESULTS = ("ldrd", "smlal", "sqshll", "vmlaldav")
+_TWO_RESULTS = ("ldrd", "smlal", "sqshll", "vmlaldav", "vidup")
 
 
 @dataclass(frozen=True)
@@ -32,13 +32,15 @@ class _Item:
         instructions = text.split("; ")
         changes = frozenset(name for each in instructions for name in _changed_by(each))
         implied = {"memory"} if "[" in text else set()
-        implied |= {"p0"} if "vpst" in text else set()
+        implied |= {"p0"} if text.startswith(("vpst", "vcmp")) else set()
         uses = frozenset({*_REGISTER.findall(text), *implied})
         return _Item(text, uses, changes, _unit(instructions[0]), _unit(instructions[-1]))
 
 
 def _changed_by(instruction: str) -> list[str]:
     mnemonic, names = instruction.partition(" ")[0], _REGISTER.findall(instruction)
+    if mnemonic.startswith("vcmp"):
+        return ["p0"]
     pointer = re.findall(r"\[(\w+)\], ", instruction)
     if mnemonic.startswith(("str", "vstr")):
         return ["memory", *pointer]

@@ -49,6 +49,13 @@ def narrow_conv(layer: Layer) -> IntConv | None:
     return op if always_sees_image(layer, op.window) else None
 
 
+def has_adjacent_rows(layer: Layer, op: IntConv) -> bool:
+    """Whether a window has several rows, each of which starts where the one before ends, as along a signal."""
+    rows, cols, width = op.window.rows, op.window.cols, layer.operands[0].shape[2]
+    spans_image = cols.kernel == width and cols.dilation == 1 and not cols.is_padded(width)
+    return spans_image and rows.kernel > 1 and rows.dilation == op.groups == 1
+
+
 def stored(values: Array, dtype: str) -> bytes:
     """Little-endian, modulo the type's range."""
     return np.asarray(values).astype(np.dtype(dtype).newbyteorder("<")).tobytes()

@@ -17,13 +17,23 @@ from edgegen.graph import Array, Format
 from edgegen.kernels.kernel import Kernel, Layer
 from edgegen.kernels.thumb.assembly import Assembly
 from edgegen.kernels.thumb.baseline import BaselineAssembly
-from edgegen.kernels.thumb.blocks import Blocks, block_bytes, blocks_of, narrow_conv, packed, padding, stored
+from edgegen.kernels.thumb.blocks import (
+    Blocks,
+    block_bytes,
+    blocks_of,
+    has_adjacent_rows,
+    narrow_conv,
+    packed,
+    padding,
+    stored,
+)
 from edgegen.kernels.thumb.lines import Line, Routine, by_lines
 from edgegen.kernels.thumb.sums import SUMS, LongSums, Sums, load, registers
 from edgegen.primitives import IntConv
 
 X, WEIGHTS, VALUE, T, TOTAL = "r0", "r1", "r2", "r3", "r4"
 CELLS = ("r5", "r6", "r7")
+FACTORS = (("r2", "r3"), ("r4", "r5"), ("r6", "r7"))
 MOST_TERMS, MOST_RARE_TERMS, MOST_DEPTHWISE_TERMS = 9, 4, 5  # in one trip of the inner loop
 
 
@@ -34,11 +44,15 @@ def conv(layer: Layer, assembly: type[Assembly]) -> Kernel | None:
     kinds = blocks_of(op.filters // groups, len(SUMS), unit=2)
     weights, offsets = packed(layer, "pairs", kinds, groups, partial(_packed, op))
     formats = [x.format for x in [*layer.operands, layer.result]]
+    is_adjacent = has_adjacent_rows(layer, op)
 
     def routines(line: Line) -> list[Routine]:
-        return [_Tile(assembly(line.parameters), op, formats, line, kind).routine(offsets[kind]) for kind in kinds]
+        step = formats[0].item_bytes if is_adjacent else line.row_step if op.terms == op.window.rows.kernel else None
+        tiles = {kind: _Tile(assembly(line.parameters), op, formats, line, kind, step) for kind in kinds}
+        return [tile.routine(offsets[kind]) for kind, tile in tiles.items()]
 
-    return by_lines(layer, op.window, routines, weights, groups)
+    has_short_rows = is_adjacent and op.terms < MOST_TERMS * op.window.rows.kernel
+    return by_lines(layer, op.window, routines, weights, groups, whole_rows=has_short_rows)
 
 
 def _packed(op: IntConv, filters: slice) -> bytes:
@@ -59,6 +73,7 @@ class _Tile:
     formats: list[Format]  # of the operands, and then of the result
     line: Line
     blocks: Blocks
+    window_step: int | None  # the bytes from each input of a whole window to the next, if that is always the same
 
     def __post_init__(self) -> None:
         self.width = self.blocks.width
@@ -66,6 +81,9 @@ class _Tile:
         self.term_bytes = 2 * self.pairs * self.op.weights.itemsize
         self.tap_bytes = self.term_bytes * self.op.weights.shape[3]
         self.row_bytes = self.tap_bytes * self.op.window.cols.kernel
+        self.is_baseline = isinstance(self.asm, BaselineAssembly)
+        # On ARMv7-M, loads that follow one another take a cycle each, which a load of many words does not beat.
+        self.loads_many = self.is_baseline and not self.op.has_byte_weights
         self.sums = (Sums if self.op.part is None else LongSums)(self.asm, self.op, self.formats, self.width)
 
     def routine(self, offset: int) -> Routine:
@@ -91,10 +109,13 @@ class _Tile:
         self.sums.start()
         asm(f"ldr {X}, [sp, #@x]", *[f"movs {TOTAL}, #0"] * (not self.op.is_depthwise))
         self._skip("@lead")
-        with asm.repeat(line.rows):
-            self._row()
-            asm.advance(X, line.row_step - len(line.columns) * line.column_step)
-            asm.advance(WEIGHTS, self.row_bytes - len(line.columns) * self.tap_bytes)
+        if self.window_step and isinstance(line.rows, int):
+            self._run(self.op.terms, self.window_step)
+        else:
+            with asm.repeat(line.rows):
+                self._row()
+                asm.advance(X, line.row_step - len(line.columns) * line.column_step)
+                asm.advance(WEIGHTS, self.row_bytes - len(line.columns) * self.tap_bytes)
         self._skip("@trail")
         asm.advance(WEIGHTS, padding(self.term_bytes * self.op.terms))
         if self.op.part is None:
@@ -132,24 +153,25 @@ class _Tile:
 
     def _terms(self, count: int, step: int) -> None:
         item = self.formats[0].item_bytes
-        reach = (32 if isinstance(self.asm, BaselineAssembly) else 1024) * item
+        reach = (32 if self.is_baseline else 1024) * item
         offset = 0
-        for _ in range(count):
+        for term in range(count):
             if offset + self.width * item * self.op.is_depthwise >= reach:
                 self.asm.advance(X, offset)
                 offset = 0
-            (self._depthwise_term if self.op.is_depthwise else self._term)(offset)
+            (self._depthwise_term if self.op.is_depthwise else self._term)(offset, term * self.term_bytes)
             offset += step
         self.asm.advance(X, offset)
+        self.asm.advance(WEIGHTS, 0 if self.loads_many else count * self.term_bytes)
 
-    def _term(self, offset: int) -> None:
-        asm, cells = self.asm, CELLS[: self.pairs]
-        load(asm, VALUE, X, offset, self.formats[0])
-        if self.op.has_byte_weights:
-            asm(*(f"ldrh {cell}, [{WEIGHTS}, #{2 * index}]" for index, cell in enumerate(cells)))
-            asm.advance(WEIGHTS, self.term_bytes)
-        else:
+    def _term(self, x_offset: int, offset: int) -> None:
+        asm, cells, cell_bytes = self.asm, CELLS[: self.pairs], self.term_bytes // self.pairs
+        load(asm, VALUE, X, x_offset, self.formats[0])
+        if self.loads_many:
             asm(f"ldm {WEIGHTS}!, {registers(cells)}")
+        else:
+            mnemonic = "ldrh" if self.op.has_byte_weights else "ldr"
+            asm(*(f"{mnemonic} {cell}, [{WEIGHTS}, #{offset + cell_bytes * at}]" for at, cell in enumerate(cells)))
         asm(f"adds {TOTAL}, {VALUE}")
         for index, cell in enumerate(cells):
             if 2 * index + 1 < self.width:
@@ -159,18 +181,23 @@ class _Tile:
                 asm(f"uxtb {cell}, {cell}")
             asm(f"muls {cell}, {VALUE}, {cell}", f"add {SUMS[2 * index]}, {cell}")
 
-    def _depthwise_term(self, offset: int) -> None:
-        asm, x = self.asm, self.formats[0]
-        if not self.op.has_byte_weights:
+    def _depthwise_term(self, x_offset: int, offset: int) -> None:
+        asm, x, dtype = self.asm, self.formats[0], self.op.weights.dtype
+        if self.loads_many:
             asm(f"ldm {WEIGHTS}!, {registers(CELLS[: self.pairs])}")
-        for index, total in enumerate(SUMS[: self.width]):
-            load(asm, VALUE, X, offset + index * x.item_bytes, x)
-            if self.op.has_byte_weights:
-                load(asm, T, WEIGHTS, index, Format(np.array(0), -128, 127, "int8"))
-            else:
+            for index, total in enumerate(SUMS[: self.width]):
+                load(asm, VALUE, X, x_offset + index * x.item_bytes, x)
                 asm(f"asrs {T}, {CELLS[index // 2]}, #16" if index % 2 else f"sxth {T}, {CELLS[index // 2]}")
-            asm(f"muls {T}, {VALUE}, {T}", f"add {total}, {T}")
-        asm.advance(WEIGHTS, self.term_bytes * self.op.has_byte_weights)
+                asm(f"muls {T}, {VALUE}, {T}", f"add {total}, {T}")
+            return
+        weight_format = Format(np.array(0), np.iinfo(dtype).min, np.iinfo(dtype).max, dtype.name)
+        for first in range(0, self.width, len(FACTORS)):
+            factors = dict(zip(range(first, self.width), FACTORS, strict=False))
+            for index, (value, weight) in factors.items():
+                load(asm, value, X, x_offset + index * x.item_bytes, x)
+                load(asm, weight, WEIGHTS, offset + index * dtype.itemsize, weight_format)
+            for index, (value, weight) in factors.items():
+                asm(f"muls {weight}, {value}, {weight}", f"add {SUMS[index]}, {weight}")
 
     def _unfold(self) -> None:
         """Turns the sums over whole cells into those of their lower halves, and takes back the offsets."""

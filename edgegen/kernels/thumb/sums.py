@@ -41,8 +41,8 @@ class Sums:
         if isinstance(self.asm, BaselineAssembly):
             self.asm(f"ldm r1!, {registers(LOW[: self.width])}")
             self.asm(*(f"mov {total}, {bias}" for total, bias in zip(sums, LOW, strict=False)))
-        else:
-            self.asm(f"ldm r1!, {registers(sums)}")
+        else:  # a list of one high register is not allowed
+            self.asm(f"ldm r1!, {registers(sums)}" if self.width > 1 else f"ldr {sums[0]}, [r1], #{WORD}")
 
     def finish(self) -> None:
         asm, result, sums = self.asm, self.formats[-1], SUMS[: self.width]
