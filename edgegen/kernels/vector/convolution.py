@@ -31,6 +31,7 @@ def conv(layer: Layer, op: IntConv) -> Kernel | None:
         "kernels/vector/multiply.c",
         ending=ending,
         block=BLOCK,
+        item_bytes=op.weights.itemsize,
         dtype=packed.dtype.name,
         width=op.weights.itemsize // packed.itemsize,
     )
