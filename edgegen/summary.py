@@ -8,13 +8,14 @@ import numpy as np
 
 from edgegen.accuracy import OutputAccuracy, output_accuracies, worst_sqnr_db
 from edgegen.analysis.layer_errors import guilty_layer
-from edgegen.analysis.timeline import arena_bytes_by_layer, trips_by_node
+from edgegen.analysis.timeline import trips_by_node
 from edgegen.codegen import Program
 from edgegen.compiler import Compilation
 from edgegen.errors import listed, printable, quoted
 from edgegen.frontend import state_suggestions
 from edgegen.graph import Array, Node, Port, Tensor
 from edgegen.graph.printer import operation_text
+from edgegen.memory.lifetimes import arena_bytes_by_layer
 from edgegen.primitives import IntConv
 from edgegen.quantize import run_reference
 

@@ -9,9 +9,9 @@ from math import ceil, floor, inf, log10
 
 from edgegen.analysis.tables import NAMES, Column
 from edgegen.analysis.text import Result
-from edgegen.analysis.timeline import layer_at_each_time
 from edgegen.errors import printable
 from edgegen.memory import Call, Plan
+from edgegen.memory.lifetimes import layer_at_each_time
 from edgegen.memory.plan import flattened
 from edgegen.resources import render
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from edgegen.graph import Array
-from edgegen.memory.plan import Buffer, Place, Repeat, Step, flattened
+from edgegen.memory.plan import Buffer, Call, Place, Plan, Repeat, Step, flattened
 
 
 def set_lifetimes(steps: Sequence[Step], inputs: Sequence[Place], outputs: Sequence[Place]) -> list[Buffer]:
@@ -42,3 +42,29 @@ def bytes_in_use(buffers: Sequence[Buffer]) -> Array:
         changes[buffer.born] += buffer.size
         changes[buffer.dies + 1] -= buffer.size
     return changes.cumsum()[:-1]
+
+
+def layer_at_each_time(plan: Plan) -> list[int | None]:
+    """By the time that buffers are born and die at. None stands for a copy, and for the run's two ends."""
+    return [None, *(step.layer.index if isinstance(step, Call) else None for step in flattened(plan.steps)), None]
+
+
+def arena_bytes_by_layer(plan: Plan) -> dict[int, int]:
+    """The most of the arena that is in use while each layer runs. Buffers that overlap count once."""
+    live: list[list[Buffer]] = [[] for _ in layer_at_each_time(plan)]
+    for buffer in sorted(plan.buffers, key=lambda each: each.offset):
+        for buffers in live[buffer.born : buffer.dies + 1]:
+            buffers.append(buffer)
+    most: dict[int, int] = {}
+    for layer, buffers in zip(layer_at_each_time(plan), live, strict=True):
+        if layer is not None:
+            most[layer] = max(most.get(layer, 0), _covered_bytes(buffers))
+    return most
+
+
+def _covered_bytes(rising: Sequence[Buffer]) -> int:
+    covered = reached = 0
+    for buffer in rising:
+        covered += max(0, buffer.end - max(buffer.offset, reached))
+        reached = max(reached, buffer.end)
+    return covered

@@ -10,7 +10,7 @@ from edgegen.memory.allocation import allocate
 from edgegen.memory.budget import Search, Segment
 from edgegen.memory.flow import Flow
 from edgegen.memory.joins import Join, find_joins
-from edgegen.memory.lifetimes import bytes_in_use, set_lifetimes
+from edgegen.memory.lifetimes import arena_bytes_by_layer, bytes_in_use, set_lifetimes
 from edgegen.memory.ordering import order_for_low_peak
 from edgegen.memory.pipeline import Pipeline, can_follow
 from edgegen.memory.plan import Buffer, Call, Plan, Repeat, Step, flattened
@@ -102,16 +102,7 @@ def _in_strips(
 
 
 def _fullest(plan: Plan) -> str:
-    """The layer during which the most of the arena is in use."""
-
-    def occupied(time: int) -> int:
-        total = end = 0
-        for buffer in sorted((b for b in plan.buffers if b.born <= time <= b.dies), key=lambda b: b.offset):
-            total, end = total + max(0, buffer.end - max(end, buffer.offset)), max(end, buffer.end)
-        return total
-
-    calls = {time: step for time, step in enumerate(flattened(plan.steps), start=1) if isinstance(step, Call)}
-    if not calls:
+    if not (in_use := arena_bytes_by_layer(plan)):
         return "its inputs and outputs"
-    call = calls[max(calls, key=occupied)]
-    return f"layer {call.layer.index}, {operation_text(call.node)} (ONNX {listed(call.node.origins)})"
+    node = plan.layers[index := max(in_use, key=in_use.__getitem__)].layer.node
+    return f"layer {index}, {operation_text(node)} (ONNX {listed(node.origins)})"

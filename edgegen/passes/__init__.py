@@ -8,11 +8,13 @@ from edgegen.passes.functions import fuse_functions
 from edgegen.passes.fusion import fuse_layers
 from edgegen.passes.layout import choose_layouts
 from edgegen.passes.linear import fold_linear
+from edgegen.passes.loops import trim_loops
 from edgegen.passes.splits import split_producers
 
 PASSES: list[Callable[[Graph], None]] = [
     remove_dead_code,
     choose_layouts,
+    trim_loops,
     fuse_functions,
     fold_linear,
     fuse_layers,
