@@ -20,6 +20,7 @@ def test_large_network(tmp_path, name, largest_arena):
     compilation = compiled(folder / "model.onnx", folder / "calibration.npz", target="host")
     program, sources = compilation.program, sources_of(compilation)
     assert program.plan.arena_bytes <= largest_arena
+    assert len(program.plan.layers) <= 31
     # One copy of the weights takes about three characters a byte.
     assert len(sources.source) < 4 * program.weight_bytes
 
