@@ -2,12 +2,47 @@
 
 from collections.abc import Iterator, Sequence
 
+from edgegen.codegen.text import commented
 from edgegen.graph import Tensor
+from edgegen.graph.arrays import shape_text
+from edgegen.graph.printer import operation_text
+from edgegen.kernels import Lowered
 from edgegen.kernels.syntax import element_type
-from edgegen.memory import Call, Copy, Place, Step
+from edgegen.memory import Call, Copy, Place, Repeat, Step
+from edgegen.memory.plan import flattened
 
 
 def step_lines(steps: Sequence[Step]) -> Iterator[str]:
+    for group in _groups(steps):
+        if layers := _layers(group):
+            is_loop = any(isinstance(step, Repeat) and step.node for step in group)
+            yield f"/* {'For each step of a sequence' if is_loop else _heading(layers, len(group))} */"
+        yield from _lines(group)
+
+
+def _layers(steps: Sequence[Step]) -> list[Lowered]:
+    return sorted({step.layer for step in flattened(steps) if isinstance(step, Call)}, key=lambda layer: layer.index)
+
+
+def _groups(steps: Sequence[Step]) -> Iterator[Sequence[Step]]:
+    """The shortest runs of steps that share no layer with the others."""
+    last_step = {layer: index for index, step in enumerate(steps) for layer in _layers([step])}
+    start = end = 0
+    for index, step in enumerate(steps):
+        end = max([end, index, *(last_step[layer] for layer in _layers([step]))])
+        if index == end:
+            yield steps[start : index + 1]
+            start = index + 1
+
+
+def _heading(layers: Sequence[Lowered], steps: int) -> str:
+    node = layers[-1].layer.node
+    if len(layers) > 1:
+        return f"Layers {layers[0].index} to {layers[-1].index}, row by row -> {shape_text(node.output.shape)}"
+    return f"{commented(operation_text(node))} -> {shape_text(node.output.shape)}" + ", in strips of rows" * (steps > 1)
+
+
+def _lines(steps: Sequence[Step]) -> Iterator[str]:
     for step in steps:
         if isinstance(step, Call):
             yield f"LAYER({step.layer.index}, {step.layer.layer.name}({', '.join(_arguments(step))}));"
@@ -15,7 +50,7 @@ def step_lines(steps: Sequence[Step]) -> Iterator[str]:
             yield f"memmove({_pointer(step.target, 'uint8_t')}, {_pointer(step.source, 'uint8_t')}, {step.size});"
         else:
             yield f"for (int {step.counter} = 0; {step.counter} < {step.trips}; {step.counter}++) {{"
-            yield from (f"    {line}" for line in step_lines(step.steps))
+            yield from (f"    {line}" for line in (step_lines if step.node else _lines)(step.steps))
             yield "}"
 
 

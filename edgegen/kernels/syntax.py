@@ -25,6 +25,7 @@ def affine(terms: Iterable[tuple[str, int]], constant: int = 0) -> str:
     """The sum of each term times its factor, and `constant`, with nothing that is times one or zero."""
     pieces = [(name if abs(by) == 1 else f"{name} * {literal(abs(by))}", by) for name, by in terms if by]
     pieces += [(literal(abs(constant)), constant)] * bool(constant)
+    pieces.sort(key=lambda piece: piece[1] < 0)
     text = "".join(f" {'-' if sign < 0 else '+'} {piece}" for piece, sign in pieces)
     return "0" if not text else text[3:] if text[1] == "+" else f"-{text[3:]}"
 
