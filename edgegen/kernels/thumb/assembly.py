@@ -1,6 +1,7 @@
 """Writes a whole function in Thumb assembly.
 
 Every parameter and local lives in a slot on the stack, and an instruction names it as `@slot`.
+Instructions that must stay together, such as an IT block, are given as one line with semicolons.
 """
 
 from __future__ import annotations
@@ -11,11 +12,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from edgegen.graph import Format
-from edgegen.kernels.dsp.assembly import LINES_A_STATEMENT, WORD
+from edgegen.kernels.dsp.assembly import WORD
 from edgegen.kernels.kernel import Code, shared_function
 
 REGISTER_ARGUMENTS = 4
 OFFSET_REACH = 4096
+LINES_A_STATEMENT = 50  # keeps each string under the 4,095 characters that C99 promises
 SAVED_WORDS = 9  # r4 to r11, and lr
 BLOCK_END = re.compile(r"\d+:|(b|beq|bne|bls|ble|bge|le|letp) ")
 
@@ -132,13 +134,11 @@ class Assembly:
         framed, size = self._framed(self._lines(self._items), size), size + self._saved_below()
         for index, name in enumerate(self.parameters):
             offsets[name] = size + WORD * (index + SAVED_WORDS * (index >= REGISTER_ARGUMENTS))
-        lines = [
-            re.sub(r"@(\w+)", lambda slot: str(offsets[slot[1]]), instruction)
-            for line in framed
-            for instruction in line.split("; ")
+        lines = [re.sub(r"@(\w+)", lambda slot: str(offsets[slot[1]]), line) for line in framed]
+        statements = [
+            [*self.directives, *"; ".join(lines[start : start + LINES_A_STATEMENT]).split("; ")]
+            for start in range(0, len(lines), LINES_A_STATEMENT)
         ]
-        starts = range(0, len(lines), LINES_A_STATEMENT)
-        statements = [[*self.directives, *lines[start : start + LINES_A_STATEMENT]] for start in starts]
         return shared_function(
             stem, "kernels/dsp/function.c", summary=summary, parameters=self.parameters, statements=statements
         )
