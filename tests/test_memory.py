@@ -92,6 +92,12 @@ def test_the_code_of_a_pipeline_does_not_grow_with_the_height():
     assert steps(960) == steps(240) < 100
 
 
+def test_under_a_budget_a_channels_first_input_is_transposed_row_by_row():
+    net = Net()
+    y = net.conv(net.input(1, 3, 32, 32), 3, 2, (3, 3), strides=[4, 4])
+    assert check(net, y, ram=7500).program.plan.arena_bytes < 1.25 * image_bytes(3, 32, 32)
+
+
 def test_the_least_ram_in_a_refusal_is_enough():
     net, y = separable_stack()
     least = least_ram(net.model(y), net.samples())

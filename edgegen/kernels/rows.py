@@ -6,7 +6,7 @@ The rows of a tensor are the slices of its axis 1, when axis 0 has size one.
 from edgegen.graph import Node, Tensor
 from edgegen.graph.arrays import varying_axes
 from edgegen.kernels.running import RunningPool
-from edgegen.primitives import Concat, Elementwise, IntConv, Slice, Slide
+from edgegen.primitives import Concat, Elementwise, IntConv, Rearrange, Slice, Slide
 from edgegen.primitives.pool import Pooling
 from edgegen.primitives.table import Table
 
@@ -38,6 +38,8 @@ def row_windows(node: Node) -> list[Slide | None] | None:
         return [SAME_ROW]
     if isinstance(op, IntConv | Pooling):
         return [op.window.rows, *(SAME_ROW for _ in node.inputs[1:])]
+    if isinstance(op, Rearrange) and not op.is_reshape and result.shape[1] > 1 and node.inputs[0].value is None:
+        return [None] if op.runs[0].length % result.shape[1] == 0 else None
     if result.shape[1] == 1 or not (isinstance(op, Elementwise) or (isinstance(op, Concat | Slice) and op.axis > 1)):
         return None
     constants = [x.value for x in node.inputs if x.value is not None]

@@ -56,7 +56,7 @@ class _Search:
         for node in flow.nodes:
             for root in map(flow.root, node.outputs):
                 self._writers[root] = self._writers.get(root, 0) | self._mask([node])
-        self._overlaps = [isinstance(node.op, Elementwise) or row_windows(node) is not None for node in self._nodes]
+        self._overlaps = [isinstance(node.op, Elementwise) or any(row_windows(node) or ()) for node in self._nodes]
         ready = tuple(index for index, before in enumerate(self._before) if not before)
         self.start = _Prefix(ready=ready, live=sum(tensor.bytes for tensor in flow.graph.inputs))
 

@@ -12,8 +12,14 @@ LONGEST_WRITTEN_OUT = 8  # an innermost loop that is no longer costs more than i
 
 def rearrange(layer: Layer, op: Rearrange) -> Kernel:
     shape, strides = tuple(run.length for run in op.runs), tuple(run.stride for run in op.runs)
+    skip = ""
+    if layer.by_rows:  # the result's rows divide the outermost run
+        height = layer.result.shape[1]
+        per_row = shape[0] // height
+        skip = f"x0 += first * {per_row * strides[0]};\n"
+        shape, strides = (1, height, per_row, *shape[1:]), (0, per_row * strides[0], *strides)
     packed = tuple(around(shape, axis)[2] for axis in range(len(shape)))
-    return Kernel(_copy(layer, shape, "x0", (strides, 0), (packed, 0)))
+    return Kernel(skip + _copy(layer, shape, "x0", (strides, 0), (packed, 0)))
 
 
 def slice_(layer: Layer, op: Slice) -> Kernel:
