@@ -10,20 +10,21 @@ from edgegen.errors import EdgegenError, quoted
 
 def write_files(contents: Mapping[Path, str | bytes]) -> None:
     """All are written beside their places first, so that a full disk leaves the earlier files as they were."""
-    drafts = {path: path.with_name(f".{uuid.uuid4().hex}.part") for path in contents if path.name}
+    places = {path: Path(os.path.realpath(path)) for path in contents}  # a link stays a link
+    drafts = {path: place.parent / f".{uuid.uuid4().hex}.part" for path, place in places.items()}
     try:
         for path, content in contents.items():
-            if path.is_dir():
-                raise IsADirectoryError(0, "it is a folder")
-            path.parent.mkdir(parents=True, exist_ok=True)
+            if path.exists() and not path.is_file():
+                raise OSError(0, f"it is a {'folder' if path.is_dir() else 'device or a pipe'}")
+            places[path].parent.mkdir(parents=True, exist_ok=True)
             with drafts[path].open("wb") as file:
                 file.write(content.encode() if isinstance(content, str) else content)
                 file.flush()
                 os.fsync(file.fileno())
         for path, draft in drafts.items():
-            draft.replace(path)
+            draft.replace(places[path])
     except OSError as error:
         raise EdgegenError(f"Cannot write {quoted(path)}: {error.strerror}. Choose another place with -o.") from error
     finally:
-        for draft in filter(Path.exists, drafts.values()):
+        for draft in filter(os.path.exists, drafts.values()):
             draft.unlink()

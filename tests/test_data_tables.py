@@ -115,3 +115,8 @@ def test_columns_go_to_inputs_by_name_or_else_in_order(tmp_path):
 )
 def test_doubt_is_refused_with_its_cause(tmp_path, content, cause):
     assert cause in refusal(table(tmp_path, content), (1, 3))
+
+
+def test_one_very_wide_row_among_many_costs_no_more_than_its_cells(tmp_path):
+    content = "1," * 50_000 + "\n" + "1,2,3\n" * 50_000
+    assert "line 1, column 4, where most rows have nothing" in refusal(table(tmp_path, content), (1, 3))

@@ -77,7 +77,7 @@ def _delimiter(text: str) -> str:
     lines = [line.strip() for line in lines if re.search(r"\d", line)]
     # A title or a header, which may hold anything, has no say if there are lines without words.
     lines = [line for line in lines if not re.search(r"[^\W\d_]{2}", line)] or lines
-    lines = [re.sub(r"(?<=[;,|])\t+|\t+(?=[;,|])(?!,\d)", "", line) for line in lines]
+    lines = [re.sub(r"(?<=[;,|])\t+", "", line) for line in lines]  # such tabs only line the columns up
     return next((each for each in _DELIMITERS if 2 * sum(each in line for line in lines) > len(lines)), ",")
 
 

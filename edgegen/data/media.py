@@ -68,7 +68,7 @@ def _planes(path: Path, image: Image.Image, channels: int, request: Request) -> 
         grey = Image.fromarray(np.asarray(image, np.float32))
         return [grey, grey, grey, Image.new("F", grey.size, 0xFFFF)][:channels], 0xFFFF
     if image.mode in ("I", "F"):
-        raise EdgegenError(f"{quoted(path)} holds 32-bit values, which have no full scale. Save them as a .npy file.")
+        raise EdgegenError(f"{quoted(path)} holds values with no known full scale. Save them as a .npy file.")
     colours = image.convert("RGBA")
     values = np.asarray(colours)
     if channels < 4 and values[..., 3].min() < 0xFF:

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import takewhile
@@ -16,6 +19,7 @@ from edgegen.data.reading import LABELS, Arrays, Request, check_count
 from edgegen.errors import EdgegenError, listed, quoted
 from edgegen.graph import Array
 
+ROWS_SNIFFED = 20
 _LABEL_HEADING = re.compile(r"labels?|class|target", re.IGNORECASE)
 _INDEX_HEADING = re.compile(r"|#|unnamed: 0|index|id|time|timestamp", re.IGNORECASE)
 _FAILED_NUMBER = re.compile(r"[-+]?(nan|inf|infinity)|n/?a|null|none|#[a-z/0]+[!?]?", re.IGNORECASE)
@@ -24,14 +28,14 @@ _SUMMARY = re.compile(r"(grand |sub)?totals?|sum|average|mean", re.IGNORECASE)
 
 @dataclass
 class Table:
-    """`header` has no cells if the file has none. `numeric` lists the columns that mostly hold numbers."""
+    """`header` has no cells if the file has none. `numeric` has the columns that mostly hold numbers."""
 
     where: str
     delimiter: str
     header: Row
     rows: list[Row]
     filled: list[int]
-    numeric: list[int]
+    numeric: set[int]
 
     def name(self, column: int) -> str:
         return f"column {column + 1}" + f" ({quoted(self.header.at(column))})" * bool(self.header.at(column))
@@ -47,6 +51,7 @@ def read_csv(path: Path, request: Request) -> Arrays:
         columns = [columns[headings.index(name)] for name in names]
     elif len(names) > 1:
         request.note(table.where, f"the columns were dealt to the inputs in the order {listed(names)}")
+    check_count(len(table.rows) * len(columns), table.where)
     values = _numbers(table, columns + label_column)
     *parts, labels = np.split(values, np.cumsum(sizes), axis=1)
     arrays = {port.name: part.reshape(-1, *port.shape) for port, part in zip(request.inputs, parts, strict=True)}
@@ -56,17 +61,16 @@ def read_csv(path: Path, request: Request) -> Arrays:
 def _table(path: Path, request: Request) -> Table:
     where, (rows, delimiter) = quoted(path), read_rows(path)
     is_number = cache(lambda cell: bool(readings(cell) or _FAILED_NUMBER.fullmatch(cell)))
-    width = max((len(row.cells) for row in rows), default=0)
-    check_count(len(rows) * width, where)
-    with_numbers = [row for row in rows if any(map(is_number, row.cells)) and not _is_comment(row)]
+    spread = rows[:: -max(1, len(rows) // ROWS_SNIFFED)]
+    with_numbers = [row for row in spread if any(map(is_number, row.cells)) and not _is_comment(row)]
     if not with_numbers:
         found = f", only text such as {rows[-1].describe(0)}" if rows else ""
         raise EdgegenError(f"{where} holds no numbers{found}. Give one sample a row, as plain numbers.")
-    numeric = [c for c in range(width) if 2 * sum(is_number(row.at(c)) for row in with_numbers) >= len(with_numbers)]
+    numeric = {c for c, count in _counts(with_numbers, is_number).items() if 2 * count >= len(with_numbers)}
 
     def is_heading(row: Row) -> bool:
         has_words = any(cell and not is_number(cell) for cell in row.cells)
-        return _is_comment(row) or (has_words and 2 * sum(is_number(row.at(c)) for c in numeric) < len(numeric))
+        return _is_comment(row) or (has_words and 2 * len(_counts([row], is_number).keys() & numeric) < len(numeric))
 
     above = list(takewhile(is_heading, rows))
     body = rows[len(above) :]
@@ -82,17 +86,22 @@ def _table(path: Path, request: Request) -> Table:
         raise EdgegenError(f"{where} has no row of numbers under its headings. Give one sample a row.")
     if summary := [c for c, cell in enumerate(body[-1].cells) if _SUMMARY.fullmatch(cell.rstrip(":"))]:
         raise EdgegenError(f"{where} ends with a summary: {body[-1].describe(summary[0])}. Remove that row.")
-    filled = [c for c in range(width) if any(row.at(c) for row in [header, *body])]
-    return Table(where, delimiter, header, body, filled, [c for c in numeric if c in filled])
+    return Table(where, delimiter, header, body, sorted(_counts([header, *body], bool)), numeric)
 
 
-def _header(above: list[Row], numeric: list[int]) -> Row:
+def _counts(rows: list[Row], test: Callable[[str], bool]) -> Counter[int]:
+    """How many cells of each column pass `test`."""
+    return Counter(column for row in rows for column, cell in enumerate(row.cells) if test(cell))
+
+
+def _header(above: list[Row], numeric: set[int]) -> Row:
     """The first of the rows above the samples that names most columns, as a title does not."""
+    width = max(numeric, default=0) + 1
     for row in above:
         # numpy.savetxt writes its header as a comment.
-        cells = row.cells[1:] if row.at(0) == "#" and len(row.cells) > max(numeric, default=0) + 1 else row.cells
-        if 2 * sum(bool(Row(row.line, cells).at(c)) for c in numeric) > len(numeric):
-            return Row(row.line, cells)
+        header = Row(row.line, row.cells[row.at(0) == "#" and len(row.cells) > width :])
+        if 2 * len(_counts([header], bool).keys() & numeric) > len(numeric):
+            return header
     return Row(0, [])
 
 
@@ -119,18 +128,19 @@ def _columns(table: Table, request: Request, needed: int) -> tuple[list[int], li
     index = [c for c in headed if c == table.filled[0] and _INDEX_HEADING.fullmatch(table.header.at(c))]
     text = [c for c in table.filled if c not in table.numeric]
     # A column that has no heading and is mostly empty holds the excess of rows that are too long.
+    cells = _counts(table.rows, bool)
     for column in text:
-        if not table.header.at(column) and 2 * sum(bool(row.at(column)) for row in table.rows) <= len(table.rows):
+        if not table.header.at(column) and 2 * cells[column] <= len(table.rows):
             row = next(row for row in table.rows if row.at(column))
             raise EdgegenError(
                 f"{table.where} has {row.describe(column)}, where most rows have nothing. Mend that row."
             )
-    for spare in ([], labels, labels + text, labels + text + index):
+    for spare in map(set, ([], labels, labels + text, labels + text + index)):
         if len(columns := [c for c in table.filled if c not in spare]) == needed:
             label_column = [c for c in labels if c in spare and c in table.numeric]
-            for column in sorted(set(spare) - set(label_column)):
+            for column in sorted(spare - set(label_column)):
                 request.note(table.where, f"{table.name(column)} was left out")
-            for column in sorted(set(labels + index) - set(spare)):
+            for column in sorted(set(labels + index) - spare):
                 request.note(table.where, f"{table.name(column)} was taken for one of the model's values")
             return columns, label_column
     if len(table.filled) < needed:
@@ -153,10 +163,15 @@ def _numbers(table: Table, columns: list[int]) -> Array:
     def place(cell: str) -> str:
         return next(row.describe(c) for row in table.rows for c in columns if row.at(c) == cell)
 
-    numbers = {cell: readings(cell) for cell in dict.fromkeys(row.at(c) for row in table.rows for c in columns)}
-    if bad := [cell for cell, values in numbers.items() if not values]:
-        what = "not a plain number" if bad[0] else "a missing value"
-        raise EdgegenError(f"{table.where} has {place(bad[0])}, which is {what}. Mend the cell or remove its row.")
+    cells = [row.at(c) for row in table.rows for c in columns]
+    if table.delimiter != ";" and not re.search(r"[^-+.0-9eE]", "".join(cells)):
+        with suppress(ValueError):  # most large files are this plain, and numpy reads them many times faster
+            return np.array(cells, np.float64).reshape(len(table.rows), -1)
+    numbers: dict[str, dict[str, float]] = {}
+    for cell in cells:
+        if cell not in numbers and not numbers.setdefault(cell, readings(cell)):
+            what = "not a plain number" if cell else "a missing value"
+            raise EdgegenError(f"{table.where} has {place(cell)}, which is {what}. Mend the cell or remove its row.")
     mark, doubts = decimal_mark(numbers, table.delimiter)
     if mark is None:
         raise EdgegenError(
@@ -164,4 +179,4 @@ def _numbers(table: Table, columns: list[int]) -> Array:
             f"it has {' and '.join(map(place, doubts))}. "
             "Save it with commas between the columns, decimal points and no thousands separators."
         )
-    return np.array([[numbers[row.at(c)][mark] for c in columns] for row in table.rows])
+    return np.array([numbers[cell][mark] for cell in cells]).reshape(len(table.rows), -1)
