@@ -1,0 +1,152 @@
+"""Packages, test vectors, `build --check` and the CMake function."""
+
+import json
+import shutil
+
+import numpy as np
+import onnx
+import pytest
+from support.checks import STRICT
+from support.command import edgegen, saved
+from support.firmware import C_FILES, Toolchain, run
+from support.models import Net
+
+from edgegen.packages import PACKAGES
+
+MAIN = '#include "net.h"\nstatic net_arena arena;\nint main(void) { return net_self_test(&arena); }\n'
+
+
+def dense_model(folder, seed=0):
+    net = Net(seed=seed)
+    return saved(folder, net, net.Sigmoid(net.dense(net.input(1, 6), 6, 4)))
+
+
+def stateful_model(folder):
+    net = Net()
+    total = net.Add(net.Mul(net.input(1, 4, name="h"), 0.5), net.dense(net.input(1, 6), 6, 4), outputs=["next"])
+    return [*saved(folder, net, net.Tanh(total), net.ArgMax(total, axis=1), total), "--state", "next=h"]
+
+
+def cmake_project(folder, lines):
+    (folder / "main.c").write_text(MAIN)
+    head = "cmake_minimum_required(VERSION 3.18)\nproject(application C)\nadd_executable(application main.c)\n"
+    (folder / "CMakeLists.txt").write_text(head + lines)
+    run("cmake", "-B", "out", folder=folder)
+
+
+def build_and_run(folder):
+    said = run("cmake", "--build", "out", folder=folder)
+    run(folder / "out" / "application")
+    return said
+
+
+@pytest.mark.parametrize("model", [dense_model, stateful_model])
+def test_vectors_pass_until_a_value_changes(tmp_path, model):
+    edgegen("build", *model(tmp_path), "--test-vectors", tmp_path / "samples.npz", "-o", tmp_path)
+    for toolchain in (Toolchain("cortex-m4", "gcc", "-O2"), Toolchain("host", "clang++", "-O1")):
+        objects = [toolchain.compile(tmp_path, stem) for stem in ("net", "net_test")]
+        assert "8 of 8 samples" in toolchain.execute(toolchain.link(tmp_path, objects))
+    head, start, rest = (tmp_path / "net_test.c").read_text().partition("output_0[SAMPLES][4] = {\n    {")
+    (tmp_path / "net_test.c").write_text(f"{head}{start}1 ^ {rest}")
+    run("gcc", "net.c", "net_test.c", "-o", "spoilt", folder=tmp_path)
+    assert "7 of 8 samples" in run(tmp_path / "spoilt", status=1)
+
+
+@pytest.mark.parametrize("package", [None, *PACKAGES])
+def test_check_passes_on_a_fresh_build_and_writes_nothing(tmp_path, package):
+    command = ["build", *dense_model(tmp_path), "-o", tmp_path / "out", *["--package", package] * bool(package)]
+    assert "is missing" in edgegen(*command, "--check", status=1).err
+    assert not (tmp_path / "out").exists()
+    edgegen(*command)
+    edgegen(*command)
+    edgegen(*command, "--check")
+
+
+def test_check_sees_the_model_the_data_the_options_and_the_vectors(tmp_path):
+    np.save(vectors := tmp_path / "vectors.npy", np.ones((2, 6)))
+    command = ["build", *dense_model(tmp_path), "-o", tmp_path, "--test-vectors", vectors]
+    edgegen(*command)
+    before = (tmp_path / "net.c").read_bytes()
+    assert "net.h" in edgegen(*command, "--check", "--target", "portable", status=1).err
+    assert "net.c" in edgegen(*command, "--check", "--calibration", vectors, status=1).err
+    np.save(vectors, np.zeros((2, 6)))
+    assert edgegen(*command, "--check", status=1).err.count("FAILED") == 1
+    model = onnx.load(tmp_path / "net.onnx")
+    model.graph.initializer[0].raw_data = model.graph.initializer[0].raw_data[4:] + bytes(4)
+    onnx.save(model, tmp_path / "net.onnx")
+    assert edgegen(*command, "--check", status=1).err.count("FAILED") == 3
+    assert (tmp_path / "net.c").read_bytes() == before
+
+
+def test_a_package_never_replaces_the_users_own_file(tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text("project(mine)")
+    assert (
+        "would be lost" in edgegen("build", *dense_model(tmp_path), "-o", tmp_path, "--package", "cmake", status=2).err
+    )
+    assert (tmp_path / "CMakeLists.txt").read_text() == "project(mine)"
+    assert not (tmp_path / "net.c").exists()
+
+
+def test_the_cmake_package(tmp_path):
+    vectors = ["--test-vectors", tmp_path / "samples.npz"]
+    edgegen("build", *dense_model(tmp_path), "-o", tmp_path / "net", "--package", "cmake", *vectors)
+    cmake_project(tmp_path, "add_subdirectory(net)\ntarget_link_libraries(application net::net)")
+    build_and_run(tmp_path)
+    assert "0 tests failed out of 1" in run("ctest", folder=tmp_path / "out" / "net")
+
+
+def test_the_zephyr_module_under_stand_ins_for_zephyrs_commands(tmp_path):
+    edgegen("build", *dense_model(tmp_path), "-o", tmp_path / "net", "--package", "zephyr")
+    module = dict(
+        line.strip().partition(": ")[::2] for line in (tmp_path / "net/zephyr/module.yml").read_text().splitlines()
+    )
+    assert "config EDGEGEN_NET\n" in (tmp_path / "net" / module["kconfig"]).read_text()
+    shutil.copy(C_FILES / "zephyr.cmake", tmp_path)
+    cmake_project(
+        tmp_path, f"include(zephyr.cmake)\nset(CONFIG_EDGEGEN_NET y)\nadd_subdirectory(net/{module['cmake']})"
+    )
+    build_and_run(tmp_path)
+
+
+@pytest.mark.parametrize("model", [dense_model, stateful_model])
+def test_the_arduino_library_and_its_sketch(tmp_path, model):
+    vectors = ["--test-vectors", tmp_path / "samples.npz"]
+    edgegen("build", *model(tmp_path), "-o", library := tmp_path / "net", "--package", "arduino", *vectors)
+    properties = dict(line.split("=", 1) for line in (library / "library.properties").read_text().splitlines())
+    assert properties.keys() >= {"name", "version", "author", "maintainer", "sentence", "paragraph", "url"}
+    assert sorted(path.name for path in (library / "src").iterdir()) == ["net.c", properties["includes"]]
+    run("gcc", "-c", "src/net.c", folder=library)
+    sketch = ["-include", C_FILES / "arduino.h", "-I", "src", "-x", "c++", "examples/SelfTest/SelfTest.ino"]
+    run("g++", *STRICT, "net.o", *sketch, "-o", "sketch", folder=library)
+    assert "self-test passed" in run(library / "sketch")
+
+
+def test_the_platformio_library(tmp_path):
+    edgegen("build", *dense_model(tmp_path), "-o", library := tmp_path / "net", "--package", "platformio")
+    manifest = json.loads((library / "library.json").read_text())
+    assert manifest.keys() >= {"name", "version", "description", "keywords"}
+    assert sorted(path.name for path in (library / "src").iterdir()) == ["net.c", manifest["headers"]]
+
+
+def test_the_cmake_function_generates_again_only_after_a_change(tmp_path):
+    (folder := tmp_path / "a project").mkdir()
+    dense_model(folder)
+    (folder / "samples").mkdir()
+    np.save(folder / "samples" / "0.npy", np.ones((1, 6)))
+    lines = f"""include("{edgegen("--cmake-dir").out.strip()}/edgegen.cmake")
+        edgegen_add_model(net MODEL net.onnx CALIBRATION samples OPTIONS --target ${{CORE}})
+        target_link_libraries(application net)"""
+
+    def regenerates():
+        return "Generating C" in build_and_run(folder)
+
+    cmake_project(folder, 'set(CORE portable CACHE STRING "")\n' + lines)
+    assert regenerates()
+    assert not regenerates()
+    dense_model(folder, seed=1)
+    assert regenerates()
+    np.save(folder / "samples" / "1.npy", -np.ones((1, 6)))
+    assert regenerates()
+    run("cmake", "-B", "out", "-DCORE=cortex-m4", folder=folder)
+    assert regenerates()
+    assert "--target cortex-m4" in (folder / "out/edgegen/net/net.h").read_text()

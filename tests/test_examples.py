@@ -1,0 +1,41 @@
+"""The examples, by the commands in their READMEs."""
+
+import re
+import shutil
+
+import numpy as np
+from support.firmware import run
+from support.requirements import PROJECT, require_emulator, require_tools
+
+import edgegen
+
+EXAMPLES = PROJECT / "examples"
+
+
+def fenced(example, language):
+    return re.search(rf"```{language}\n(.*?)```", (EXAMPLES / example / "README.md").read_text(), re.DOTALL)[1]
+
+
+def follow_readme(example, tmp_path):
+    folder = shutil.copytree(EXAMPLES, tmp_path / "my examples", ignore=shutil.ignore_patterns("build")) / example
+    return run("sh", "-e", "-c", fenced(example, "sh"), folder=folder)
+
+
+def test_bare_metal_firmware_gives_the_references_classes(tmp_path):
+    require_emulator()
+    require_tools("cmake")
+    said = follow_readme("bare_metal", tmp_path)
+    data = EXAMPLES / "fashion_mnist"
+    options = {"target": "cortex-m4", "input_range": "0:255", "input_type": "uint8"}
+    net = edgegen.compile(data / "model.onnx", calibration=data / "calibration.npz", **options)
+    classes = net.run(np.load(data / "test.npz")["image"][:20])["scores"].argmax(axis=1)
+    names = re.findall(r'"([a-z ]+)",', (EXAMPLES / "bare_metal" / "main.c").read_text())
+    answers = re.findall(r"^([a-z ]+) -> ([a-z ]+)$", said, re.MULTILINE)
+    assert "self-test passed" in said
+    assert [answer for _, answer in answers] == [names[each] for each in classes]
+    assert sum(label == answer for label, answer in answers) >= 16
+
+
+def test_streaming(tmp_path):
+    require_tools("cc")
+    assert fenced("streaming", "text") in follow_readme("streaming", tmp_path)
