@@ -37,7 +37,15 @@ class Noise:
 
 
 def sqnr_db(exact: Array, ours: Array) -> float:
-    return Noise().add(exact, ours).sqnr_db
+    """With no finite value to compare, there is no signal."""
+    return Noise().add(exact, ours).sqnr_db if np.isfinite(exact).any() else 0
+
+
+def variation_db(exact: Array, ours: Array) -> float:
+    """The SQNR of what differs from sample to sample, if anything does."""
+    if not np.isfinite(exact).all() or (exact == exact[0]).all():
+        return EXACT_DB
+    return sqnr_db(*(values - values.mean(axis=0, dtype=np.float64) for values in (exact, ours)))
 
 
 @dataclass(frozen=True)
@@ -62,7 +70,32 @@ def is_scores(port: Port) -> bool:
 
 def classes(port: Port, values: Array) -> Array:
     rows = values.reshape(len(values), -1)
-    return rows.argmax(axis=1) if is_scores(port) else rows[:, 0]
+    if is_scores(port):
+        return rows.argmax(axis=1)
+    return rows[:, 0] > 0.5 if port.dtype.kind == "f" else rows[:, 0]
+
+
+def label_accuracies(
+    model: Model, ours: Sequence[Array], exact: Sequence[Array], labels: Array | None
+) -> tuple[float, float] | tuple[None, None]:
+    """Our top-1 accuracy and the float model's, by the first output that can hold these labels, if there is one."""
+    if labels is not None:
+        rows = labels.reshape(len(labels), -1)
+        wanted = rows[:, 0] if rows.shape[1] == 1 else rows.argmax(axis=1)
+        for port, integer, real in zip(model.outputs, ours, exact, strict=True):
+            if _can_hold(port, real, wanted):
+                return float((classes(port, integer) == wanted).mean()), float((classes(port, real) == wanted).mean())
+    return None, None
+
+
+def _can_hold(port: Port, values: Array, labels: Array) -> bool:
+    size = values[0].size
+    if (labels % 1).any():  # the targets of a regression
+        return False
+    if is_scores(port):  # a wide output beside two labels is a reconstruction, not a score for each class
+        return bool(labels.max() < size and (labels.max() > 1 or size <= 16))
+    is_probability = np.isin(labels, (0, 1)).all() and np.allclose(values, values.clip(0, 1), atol=1e-6)
+    return size == 1 and (port.dtype.kind != "f" or bool(is_probability))
 
 
 def output_accuracies(model: Model, exact: Sequence[Array], ours: Sequence[Array]) -> list[OutputAccuracy]:

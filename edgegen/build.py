@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from edgegen.codegen import header_text, source_text, vectors_text
+from edgegen.comparison import Comparison
 from edgegen.compiler import Compilation
 from edgegen.data import Data, Samples, load_samples
 from edgegen.graph import Array
@@ -26,8 +27,10 @@ class Build:
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        with working("Comparing with the float model"):
-            return {"name": self.name, **summarize(self.compilation)}
+        return self.summary_with(None)
+
+    def summary_with(self, comparison: Comparison | None) -> dict[str, Any]:
+        return {"name": self.name, **summarize(self.compilation, comparison)}
 
     @cached_property
     def sources(self) -> Sources:
@@ -44,11 +47,6 @@ class Build:
         if data is None:
             return self.compilation.samples
         return load_samples(data, self.compilation.program.model, self.compilation.options)
-
-    def summary_with(self, samples: Samples | None) -> dict[str, Any]:
-        """The summary, which also warns of what was changed in reading `samples`."""
-        warnings = [*self.summary["warnings"], *(samples.notes if samples else ())]
-        return self.summary | {"warnings": list(dict.fromkeys(warnings))}
 
     def run(self, samples: Samples, on: str) -> dict[str, Array]:
         model, inputs = self.compilation.program.model, samples.inputs

@@ -1,4 +1,4 @@
-"""Writes output files whole or not at all."""
+"""Writes output files whole or not at all, and reads them back."""
 
 import os
 import uuid
@@ -28,3 +28,11 @@ def write_files(contents: Mapping[Path, str | bytes]) -> None:
     finally:
         for draft in filter(os.path.exists, drafts.values()):
             draft.unlink()
+
+
+def text_of(path: Path) -> str:
+    """Empty if there is no such file."""
+    try:
+        return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
+    except OSError as error:
+        raise EdgegenError(f"Cannot read {quoted(path)}: {error.strerror}.") from error

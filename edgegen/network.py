@@ -13,12 +13,14 @@ import onnx
 from edgegen.analysis.text import aligned_pairs, build_rows
 from edgegen.build import Build
 from edgegen.codegen import c_name
+from edgegen.comparison import data_warnings
 from edgegen.compiler import compile_model
 from edgegen.data import Data
 from edgegen.errors import EdgegenError, quoted
 from edgegen.files import write_files
 from edgegen.graph import Array
 from edgegen.options import Options
+from edgegen.packages import check_replaceable
 from edgegen.resources import render
 
 # A model's header would hide the standard one of the same name, and its functions would clash with the harness's.
@@ -75,14 +77,15 @@ class Network:
     def write(self, directory: str | PathLike[str] = "build") -> list[Path]:
         """Writes NAME.c and NAME.h, both or neither, and gives their paths."""
         files = self._build.files(Path(directory))
+        check_replaceable(files)
         write_files(files)
         return list(files)
 
     def run(self, data: Data, on: str = "reference") -> dict[str, Array]:
         """Real outputs by ONNX name, samples first. `on` is "reference", "host" or a core such as "cortex-m4"."""
         samples = self._build.samples(data)
-        for note in samples.notes:
-            warnings.warn(note, stacklevel=2)
+        for warning in data_warnings(self._build.compilation.program.model, samples):
+            warnings.warn(warning, stacklevel=2)
         return self._build.run(samples, on)
 
     def __repr__(self) -> str:

@@ -46,8 +46,8 @@ class Options:
                 if value is not None:
                     values[name] = parser(value)
             except (TypeError, ValueError, OverflowError) as error:
-                shown = value[0] if isinstance(value, tuple) and len(value) == 1 else value
-                raise EdgegenError(f"{flag(name)} cannot take {quoted(shown)}. It expects {expected}.") from error
+                shown = listed(_texts(value)) if _is_text(value) else quoted(value)
+                raise EdgegenError(f"{flag(name)} cannot take {shown}. It expects {expected}.") from error
         return Options(**values)
 
     def arguments(self) -> list[str]:
@@ -119,8 +119,11 @@ def _named(parse: Callable[[Any], T]) -> Callable[[Any], ByInput[T]]:
             return {name: parse(item) for name, item in value.items()}
         if not _is_text(value):
             return {None: parse(value)}
-        pieces = (text.rpartition("=") for text in _texts(value))
-        return {name if equals else None: parse(item) for name, equals, item in pieces}
+        values: ByInput[T] = {}
+        for name, equals, item in (text.rpartition("=") for text in _texts(value)):
+            if values.setdefault(name if equals else None, parsed := parse(item)) != parsed:
+                raise ValueError  # as when each channel's range comes in an option of its own
+        return values
 
     return parse_all
 
@@ -147,7 +150,7 @@ def _byte_count(value: Any) -> int:
     return int(match[1]) << {"": 0, "k": 10, "m": 20}[match[2]]
 
 
-def _one_of(*choices: str) -> Callable[[Any], str]:
+def _one_of(*choices: T) -> Callable[[Any], T]:
     return lambda value: choices[choices.index(value)]
 
 
@@ -161,8 +164,11 @@ def _state(value: Any) -> tuple[str, ...]:
 _BYTES = "a number of bytes, such as 48000 or 48k"
 _PARSERS: dict[str, tuple[Callable[[Any], Any], str]] = {
     "target": (str, "a target's name"),
-    "input_range": (_named(_ranges), "[NAME=]LO:HI with LO below HI, or one LO:HI a channel with commas between"),
-    "input_shape": (_named(_shape), "[NAME=] and positive sizes, such as 1,3,96,96"),
+    "input_range": (
+        _named(_ranges),
+        "[NAME=]LO:HI with LO below HI, once an input; or one LO:HI a channel with commas between",
+    ),
+    "input_shape": (_named(_shape), "[NAME=] and positive sizes, such as 1,3,96,96, once an input"),
     "input_type": (_named(_one_of("uint8")), "[NAME=]uint8"),
     "input_layout": (_named(_one_of("channels-last")), "[NAME=]channels-last"),
     "output": (_texts, "the names of tensors"),
@@ -170,5 +176,5 @@ _PARSERS: dict[str, tuple[Callable[[Any], Any], str]] = {
     "ram": (_byte_count, _BYTES),
     "weight_budget": (_byte_count, _BYTES),
     "weights": (_one_of("int16", "int8"), "int16 or int8"),
-    "bgr": (bool, "True or False"),
+    "bgr": (_one_of(False, True), "True or False"),
 }

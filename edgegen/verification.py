@@ -9,17 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from edgegen.accuracy import classes, is_scores, output_accuracies, worst_sqnr_db
+from edgegen.accuracy import label_accuracies
 from edgegen.analysis.divergence import Divergence, first_divergence
 from edgegen.analysis.layer_errors import tensor_errors
 from edgegen.analysis.text import format_text, layer_text
 from edgegen.build import Build
 from edgegen.codegen import banner_hash
+from edgegen.comparison import Comparison, shortfall
 from edgegen.data import Samples
 from edgegen.errors import EdgegenError, listed, quoted
+from edgegen.files import text_of
 from edgegen.graph import Array, Model, Tensor
 from edgegen.progress import working
-from edgegen.quantize import Saturations, run_reference
 from edgegen.runners import RunFailed, Sources, runner_for
 
 
@@ -27,69 +28,55 @@ def shipped_sources(folder: Path, name: str, model: Model) -> Sources:
     """NAME.c and NAME.h from `folder`, or the one generated pair that it holds. A package may keep them in src/."""
     if not any(folder.glob("*.h")) and (folder / "src").is_dir():
         folder /= "src"
-    texts = {path.stem: _read(path) for path in sorted(folder.glob("*.h")) if path.with_suffix(".c").is_file()}
+    texts = {path.stem: text_of(path) for path in sorted(folder.glob("*.h")) if path.with_suffix(".c").is_file()}
     generated = [stem for stem, header in texts.items() if banner_hash(header)]
     if name not in texts and len(generated) != 1:
         found = f"It holds {listed(generated)}: choose one with --name." if generated else "Run `edgegen build` first."
         raise EdgegenError(f"{quoted(folder)} has no {name}.c and {name}.h. {found}")
     name = name if name in texts else generated[0]
-    return Sources(name, _read(folder / f"{name}.c"), texts[name], model)
-
-
-def _read(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8", errors="replace")
-    except OSError as error:
-        raise EdgegenError(f"Cannot read {quoted(path)}: {error.strerror}.") from error
+    return Sources(name, text_of(folder / f"{name}.c"), texts[name], model)
 
 
 def verify(
     build: Build, sources: Sources, samples: Samples, where: str, min_sqnr_db: float | None, by_layer: bool = False
 ) -> dict[str, Any]:
     """The summary, with the accuracy on `samples`. `failures` is empty if all is well."""
-    compilation, failures = build.compilation, []
-    model, inputs = compilation.program.model, list(samples.inputs)
-    if stale := {banner_hash(sources.source), banner_hash(sources.header)} != {compilation.program.digest}:
-        failures.append(
-            f"{sources.name}.c and {sources.name}.h were built from another model, other data or other options."
-        )
-    with working("Running the reference"):
-        reference = run_reference(model, inputs, saturations := Saturations())
+    comparison, program = Comparison(build.compilation, samples), build.compilation.program
+    summary, inputs, saturations = build.summary_with(comparison), comparison.inputs, comparison.saturations
+    stale = {banner_hash(sources.source), banner_hash(sources.header)} != {program.digest}
     mismatches: list[str] = []
     divergence = None
     try:
         if where != "reference":
-            mismatches += _mismatches(model, reference, runner_for(where, sources).run(inputs))
+            mismatches += _mismatches(program.model, comparison.ours, runner_for(where, sources).run(inputs))
         if where != "reference" and by_layer and not stale:  # another build's layers lie elsewhere in the arena
-            divergence = first_divergence(compilation.program.plan, sources, inputs, where)
+            divergence = first_divergence(program.plan, sources, inputs, where)
     except RunFailed as failure:
         mismatches.append(str(failure))
     if divergence:
-        mismatches.append(_diverges(divergence, build.summary["layers"][divergence.layer]))
-    exact, no_oracle = compilation.float_outputs(inputs)
-    accuracies = output_accuracies(model, exact, reference)
-    for output in accuracies:
-        if min_sqnr_db is not None and output.sqnr_db is not None and not output.sqnr_db >= min_sqnr_db:
-            failures.append(f"Output {quoted(output.name)} reaches {output.sqnr_db:.1f} dB, not {min_sqnr_db:g}.")
-    result = build.summary_with(samples) | {
+        mismatches.append(_diverges(divergence, summary["layers"][divergence.layer]))
+    failures = [_is_stale(sources.name)] * stale + mismatches
+    if min_sqnr_db is not None:
+        complaints = filter(None, (shortfall(output, min_sqnr_db) for output in comparison.outputs))
+        failures += [f"{complaint} That fails --min-sqnr {min_sqnr_db:g}." for complaint in complaints]
+    accuracy, float_accuracy = label_accuracies(program.model, comparison.ours, comparison.exact, samples.labels)
+    result = summary | {
         "on": where,
         "samples": len(samples),
         "bit_exact": None if where == "reference" else not mismatches,
-        "compared_with": "edgegen's float graph" if no_oracle else "onnxruntime",
-        "sqnr_db": worst_sqnr_db(accuracies),
-        "outputs": [port | asdict(each) for port, each in zip(build.summary["outputs"], accuracies, strict=True)],
-        "accuracy": _accuracy(model, reference, samples.labels),
-        "float_accuracy": _accuracy(model, exact, samples.labels),
+        "compared_with": "edgegen's float graph" if comparison.no_oracle else "onnxruntime",
+        "accuracy": accuracy,
+        "float_accuracy": float_accuracy,
         "saturations": saturations.total(),
         "saturated_tensors": [{"name": tensor.name, "count": count} for tensor, count in (+saturations).most_common()],
-        "failures": [*mismatches, *failures],
+        "failures": failures,
     }
     if by_layer:
-        result |= _by_layer(build, inputs) | {"first_difference": divergence and asdict(divergence)}
+        result |= _by_layer(build, summary, inputs) | {"first_difference": divergence and asdict(divergence)}
     return result
 
 
-def _by_layer(build: Build, inputs: Sequence[Array]) -> dict[str, Any]:
+def _by_layer(build: Build, summary: dict[str, Any], inputs: Sequence[Array]) -> dict[str, Any]:
     program = build.compilation.program
     with working("Comparing each layer with float"):
         errors = tensor_errors(build.compilation.quantized, inputs)
@@ -104,11 +91,18 @@ def _by_layer(build: Build, inputs: Sequence[Array]) -> dict[str, Any]:
             "sqnr_db": error.accumulated and error.accumulated.sqnr_db,
         }
 
-    layers = list(map(measured, build.summary["layers"], (lowered.layer.result for lowered in program.plan.layers)))
+    layers = list(map(measured, summary["layers"], (lowered.layer.result for lowered in program.plan.layers)))
     compared = (layer for layer in layers if layer["own_sqnr_db"] is not None)
     worst = min(compared, key=lambda layer: layer["own_sqnr_db"], default={"index": None})
-    ports = list(map(measured, build.summary["inputs"], program.model.graph.inputs))
+    ports = list(map(measured, summary["inputs"], program.model.graph.inputs))
     return {"inputs": ports, "layers": layers, "worst_layer": worst["index"]}
+
+
+def _is_stale(name: str) -> str:
+    return (
+        f"{name}.c and {name}.h were built from another model, other data or other options. "
+        "Build again, or give verify the same --calibration and options as the build."
+    )
 
 
 def _diverges(divergence: Divergence, layer: dict[str, Any]) -> str:
@@ -127,18 +121,3 @@ def _mismatches(model: Model, reference: Sequence[Array], results: Sequence[Arra
                 f"The C differs from the reference in {len(wrong):,} of {got.size:,} values of {quoted(port.name)}, "
                 f"first in sample {sample} at element {element}."
             )
-
-
-def _accuracy(model: Model, outputs: Sequence[Array], labels: Array | None) -> float | None:
-    """Top-1 accuracy by the first output that can hold these labels, if there is one."""
-    if labels is None or labels.dtype.kind not in "biuf" or labels.shape[:1] != (len(outputs[0]),):
-        return None
-    rows = labels.reshape(len(labels), -1)
-    wanted = rows[:, 0] if rows.shape[1] == 1 else rows.argmax(axis=1)
-    for port, values in zip(model.outputs, outputs, strict=True):
-        size = values[0].size
-        # A wide output beside two labels is a reconstruction, not a score for each class.
-        plausible = wanted.max() < size and (wanted.max() > 1 or size <= 16)
-        if (is_scores(port) and plausible) or (port.dtype.kind != "f" and size == 1):
-            return float((classes(port, values) == wanted).mean())
-    return None

@@ -188,3 +188,10 @@ def test_state_is_taken_only_if_all_of_it_is_there():
     assert len(load({"x": X, "h": X, "c": X}, shapes, state="hc").state) == 2
     assert not load({"x": X}, shapes, state="hc").notes
     assert "some of the state" in load({"x": X, "h": X}, shapes, state="hc").notes[0]
+
+
+def test_a_second_file_by_an_inputs_name_is_not_dropped_in_silence(tmp_path):
+    np.save(tmp_path / "x.npy", np.ones((3, 2)))
+    (tmp_path / "x.csv").write_text("1,2\n")
+    (note,) = load(tmp_path, (1, 2)).notes
+    assert "x.csv" in note and "left out" in note

@@ -120,3 +120,9 @@ def test_doubt_is_refused_with_its_cause(tmp_path, content, cause):
 def test_one_very_wide_row_among_many_costs_no_more_than_its_cells(tmp_path):
     content = "1," * 50_000 + "\n" + "1,2,3\n" * 50_000
     assert "line 1, column 4, where most rows have nothing" in refusal(table(tmp_path, content), (1, 3))
+
+
+def test_files_whose_columns_differ_in_order_are_refused(tmp_path):
+    (tmp_path / "1.csv").write_text("pressure,strain\n101325,0.001\n")
+    (tmp_path / "2.csv").write_text("strain,pressure\n0.002,99870\n")
+    assert "in another order" in refusal(tmp_path, (1, 2))

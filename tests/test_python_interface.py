@@ -45,6 +45,17 @@ def test_guessed_ranges_are_a_warning_and_a_wrong_option_a_refusal(job):
         edgegen.compile(job[0], wieghts="int8")
 
 
+def test_run_warns_of_samples_beyond_the_range(job):
+    with pytest.warns(UserWarning, match="saturates"):
+        edgegen.compile(job[0], calibration=job[2]).run(np.load(job[2])["x"] * 255)
+
+
+def test_write_keeps_a_file_of_the_users_own(job, tmp_path):
+    (tmp_path / "net.h").write_text("int mine;")
+    with pytest.raises(edgegen.EdgegenError, match="would be lost"):
+        edgegen.compile(job[0], calibration=job[2]).write(tmp_path)
+
+
 def test_a_notebook_shows_the_summary_with_names_as_text(job):
     net = edgegen.compile(job[0], calibration=job[2])
     assert f"{net.summary['arena_bytes']:,} B" in repr(net)

@@ -38,6 +38,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         edgegen(arguments, prog_name="edgegen")
     except EdgegenError as refusal:
         refuse(str(refusal))
+    except OSError as error:  # a place that may not be read, or a full disk under the compiler's scratch files
+        refuse(f"{printable(str(error))}. Check the paths, their permissions and the free space.")
     except MemoryError:
         refuse("This machine ran out of memory. Use fewer samples or a smaller input.")
     except InternalError as fault:

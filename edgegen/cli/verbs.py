@@ -13,12 +13,13 @@ from edgegen.analysis.profile import profile_of
 from edgegen.analysis.report import report_page, report_result
 from edgegen.cli.shared import PATH, Job, takes_job
 from edgegen.cli.terminal import Outcome
+from edgegen.comparison import Comparison
 from edgegen.data import npz_bytes
 from edgegen.errors import EdgegenError, quoted
 from edgegen.files import write_files
 from edgegen.frontend import load_onnx
 from edgegen.kernels import target_named
-from edgegen.packages import PACKAGES, stale_files
+from edgegen.packages import PACKAGES, check_replaceable, stale_files
 from edgegen.runners import PLACES
 
 
@@ -52,10 +53,12 @@ def build(
     stages: dict[str, str] = {}
     built = job.build(stages.__setitem__ if dump_ir else None)
     vectors = built.samples(test_vectors) if test_vectors else None
-    result, files = built.summary_with(vectors), built.files(directory, package, vectors)
+    warnings = dict.fromkeys([*built.summary["warnings"], *(vectors.notes if vectors else ())])
+    result, files = built.summary | {"warnings": list(warnings)}, built.files(directory, package, vectors)
     if check:
         failures = list(stale_files(files))
         return Outcome(result | {"failures": failures}, [f"The files are {'not ' * bool(failures)}up to date."])
+    check_replaceable(files)
     dumps = {directory / f"{job.name}.{n}-{stage}.ir": ir for n, (stage, ir) in enumerate(stages.items(), start=1)}
     return _written(result, files | dumps)
 
@@ -71,9 +74,12 @@ def run(job: Job, data: Path, on: str, file: Path) -> Outcome:
     \b
     edgegen run kws.onnx --calibration samples.npz --data test.npz --on cortex-m4 -o outputs.npz
     """
+    if file.suffix.lower() in (".csv", ".tsv", ".txt", ".json"):
+        raise click.UsageError("The outputs are written as numpy arrays, so name the file OUT.npz.")
     built = job.build()
     samples = built.samples(data)
-    return _written(built.summary_with(samples), {file: npz_bytes(built.run(samples, on))})
+    result = built.summary_with(Comparison(built.compilation, samples, quick=True))
+    return _written(result, {file: npz_bytes(built.run(samples, on))})
 
 
 @click.command(short_help="Checks the C against the reference, and that against onnxruntime.")

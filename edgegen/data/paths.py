@@ -98,14 +98,16 @@ def _read_test_set(folder: Path, request: Request) -> Arrays:
 def _read_by_name(folder: Path, named: dict[str, Path], request: Request) -> Arrays:
     """A folder that has a file or a folder for each input."""
     arrays: Arrays = {}
+    unread = _entries(folder)
     for port in [*request.inputs, *request.state]:
-        if port.name in named:
-            arrays |= read_path(named.pop(port.name), replace(request, inputs=[port], state=[]))
+        if path := named.pop(port.name, None):
+            arrays |= read_path(path, replace(request, inputs=[port], state=[]))
+            unread = [entry for entry in unread if entry != path]
     if LABELS in named and named[LABELS].suffix == ".npy":
         arrays[LABELS] = read_npy(named[LABELS])
-    for entry in _entries(folder):
-        if not any(name in (entry.name, entry.stem) for name in arrays):
-            request.note(quoted(entry), "left out, since no input has that name")
+        unread.remove(named[LABELS])
+    for entry in unread:
+        request.note(quoted(entry), "left out, since only one file or folder by each input's name is read")
     return fitted(arrays, request, quoted(folder))
 
 

@@ -29,6 +29,7 @@ class Request:
     ranges: dict[str, Range]
     changes: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     sample_rates: dict[int, Path] = field(default_factory=dict)  # each with the first recording that has it
+    headings: dict[frozenset[str], tuple[list[str], str]] = field(default_factory=dict)  # their order, and its file
 
     @property
     def names(self) -> list[str]:

@@ -49,13 +49,21 @@ def read_csv(path: Path, request: Request) -> Arrays:
     names = [port.name for port in request.inputs]
     if sorted(headings) == sorted(names):
         columns = [columns[headings.index(name)] for name in names]
-    elif len(names) > 1:
-        request.note(table.where, f"the columns were dealt to the inputs in the order {listed(names)}")
+    else:
+        _check_order(headings, table.where, request)
+        if len(names) > 1:
+            request.note(table.where, f"the columns were dealt to the inputs in the order {listed(names)}")
     check_count(len(table.rows) * len(columns), table.where)
     values = _numbers(table, columns + label_column)
     *parts, labels = np.split(values, np.cumsum(sizes), axis=1)
     arrays = {port.name: part.reshape(-1, *port.shape) for port, part in zip(request.inputs, parts, strict=True)}
     return ({LABELS: labels[:, 0]} if label_column else {}) | arrays
+
+
+def _check_order(headings: list[str], where: str, request: Request) -> None:
+    order, first = request.headings.setdefault(frozenset(headings), (headings, where))
+    if order != headings and all(headings):
+        raise EdgegenError(f"{where} has the columns of {first} in another order. Put them in the model's order.")
 
 
 def _table(path: Path, request: Request) -> Table:
