@@ -1,11 +1,12 @@
 """Writes a function in Thumb-2 assembly, and follows where its pointers stand."""
 
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from itertools import count
+from typing import Any
 
-from edgegen.kernels.kernel import Code, shared_function
+from edgegen.kernels.kernel import Code, Kernel, Layer, shared_function
 
 WORD = 4
 OFFSETS = range(-255, 4096)  # that a load or a store can add to its pointer
@@ -18,6 +19,14 @@ _BACK_BRANCH = re.compile(r"b(?:ne|cc|hi) (\d+)b")
 
 class OutOfReach(Exception):
     """A layer's sizes do not fit the registers, the instructions' immediate fields or an inner loop."""
+
+
+def if_in_reach(layer: Layer, makers: Mapping[type, Callable[[Layer, Any], Kernel | None]]) -> Kernel | None:
+    """The kernel from the maker for the layer's operation, if there is one and its instructions reach."""
+    with suppress(OutOfReach):
+        if make := makers.get(type(layer.node.op)):
+            return make(layer, layer.node.op)
+    return None
 
 
 class Assembly:

@@ -1,12 +1,11 @@
 """Sums, products and tables, as the lanes of a sweep."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from math import prod
 
 import numpy as np
 
-from edgegen.kernels.dsp.assembly import OutOfReach
+from edgegen.kernels.dsp.assembly import if_in_reach
 from edgegen.kernels.dsp.ending import Ending
 from edgegen.kernels.dsp.sweep import Lane, Sweep
 from edgegen.kernels.dsp.tables import table
@@ -18,16 +17,9 @@ FEWEST_ELEMENTS = 8  # that repay a call
 
 
 def elementwise(layer: Layer) -> Kernel | None:
-    if layer.result.size >= FEWEST_ELEMENTS and layer.result.format.dtype in ("int16", "int32"):
-        with suppress(OutOfReach):
-            match op := layer.node.op:
-                case IntSum():
-                    return _sum(layer, op)
-                case IntProduct():
-                    return _product(layer, op)
-                case Table():
-                    return table(layer, op)
-    return None
+    if layer.result.size < FEWEST_ELEMENTS or layer.result.format.dtype not in ("int16", "int32"):
+        return None
+    return if_in_reach(layer, {IntSum: _sum, IntProduct: _product, Table: table})
 
 
 def _sum(layer: Layer, op: IntSum) -> Kernel | None:

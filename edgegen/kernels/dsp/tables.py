@@ -9,7 +9,7 @@ from edgegen.graph import NARROW_BITS, WIDE_BITS
 from edgegen.kernels.dsp.ending import Ending
 from edgegen.kernels.dsp.sweep import LOADS, Lane, Sweep
 from edgegen.kernels.kernel import Kernel, Layer
-from edgegen.kernels.portable.tables import _octave_segment
+from edgegen.kernels.portable.tables import octave_segment
 from edgegen.primitives import Table
 
 
@@ -58,7 +58,7 @@ def _any_steps(sweep: Sweep, layer: Layer, op: Table, ending: Ending) -> Kernel:
         first = start >> bits
         locate = [f"asr {{1}}, {{0}}, #{bits}", f"lsl {{0}}, #{32 - bits}"] if bits else ["mov {1}, {0}", "mov {0}, #0"]
     else:
-        first, locate = _octave_segment(start, op.octave_bits), _in_octaves(op.octave_bits)
+        first, locate = octave_segment(start, op.octave_bits), _in_octaves(op.octave_bits)
 
     def body(lanes: Sequence[Lane]) -> None:
         sweep.load("x0", lanes, 0)

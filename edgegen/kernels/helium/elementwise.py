@@ -1,16 +1,15 @@
 """Sums, products and interpolated tables."""
 
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from edgegen.graph import NARROW_BITS, WIDE_BITS, Format
-from edgegen.kernels.dsp.assembly import OutOfReach
+from edgegen.kernels.dsp.assembly import if_in_reach
 from edgegen.kernels.helium.assembly import LANES, WIDE_LANES, item_bytes
 from edgegen.kernels.helium.sweep import Sweep
 from edgegen.kernels.kernel import Kernel, Layer
-from edgegen.kernels.portable.tables import _octave_segment
+from edgegen.kernels.portable.tables import octave_segment
 from edgegen.primitives import IntProduct, IntSum, Table
 from edgegen.primitives.accumulator import INT32_MAX
 
@@ -18,15 +17,7 @@ LONGEST_SHIFT = 32
 
 
 def elementwise(layer: Layer) -> Kernel | None:
-    with suppress(OutOfReach):
-        match op := layer.node.op:
-            case IntSum():
-                return _sum(layer, op)
-            case IntProduct():
-                return _product(layer, op)
-            case Table():
-                return _table(layer, op)
-    return None
+    return if_in_reach(layer, {IntSum: _sum, IntProduct: _product, Table: _table})
 
 
 def _sum(layer: Layer, op: IntSum) -> Kernel | None:
@@ -120,7 +111,7 @@ def _table(layer: Layer, op: Table) -> Kernel | None:
     if op.octave_bits is None:
         locate = _in_even_steps(sweep.literal(start), step_bits, bits)
     else:
-        locate = _in_octaves(sweep, op.octave_bits, _octave_segment(start, op.octave_bits))
+        locate = _in_octaves(sweep, op.octave_bits, octave_segment(start, op.octave_bits))
     gather = f"vldr{'w' if size == 4 else 'h'}.{'s' if 8 * size < bits else 'u'}{bits}"
 
     def body() -> None:

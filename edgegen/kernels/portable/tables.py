@@ -22,16 +22,16 @@ def table(layer: Layer, op: Table) -> Kernel:
         entries=entries,
         octave_bits=op.octave_bits,
         step_bits=int(steps[0]).bit_length() - 1,
-        first_segment=start // int(steps[0]) if op.octave_bits is None else _octave_segment(start, op.octave_bits),
+        first_segment=start // int(steps[0]) if op.octave_bits is None else octave_segment(start, op.octave_bits),
         accumulator=accumulator,
         rise=times("(knot[1] - knot[0])", "along", accumulator),
     )
     return at.kernel(statements, f"({result.dtype}_t)(knot[0] + rise)", definitions=(entries,))
 
 
-def _octave_segment(x: int, octave_bits: int) -> int:
+def octave_segment(x: int, octave_bits: int) -> int:
     """How many segments lie between zero and `x`, where 2**octave_bits of them make an octave."""
     if x < 0:
-        return ~_octave_segment(~x, octave_bits)
+        return ~octave_segment(~x, octave_bits)
     step_bits = (x >> octave_bits + 1).bit_length()
     return (step_bits << octave_bits) + (x >> step_bits)
