@@ -15,7 +15,7 @@ from support.firmware import SOFT, Toolchain, run, section_sizes, symbols, write
 from support.layers import compiled_side_by_side, cut_every_sum, random_convs, random_pools
 from support.models import Net
 
-from edgegen.kernels import TARGETS
+from edgegen.kernels import TARGETS, dsp
 from edgegen.kernels.portable import _KERNELS
 
 FRAME = "-fno-omit-frame-pointer"
@@ -78,6 +78,8 @@ def every_primitive():
         net.ReduceMax(net.Max(rows, normal), np.array([1])),
         net.Gather(net.weights(7, 4), tokens),
         net.ReduceSumSquare(sequence, np.array([0])),
+        net.dense(net.Flatten(rows), 40, 18),
+        net.conv(net.Reshape(image, np.array([1, 3, 48])), 3, 4, (5,), pads=[2, 2]),
     ]
     return compiled(net.model(*outputs, "next_h"), net.samples(scale=2), state="next_h=h")
 
@@ -123,9 +125,11 @@ def sources(models, tmp_path_factory):
 def test_the_models_use_every_primitive_and_every_kernel(models):
     layers = [each.layer for compilation in models.values() for each in compilation.program.plan.layers]
     assert {type(layer.node.op) for layer in layers} >= set(_KERNELS)
+    plain = [layer for layer in layers if type(layer.node.op) in _KERNELS]
     for instruction_set in TARGETS["cortex-m"].instruction_sets:
-        for maker in instruction_set.makers:
-            assert any(map(maker, layers)), f"{instruction_set.name}: {maker}"
+        chosen = {next(maker for maker in instruction_set.makers if maker(layer)) for layer in plain}
+        inherited = dsp.SETS[0].makers if instruction_set.name == "HELIUM" else ()
+        assert chosen >= set(instruction_set.makers) - set(inherited), instruction_set.name
 
 
 @pytest.mark.parametrize("toolchain", MATRIX, ids=str)
