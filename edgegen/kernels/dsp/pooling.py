@@ -12,7 +12,7 @@ from edgegen.primitives import Extreme, IntAveragePool, IntTotal, MaxPool, Slide
 from edgegen.primitives.accumulator import INT32_MAX
 from edgegen.resources import render
 
-UNROLLED_TAPS = 4
+UNROLLED_TAPS = 5
 PAIRS = {"largest": 4, "sum": 3, "total": 4}  # that the registers hold at once
 
 
@@ -95,14 +95,20 @@ def _windows(
     (_, height, width, channels), rows, cols = layer.operands[0].shape, op.window.rows, op.window.cols
     if not _suits(layer, channels, op.window.taps) or rows.dilation * cols.dilation > 1:
         return None
-    axes = {"row": (rows, height, width * channels), "col": (cols, width, channels)}
-    loops: list[tuple[str, int]] = []
-    taps = [0]
-    for name, (slide, size, stride) in reversed(axes.items()):
-        if slide.is_padded(size) or len(taps) * slide.kernel > UNROLLED_TAPS:
-            loops.insert(0, (f"{name}s" if slide.is_padded(size) else str(slide.kernel), stride))
-        else:
-            taps = [tap * stride + offset for tap in range(slide.kernel) for offset in taps]
+
+    def reduction(row_taps: int | str, col_taps: int | str) -> str:
+        """A count of taps that padding makes vary is given by its variable's name."""
+        loops: list[tuple[str, int]] = []
+        taps = [0]
+        for count, stride in ((col_taps, channels), (row_taps, width * channels)):
+            if isinstance(count, str) or len(taps) * count > UNROLLED_TAPS:
+                loops.insert(0, (str(count), stride))
+            else:
+                taps = [tap * stride + offset for tap in range(count) for offset in taps]
+        return _reduction(kind, channels, loops, taps, value=value)
+
+    row_taps = "rows" if rows.is_padded(height) else rows.kernel
+    has_both = cols.is_padded(width) and cols.interior(width) and cols.kernel <= UNROLLED_TAPS
     body = render(
         "kernels/dsp/windows.c",
         top=_span(rows, "first", height)["start"],
@@ -112,7 +118,9 @@ def _windows(
         channels=channels,
         y_width=layer.result.shape[2],
         pitch=layer.pitch,
-        reduction=_reduction(kind, channels, loops, taps, value=value),
+        reduction=reduction(row_taps, "cols" if cols.is_padded(width) else cols.kernel),
+        uncropped=has_both and reduction(row_taps, cols.kernel),
+        kernel_width=cols.kernel,
     )
     return Kernel(body, tables)
 
