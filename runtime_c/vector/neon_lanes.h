@@ -11,7 +11,9 @@ enum { LANES = 4, TILE_PIXELS = 4, TILE_VECTORS = 4 };
 enum { LANES = 4, TILE_PIXELS = 4, TILE_VECTORS = 2 };
 #endif
 typedef int32x4_t lanes_t;
-typedef int16x4x2_t pairs_t;
+typedef struct {
+    int16x4_t first, second;
+} pairs_t;
 
 static LANE_CODE lanes_t in_every_lane(int32_t value)
 {
@@ -38,15 +40,22 @@ static LANE_CODE lanes_t add_products(lanes_t sums, const int16_t *a, const int1
     return vmlal_s16(sums, vld1_s16(a), vld1_s16(b));
 }
 
+/* Narrowing does what vld2 would, without tying the compiler to neighbouring registers. */
+static LANE_CODE pairs_t parted(int16x8_t weights)
+{
+    const int32x4_t both = vreinterpretq_s32_s16(weights);
+    const pairs_t pairs = {vmovn_s32(both), vshrn_n_s32(both, 16)};
+    return pairs;
+}
+
 static LANE_CODE pairs_t int8_pairs(const int8_t *weights)
 {
-    const int16x8_t wide = vmovl_s8(vld1_s8(weights));
-    return vuzp_s16(vget_low_s16(wide), vget_high_s16(wide));
+    return parted(vmovl_s8(vld1_s8(weights)));
 }
 
 static LANE_CODE pairs_t int16_pairs(const void *weights)
 {
-    return vld2_s16((const int16_t *)weights);
+    return parted(vld1q_s16((const int16_t *)weights));
 }
 
 static LANE_CODE pairs_t uint8_pairs(const uint8_t *bytes)
@@ -56,8 +65,8 @@ static LANE_CODE pairs_t uint8_pairs(const uint8_t *bytes)
 
 static LANE_CODE lanes_t add_pairs(lanes_t sums, pairs_t weights, const int16_t *inputs)
 {
-    int32_t both;
+    uint32_t both;
     memcpy(&both, inputs, sizeof both);
-    const int16x4_t x = vreinterpret_s16_s32(vdup_n_s32(both));
-    return vmlal_lane_s16(vmlal_lane_s16(sums, weights.val[0], x, 0), weights.val[1], x, 1);
+    const int16x4_t x = vcreate_s16(both);
+    return vmlal_lane_s16(vmlal_lane_s16(sums, weights.first, x, 0), weights.second, x, 1);
 }
