@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from pathlib import Path
 
 from edgegen.codegen import banner_hash
@@ -71,6 +72,17 @@ def stale_files(files: Mapping[Path, str]) -> Iterator[str]:
             yield f"{quoted(path)} is missing. Build without --check."
         elif banner_hash(text_of(path)) != banner_hash(text) or not _has_mark(path, text):
             yield f"{quoted(path)} was built from another model, other data or other options. Build without --check."
+
+
+def edits(file: Path | str, text: str, fresh: str) -> Iterator[str]:
+    """A warning if a file has the hash of `fresh` but not its text. No failure, since machines differ in low bits."""
+    if text != fresh and banner_hash(text) and banner_hash(text) == banner_hash(fresh):
+        pairs = zip_longest(text.split("\n"), fresh.split("\n"))
+        line = next(number for number, (old, new) in enumerate(pairs, start=1) if old != new)
+        yield (
+            f"{quoted(file)} differs from a fresh build, first on line {line:,}. "
+            "It was edited, or built on another machine or by another version."
+        )
 
 
 def _has_mark(path: Path, text: str) -> bool:

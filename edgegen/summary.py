@@ -13,7 +13,8 @@ from edgegen.comparison import Comparison
 from edgegen.compiler import Compilation
 from edgegen.errors import quoted
 from edgegen.frontend import state_suggestions
-from edgegen.graph import Node, Port, Tensor
+from edgegen.graph import Graph, Model, Node, Port, Tensor
+from edgegen.graph.arrays import shape_text
 from edgegen.graph.printer import operation_text
 from edgegen.memory.lifetimes import arena_bytes_by_layer
 from edgegen.primitives import IntConv
@@ -23,7 +24,8 @@ def summarize(compilation: Compilation, comparison: Comparison | None = None) ->
     """The accuracy is that of `comparison`, or else on some calibration samples: no wrong model goes unnoticed."""
     program, model = compilation.program, compilation.program.model
     comparison = comparison or Comparison(compilation, compilation.samples, quick=True)
-    warnings = [*compilation.samples.notes, *_about_ranges(compilation, comparison.is_made_up), *comparison.warnings()]
+    warnings = [*compilation.samples.notes, *_about_ranges(compilation, comparison.is_made_up), *_about_layouts(model)]
+    warnings += comparison.warnings()
     outputs = zip(model.output_tensors, comparison.outputs, strict=True)
     return {
         "target": program.target.name,
@@ -113,3 +115,24 @@ def _about_ranges(compilation: Compilation, is_made_up: bool) -> Iterator[str]:
             f"With no calibration data the ranges are a guess{', and the SQNR is on made-up samples' * is_made_up}."
             f"{ranges} To do better, give {remedy}."
         )
+
+
+def _about_layouts(model: Model) -> Iterator[str]:
+    """No comparison shows this mistake: the C is right, but for an order of elements that no camera gives."""
+    for port, tensor in model.input_tensors:
+        if port.order and port.shape[1] != port.shape[-1] == _channels_read(model.graph, tensor):
+            yield (
+                f"Input {quoted(port.name)} {shape_text(port.shape)} seems to have its channels last already, but "
+                f"--input-layout has turned it into {shape_text(tensor.shape)}. If so, leave that option out."
+            )
+
+
+def _channels_read(graph: Graph, tensor: Tensor) -> int | None:
+    """By the first convolution that depends on `tensor`."""
+    reached = {tensor}
+    for node in graph.nodes:
+        if not reached.isdisjoint(node.inputs):
+            if isinstance(node.op, IntConv):
+                return node.inputs[0].shape[-1]
+            reached.update(node.outputs)
+    return None

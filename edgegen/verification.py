@@ -20,6 +20,7 @@ from edgegen.data import Samples
 from edgegen.errors import EdgegenError, listed, quoted
 from edgegen.files import text_of
 from edgegen.graph import Array, Model, Tensor
+from edgegen.packages import edits
 from edgegen.progress import working
 from edgegen.runners import RunFailed, Sources, runner_for
 
@@ -69,6 +70,7 @@ def verify(
         "float_accuracy": float_accuracy,
         "saturations": saturations.total(),
         "saturated_tensors": [{"name": tensor.name, "count": count} for tensor, count in (+saturations).most_common()],
+        "warnings": [*summary["warnings"], *_edits(build, sources)],
         "failures": failures,
     }
     if by_layer:
@@ -96,6 +98,13 @@ def _by_layer(build: Build, summary: dict[str, Any], inputs: Sequence[Array]) ->
     worst = min(compared, key=lambda layer: layer["own_sqnr_db"], default={"index": None})
     ports = list(map(measured, summary["inputs"], program.model.graph.inputs))
     return {"inputs": ports, "layers": layers, "worst_layer": worst["index"]}
+
+
+def _edits(build: Build, sources: Sources) -> Iterator[str]:
+    """A run shows no damage to the kernels and weights of other processors, but the text does."""
+    fresh = (build if build.name == sources.name else Build(build.compilation, sources.name)).sources
+    yield from edits(f"{sources.name}.c", sources.source, fresh.source)
+    yield from edits(f"{sources.name}.h", sources.header, fresh.header)
 
 
 def _is_stale(name: str) -> str:

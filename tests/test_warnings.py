@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from support.command import edgegen, saved
 from support.models import Net
+from support.requirements import require_tools
 
 
 @pytest.fixture(autouse=True)
@@ -52,6 +53,27 @@ def test_a_normalised_range_for_a_model_that_takes_bytes(tmp_path):
     model, *_ = saved(tmp_path, net, net.dense(net.Cast(net.input(1, 8, dtype=np.uint8), to=1), 8, 2))
     assert "does not rescale" in edgegen("inspect", model, "--input-range", "0:1").err
     assert "does not rescale" not in edgegen("inspect", model, "--input-range", "0:255").err
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("is_last", [False, True])
+def test_channels_last_for_a_model_that_has_them_last_already(tmp_path, channels, is_last):
+    net = Net()
+    x = net.Transpose(net.input(1, 6, 8, channels), perm=[0, 3, 1, 2]) if is_last else net.input(1, channels, 6, 8)
+    job = saved(tmp_path, net, net.conv(x, channels, 4, (3, 3)))
+    assert ("last already" in edgegen("inspect", *job, "--input-layout", "channels-last").err) == is_last
+
+
+def test_an_edit_that_no_run_here_would_show(tmp_path):
+    require_tools("cc")
+    job = dense_job(tmp_path)
+    commands = [["build", *job, "--name", "kws", "--check"], ["verify", *job, "--source", "build"]]
+    edgegen("build", *job, "--name", "kws")
+    text = (file := tmp_path / "build" / "kws.c").read_text()
+    file.write_text(text, newline="\r\n")
+    assert not any(edgegen(*command).err for command in commands)
+    file.write_text(f"{text}#ifdef ANOTHER_PROCESSOR\n#error\n#endif\n")
+    assert all(f"first on line {len(text.splitlines()) + 1}" in edgegen(*command).err for command in commands)
 
 
 def test_an_offset_that_hides_the_error_from_the_sqnr(tmp_path):

@@ -16,10 +16,10 @@ from edgegen.cli.terminal import Outcome
 from edgegen.comparison import Comparison
 from edgegen.data import npz_bytes
 from edgegen.errors import EdgegenError, quoted
-from edgegen.files import write_files
+from edgegen.files import text_of, write_files
 from edgegen.frontend import load_onnx
 from edgegen.kernels import target_named
-from edgegen.packages import PACKAGES, check_replaceable, stale_files
+from edgegen.packages import PACKAGES, check_replaceable, edits, stale_files
 from edgegen.runners import PLACES
 
 
@@ -57,6 +57,7 @@ def build(
     result, files = built.summary | {"warnings": list(warnings)}, built.files(directory, package, vectors)
     if check:
         failures = list(stale_files(files))
+        result["warnings"] += [edit for path, fresh in files.items() for edit in edits(path, text_of(path), fresh)]
         return Outcome(result | {"failures": failures}, [f"The files are {'not ' * bool(failures)}up to date."])
     check_replaceable(files)
     dumps = {directory / f"{job.name}.{n}-{stage}.ir": ir for n, (stage, ir) in enumerate(stages.items(), start=1)}
