@@ -161,6 +161,46 @@ def test_moving_elements():
     check(net, *outputs, data=data, min_db=200)
 
 
+def test_reversed_sequences():
+    net = Net()
+    x, lengths = net.input(2, 5, 3), net.input(2, dtype=np.int64)
+    outputs = [net.ReverseSequence(x, each, batch_axis=0, time_axis=1) for each in ([5, 5], [2, 4], lengths)]
+    outputs.append(net.ReverseSequence(net.Transpose(x, perm=[1, 0, 2]), lengths))
+    check(net, *outputs, data=net.samples() | {lengths: net.random.integers(1, 6, (16, 2))})
+
+
+def test_several_winners():
+    net = Net()
+    x = net.input(2, 12, 3)
+    outputs = [*net.TopK(x, [4], axis=1, outputs=2), *net.TopK(x, [3], largest=0, outputs=2)]
+    check(net, *outputs, *net.TopK(net.Softmax(net.Mul(x, 9.0), axis=1), [12], axis=1, outputs=2))
+
+
+def test_remainders_of_integers():
+    net = Net()
+    x = net.input(1, 40, dtype=np.int64)
+    outputs = [net.Mod(x, divisor, fmod=fmod) for divisor in (7, -3) for fmod in (0, 1)]
+    data = {x: net.random.integers(-300, 300, (16, 1, 40))}
+    check(net, *(net.Cast(y, to=TensorProto.FLOAT) for y in outputs), data=data, min_db=200)
+
+
+def test_a_stack_of_constant_matrices_is_one_dense_layer():
+    net = Net()
+    x = net.input(1, 6, 4)
+    compilation = check(net, net.MatMul(x, net.weights(3, 4, 5)), net.MatMul(net.weights(2, 3, 5, 6), x))
+    assert layer_types(compilation).count("conv") == 2
+
+
+def test_scikit_learn_encoders():
+    net = Net()
+    x = net.input(1, 3)
+    outputs = [
+        net.OneHotEncoder(x, cats_int64s=[4, 1, 2], domain=ML),
+        net.Imputer(x, replaced_value_float=2.0, imputed_value_floats=[0.5, 1.5, -3.0], domain=ML),
+    ]
+    check(net, *outputs, data={x: net.random.integers(0, 6, (16, 1, 3)).astype(np.float32)}, min_db=70)
+
+
 def test_products_of_activations():
     net = Net()
     x, y = net.input(2, 3, 5, 20), net.input(3, 20, 4)

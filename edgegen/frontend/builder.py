@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import reduce
 from itertools import accumulate
 from math import inf, prod
 
@@ -72,6 +73,14 @@ class Builder:
 
     def producer(self, x: Value) -> Node | None:
         return self.producers.get(x) if isinstance(x, Tensor) else None
+
+    def behind_moves(self, x: Value) -> tuple[Node | None, Callable[[Value], Value]]:
+        """The node whose result is only rearranged to give `x`, and what rearranges another value likewise."""
+        source, moves = self.producer(x), list[Rearrange]()
+        while source and isinstance(source.op, Rearrange):
+            moves.insert(0, source.op)
+            source = self.producer(source.inputs[0])
+        return source, lambda value: reduce(lambda moved, move: self.apply(move, moved), moves, value)
 
     def _append(self, node: Node) -> None:
         if len(self.nodes) >= NODES_PER_OPERATOR * MAX_NODES:

@@ -44,7 +44,7 @@ def result_types(
         pairs = zip(reversed(node.output), reversed(body.output), strict=False)
         return {name: inner[value.name] for name, value in pairs if value.name in inner}
     bound = {f.type_str: known[name] for f, name in zip(schema.inputs, node.input, strict=False) if name in known}
-    chosen = next((dtype_of(a.i) for a in node.attribute if a.name in ("to", "output_dtype") and a.i), None)
+    chosen = next((dtype_of(a.i) for a in node.attribute if a.name in ("to", "dtype", "output_dtype") and a.i), None)
     types: dict[str, np.dtype] = {}
     for index, name in enumerate(node.output):
         formal = schema.outputs[min(index, len(schema.outputs) - 1)]

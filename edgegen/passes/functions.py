@@ -15,6 +15,7 @@ from edgegen.primitives import Function, Product, Select, Step, Sum
 from edgegen.primitives.step import TESTS
 
 MAX_NODES = 32
+EPSILON = 1e-2  # the largest constant that is taken for a guard against zero
 
 
 def fuse_functions(graph: Graph) -> None:
@@ -66,7 +67,10 @@ def _suits_a_table(region: Graph) -> bool:
     any_steep = any(isinstance(node.op, Function) and node.op.steep for node in region.nodes)
     # So is an epsilon under a square root, which by itself can serve channels of different scales.
     only_a_root = all(isinstance(node.op, Function) and node.op.is_square_root for node in region.nodes[1:])
-    if leading_scale and (first.clip != NO_CLIP or not any_steep or only_a_root):
+    # A tiny floor under a logarithm is not: there it would round to zero, which is what it guards against.
+    any_sweeping = any(isinstance(node.op, Function) and node.op.sweeping for node in region.nodes)
+    is_floor = 0 < first.clip[0] <= EPSILON and first.clip[1] == np.inf and not any_sweeping
+    if leading_scale and ((first.clip != NO_CLIP and not is_floor) or not any_steep or only_a_root):
         return False
     functions = [node for node in region.nodes if isinstance(node.op, Function)]
     clipped_factor = any(isinstance(n.op, Product) for n in region.nodes) and any(
@@ -106,7 +110,7 @@ def _vanishes_only_at_zero(region: Graph, tensor: Tensor) -> bool:
     one_sided = all(np.isnan(side).all() or (side > 0).all() or (side < 0).all() for side in (positive, negative))
     # An epsilon added to a sum of squares moves the pole to where no value lies.
     return one_sided or (
-        bool((positive > 0).all()) and 0 < _evaluate(replace(region, outputs=[tensor]), np.zeros(1))[0] <= 1e-2
+        bool((positive > 0).all()) and 0 < _evaluate(replace(region, outputs=[tensor]), np.zeros(1))[0] <= EPSILON
     )
 
 
@@ -122,7 +126,8 @@ def _fused(region: Graph) -> Node:
     parts = [node.op for node in region.nodes if isinstance(node.op, Function)]
     # A sigmoid that is written with Exp and Div has no pole, whatever its parts have.
     sizes = np.abs(_evaluate(region, np.outer(np.geomspace(1e-12, 1e12, 97), [-1, 1])))
-    tame = bool(np.isfinite(sizes).all() and sizes.max() <= 2 * sizes[len(sizes) * 3 // 4].max())
+    far, farthest = sizes[len(sizes) * 3 // 4], sizes[-1]
+    tame = bool(np.isfinite(sizes).all() and sizes.max() <= 2 * far.max() and (farthest <= 1.01 * far).all())
     function = Function(
         "+".join(dict.fromkeys(part.label for part in parts)) or "piecewise",
         lambda x: _evaluate(region, x),

@@ -20,6 +20,7 @@ UNBOUNDED = (-inf, inf)
 # A channel is seen less often than its tensor, so one with a format of its own gets this much more headroom.
 CHANNEL_HEADROOM = 8
 WIDE_HEADROOM = 16
+FAINT_HEADROOM = 2  # where the smallest values need the rest
 # A range that follows from the mathematics is used whole, unless calibration fills less than this share of it.
 KNOWN_RANGE_SHARE = 1 / 64
 # The same for a sum of several tensors, where terms cancel and the range would double with each sum in a chain.
@@ -34,10 +35,15 @@ class Need:
     any_type: bool = False  # otherwise int16 only
     axes: frozenset[int] = frozenset()  # along which the fraction bits may differ
     even: bool = False  # and then only by even amounts
+    faint: bool = False  # the smallest values count as much as the largest, as on the way to a logarithm
 
     @staticmethod
     def anything(shape: Shape, bits: int = NARROW_BITS) -> Need:
         return Need(bits, any_type=True, axes=frozenset(range(len(shape))))
+
+    @staticmethod
+    def all_bits(shape: Shape) -> Need:
+        return replace(Need.anything(shape, WIDE_BITS), faint=True)
 
     @property
     def wide(self) -> bool:
@@ -45,7 +51,7 @@ class Need:
 
     def __and__(self, other: Need) -> Need:
         if self.wide or other.wide:  # a reader that cannot take int32 gets a copy of its own
-            return Need(WIDE_BITS, True, self.axes & other.axes, self.even or other.even)
+            return Need(WIDE_BITS, True, self.axes & other.axes, self.even or other.even, self.faint or other.faint)
         return Need(min(self.bits, other.bits), self.any_type and other.any_type, self.axes & other.axes)
 
     def without(self, *axes: int) -> Need:
@@ -127,7 +133,7 @@ class Site:
         bits = bits or self.need.bits
         by_channel = by_channel and self.varies_by_channel
         reach = self.result.reach(len(self.node.output.shape) - 1 if by_channel else None)
-        reach = reach * (WIDE_HEADROOM if bits > NARROW_BITS else 1)
+        reach = reach * (1 if bits <= NARROW_BITS else FAINT_HEADROOM if self.need.faint else WIDE_HEADROOM)
         bound = bound.max(tuple(range(bound.ndim - by_channel)))
         known = all(f.known for f in self.formats) and bool((reach >= share * bound).all())
         reach = bound if known else np.minimum(reach, bound)

@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from edgegen.graph import Array, Format, Operation, Shape, compact
+from edgegen.graph import NARROW_BITS, Array, Format, Operation, Shape, compact
 from edgegen.graph.arrays import resized, with_rank
-from edgegen.primitives.base import AxisPrimitive, Need, Site
+from edgegen.graph.formats import frac_bits_for
+from edgegen.primitives.base import AxisPrimitive, Need, Observed, Site
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,9 @@ class Concat(AxisPrimitive):
         return [site.need] * len(site.shapes)
 
     def quantize(self, site: Site) -> tuple[Operation, Format]:
+        if not site.node.output.whole:
+            pieces = zip(site.node.inputs, site.formats, site.operands, strict=True)
+            site.formats[:] = [_filled(f, seen) if x.whole and x.value is None else f for x, f, seen in pieces]
         same_type = len({f.dtype for f in site.formats}) == 1
         if self.axis in site.need.axes and same_type and all(tensor.value is None for tensor in site.node.inputs):
             return self, Format.spanning(site.formats, self._joined([f.frac_bits for f in site.formats], site.shapes))
@@ -44,3 +48,10 @@ class Concat(AxisPrimitive):
     def _level(self, format: Format, rank: int) -> Format:
         """A format for the same range that does not vary along the axis."""
         return replace(format, frac_bits=compact(with_rank(format.frac_bits, rank).min(self.axis, keepdims=True)))
+
+
+def _filled(whole: Format, seen: Observed) -> Format:
+    """Small whole numbers, such as flags, must fill their type as the other pieces do, since all share one range."""
+    reach = min(float(seen.reach()), float(whole.reach * whole.scale.max()) or 1.0)
+    frac_bits = frac_bits_for(reach, (1 << NARROW_BITS) - 1)
+    return Format.of(frac_bits, NARROW_BITS, signed=whole.low < 0) if frac_bits > 1 and not whole.is_wide else whole

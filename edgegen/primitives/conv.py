@@ -14,7 +14,7 @@ from edgegen.graph import NARROW_BITS, WIDE_BITS, Array, Format, Operation, Shap
 from edgegen.graph.formats import frac_bits_for
 from edgegen.primitives.accumulator import INT32_MAX, Extremes
 from edgegen.primitives.base import Need, Primitive, Site, half
-from edgegen.primitives.conv_noise import WEIGHT_MAX, NoiseModel
+from edgegen.primitives.conv_noise import SHORTEST_PART, WEIGHT_MAX, NoiseModel
 from edgegen.primitives.window import Window
 
 MAX_SHIFT = 30
@@ -109,7 +109,9 @@ class Conv(WeightedSums, Primitive):
     def needs(self, site: Site) -> list[Need]:
         channels, seen = frozenset({3}), site.operands[0]
         if self._is_filter_bank(site):
-            return [Need(WIDE_BITS, True, channels)]
+            return [Need(WIDE_BITS, True, channels, faint=site.need.faint)]
+        if self._is_spectrum(site):
+            return [Need(axes=channels)]
         if self.byte_rounding:  # a scale for each channel of the input would take bits from the weights
             x = Need(BYTE_LAYER_BITS, axes=channels if self.is_depthwise else frozenset())
         else:
@@ -118,10 +120,12 @@ class Conv(WeightedSums, Primitive):
 
     def quantize(self, site: Site) -> tuple[Operation, Format]:
         x, bank = site.formats[0], self._is_filter_bank(site)
+        wide = bank or self._is_spectrum(site)
         per_unit = replace(self, weights=self.weights * self.at_weights(x.scale))
-        result = site.fit(bits=None if bank else min(site.need.bits, NARROW_BITS), by_channel=True)
-        noise = None if bank or self.byte_rounding else self._noise(site, x.reach * x.scale, signed=x.low < 0)
-        part = 1 if bank else noise.longest_part((x.reach - 1).bit_length()) if noise else self.terms
+        result = site.fit(bits=None if wide else min(site.need.bits, NARROW_BITS), by_channel=True)
+        noise = None if wide or self.byte_rounding else self._noise(site, x.reach * x.scale, signed=x.low < 0)
+        part = noise.longest_part((x.reach - 1).bit_length()) if noise else self.terms
+        part = 1 if bank else SHORTEST_PART if wide else part
         finest = per_unit._finest_accumulator(site, part)
         for _ in range(MAX_SHIFT):
             shift = np.clip(finest - result.frac_bits.reshape(-1), 0, MAX_SHIFT)
@@ -139,6 +143,10 @@ class Conv(WeightedSums, Primitive):
     def _is_filter_bank(self, site: Site) -> bool:
         """Sums of powers on their way to a logarithm or a root stay in 32 bits."""
         return site.need.wide and self.residual_gain is None and self.weights.min() >= 0
+
+    def _is_spectrum(self, site: Site) -> bool:
+        """Faint results beside loud ones need 32 bits, and short parts leave the weights fine enough for them."""
+        return site.need.faint and self.residual_gain is None and not self.byte_rounding
 
     def _noise(self, site: Site, reach: Array, *, signed: bool) -> NoiseModel:
         weights = (self.weights * self.at_weights(reach)).reshape(self.filters, -1)
@@ -167,8 +175,9 @@ class Conv(WeightedSums, Primitive):
         unit = np.ldexp(1.0, frac_bits)
         exact = self.weights * unit[:, None, None, None]
         weights = self.byte_rounding(exact).astype(np.int8) if self.byte_rounding else np.rint(exact).astype(np.int16)
-        # The bias takes back what the rounding of the weights adds on average.
-        drift = (weights - exact) * self.at_weights(site.operands[0].mean / site.formats[0].scale.reshape(-1))
+        # The bias takes back what the rounding of the weights adds on average, unless that would swamp faint results.
+        mean = site.operands[0].mean * (not site.need.faint and not self._is_filter_bank(site))
+        drift = (weights - exact) * self.at_weights(mean / site.formats[0].scale.reshape(-1))
         bias = np.rint(self.bias * unit - drift.sum(axis=(1, 2, 3))).astype(np.int64) + half(shift)
         gain = None
         if self.residual_gain is not None:

@@ -19,6 +19,8 @@ TYPICAL_ERROR = 2**-12  # where the data lies, as a share of the result's standa
 PROBES = 1 << 12
 # Near a pole the result saturates, so that its smallest values keep the other bits of 30.
 POLE_BITS = 18
+# An input is too coarse in 16 bits if one step of it can move the result by this share of its largest value.
+COARSE_STEP = 2**-8
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Function(Elementwise, Primitive):
     apply: Callable[[Array], Array]
     steep: bool = False  # changes ever faster towards zero, like a root, so small inputs need their bits
     sweeping: bool = False  # its results span many decades, like a reciprocal's
+    faint: bool = False  # a logarithm of data whose smallest values would be only a few steps in 16 bits
 
     def evaluate(self, *inputs: Array) -> Array:
         with np.errstate(all="ignore"):
@@ -41,10 +44,19 @@ class Function(Elementwise, Primitive):
         return self.apply is np.sqrt
 
     def needs(self, site: Site) -> list[Need]:
+        faint = self.faint or (site.need.faint and self.evaluate(np.zeros(1)).item() == 0)
         if self.is_square_root and site.varies_by_channel:
             # Two more fraction bits in a channel give its root one more, from the same table.
-            return [Need(WIDE_BITS, True, frozenset({len(site.shapes[0]) - 1}), even=True)]
-        return [Need(WIDE_BITS if self.steep else NARROW_BITS, any_type=True)]
+            return [Need(WIDE_BITS, True, frozenset({len(site.shapes[0]) - 1}), even=True, faint=faint)]
+        wide = faint or self.steep or self._outruns_a_step(site)
+        return [Need(WIDE_BITS if wide else NARROW_BITS, any_type=True, faint=faint)]
+
+    def _outruns_a_step(self, site: Site) -> bool:
+        """As the arctangent of a quotient does, whose rare huge values set the format."""
+        seen = site.operands[0]
+        x = np.append(_typical(seen), np.clip(0, seen.low.min(), seen.high.max()))
+        rise = np.diff(self.evaluate(x + np.array([[0], [seen.reach() * 2.0**-NARROW_BITS]])), axis=0)
+        return bool((np.abs(rise) > COARSE_STEP * site.result.peak).any())
 
     def quantize(self, site: Site) -> tuple[Operation, Format]:
         own, seen = site.formats[0], site.operands[0]
@@ -52,7 +64,8 @@ class Function(Elementwise, Primitive):
         probes = self._probes(x, int(min(float(seen.reach() / x.scale), x.reach)))
         y = self._result_format(site, self.evaluate(probes * x.scale))
         curve = Curve(self.label, lambda integers: self.evaluate(integers * x.scale) / y.scale, x, y)
-        table = _cheapest(curve, probes, x.encode(_typical(seen)), site.result)
+        with np.errstate(over="ignore"):
+            table = _cheapest(curve, probes, x.encode(_typical(seen)), site.result)
         return table, replace(y, frac_bits=compact(y.frac_bits + (own.frac_bits - x.frac_bits) // 2))
 
     def _probes(self, x: Format, seen: int) -> Array:
@@ -65,7 +78,7 @@ class Function(Elementwise, Primitive):
         return np.unique(np.clip(np.rint(np.concatenate(spans)), x.low, x.high)).astype(np.int64)
 
     def _result_format(self, site: Site, values: Array) -> Format:
-        wide = self.sweeping and site.need.any_type and (site.need.wide or self.steep)
+        wide = site.need.faint or (self.sweeping and site.need.any_type and (site.need.wide or self.steep))
         bits = WIDE_BITS if wide else min(site.need.bits, NARROW_BITS)
         values = values[~np.isnan(values)] if not np.isnan(values).all() else np.zeros(1)
         low, high = values.min(), values.max()
@@ -73,7 +86,7 @@ class Function(Elementwise, Primitive):
         if 0 < reach < np.inf and self._levels_off():
             # All of the range is kept, whatever calibration saw, but for the last step below a power of two.
             return replace(Format.of(frac_bits_for(reach, 1 << bits), bits, signed=bool(low < 0)), known=True)
-        if wide and self.steep:
+        if wide and self.steep and self.sweeping:
             ends = np.abs(self.evaluate(np.array([site.operands[0].low.min(), site.operands[0].high.max()])))
             cap = np.nan_to_num(np.fmin(*ends), nan=np.inf) * 2.0**POLE_BITS or np.inf
             low, high = max(low, -cap), min(high, cap)

@@ -1,10 +1,10 @@
 """Picking elements along an axis: at even steps, or by a list of indices."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from edgegen.graph import NARROW_BITS, WIDE_BITS, Array, Format, Operation, Shape
+from edgegen.graph import NARROW_BITS, WIDE_BITS, Array, Format, Operation, Shape, Tensor, compact, varying_axes
 from edgegen.graph.arrays import around, resized
 from edgegen.primitives.base import AxisPrimitive, Need, Site
 from edgegen.primitives.movement import Movement
@@ -53,9 +53,19 @@ class Gather(AxisPrimitive):
 
     def needs(self, site: Site) -> list[Need]:
         bits = WIDE_BITS if site.shapes[0][self.axis] > 1 << NARROW_BITS else NARROW_BITS
-        return [site.need.without(self.axis), Need(bits, any_type=True)]
+        is_fixed = site.node.inputs[1].value is not None
+        return [site.need if is_fixed else site.need.without(self.axis), Need(bits, any_type=True)]
 
     def quantize(self, site: Site) -> tuple[Operation, Format]:
         if site.formats[1].frac_bits != 0:
             site.formats[1] = Format.of(0, WIDE_BITS)
-        return self, site.formats[0]
+        x, indices = site.formats[0], site.node.inputs[1]
+        if self.axis in varying_axes(x.frac_bits, len(site.shapes[0])):
+            x = replace(x, frac_bits=self.moved(x.frac_bits, site.shapes[0], indices))
+        return self, x
+
+    def moved(self, array: Array, shape: Shape, indices: Tensor) -> Array:
+        """As for a `Movement`, which this is where the indices are constant."""
+        assert indices.value is not None
+        operands = np.broadcast_to(array, (1, *shape)), np.broadcast_to(indices.value, (1, *indices.shape))
+        return compact(self.evaluate(*operands)[0])

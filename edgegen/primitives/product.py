@@ -23,7 +23,7 @@ class Product(Elementwise, Primitive):
         return all(inputs)
 
     def needs(self, site: Site) -> list[Need]:
-        return [Need.anything(shape) for shape in site.shapes]
+        return [Need.all_bits(shape) if site.need.faint else Need.anything(shape) for shape in site.shapes]
 
     def quantize(self, site: Site) -> tuple[Operation, Format]:
         a, b = site.formats

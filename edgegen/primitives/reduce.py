@@ -60,7 +60,7 @@ class Total(AxisPrimitive):
         if self.squares:
             return [Need()]
         channels = {len(site.shapes[0]) - 1} - {self.axis} if site.varies_by_channel else set()
-        return [Need(max(site.need.bits, NARROW_BITS), any_type=True, axes=frozenset(channels))]
+        return [Need(max(site.need.bits, NARROW_BITS), True, frozenset(channels), faint=site.need.faint)]
 
     def quantize(self, site: Site) -> tuple[Operation, Format]:
         x, count = site.formats[0], site.shapes[0][self.axis]

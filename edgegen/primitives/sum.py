@@ -54,7 +54,8 @@ class Sum(Linear, Primitive):
         return all(inputs) and all(np.all((c == np.rint(c)) & (abs(c) < 1 << 24)) for c in self.constants().values())
 
     def needs(self, site: Site) -> list[Need]:
-        return [Need.anything(shape, max(site.need.bits, NARROW_BITS)) for shape in site.shapes]
+        bits = max(site.need.bits, NARROW_BITS)
+        return [replace(Need.anything(shape, bits), faint=site.need.faint) for shape in site.shapes]
 
     def quantize(self, site: Site) -> tuple[Operation, Format]:
         ends = [

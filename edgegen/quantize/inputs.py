@@ -11,7 +11,7 @@ from edgegen.graph import NARROW_BITS, Array, Format, Graph, Loop, Model, Node, 
 from edgegen.graph.arrays import by_channel, shape_text, varying_axes, with_rank
 from edgegen.graph.formats import frac_bits_for
 from edgegen.options import Options, Range
-from edgegen.primitives import Conv, Elementwise, Gather, Need, Rearrange, Step, Sum
+from edgegen.primitives import Concat, Conv, Elementwise, Gather, Need, Rearrange, Step, Sum
 from edgegen.primitives.base import CHANNEL_HEADROOM
 from edgegen.primitives.movement import Movement
 from edgegen.primitives.step import TESTS
@@ -121,6 +121,8 @@ def centred(graph: Graph, port: Port, tensor: Tensor, extent: Extent) -> Port:
 def _absorbing(graph: Graph, tensor: Tensor, offset: Array) -> list[tuple[Node, Array]] | None:
     """What to add to which node's bias if `tensor` is stored less `offset`; None if some reader cannot tell."""
     changes: list[tuple[Node, Array]] = []
+    if not offset.any():
+        return changes
     for node in dict.fromkeys(graph.consumers()[tensor]):
         if isinstance(op := node.op, Sum):
             changes += [(node, gain * offset) for gain, x in zip(op.gains, node.inputs, strict=True) if x is tensor]
@@ -128,11 +130,24 @@ def _absorbing(graph: Graph, tensor: Tensor, offset: Array) -> list[tuple[Node, 
             if (offsets := by_channel(offset, tensor.shape)) is None:
                 return None
             changes.append((node, np.sum(op.weights * op.at_weights(offsets), axis=(1, 2, 3))))
-        elif isinstance(op, Movement) and (more := _absorbing(graph, node.output, op.moved(offset, tensor.shape))):
-            changes += more
-        else:
+        elif (moved := _moved(node, tensor, offset)) is None or (more := _absorbing(graph, node.output, moved)) is None:
             return None
+        else:
+            changes += more
     return None if tensor in graph.outputs else changes
+
+
+def _moved(node: Node, tensor: Tensor, offset: Array) -> Array | None:
+    """The offset of the node's result, if it only moves the elements of `tensor`."""
+    if isinstance(op := node.op, Movement):
+        return op.moved(offset, tensor.shape)
+    if isinstance(op, Gather) and node.inputs[1].value is not None:
+        return op.moved(offset, tensor.shape, node.inputs[1])
+    if isinstance(op, Concat):
+        return compact(
+            op.evaluate(*(np.broadcast_to(offset if x is tensor else 0.0, (1, *x.shape)) for x in node.inputs))[0]
+        )
+    return None
 
 
 def input_format(graph: Graph, port: Port, tensor: Tensor, need: Need, extent: Extent) -> Format:

@@ -14,6 +14,7 @@ from edgegen.primitives import Concat, Need, Primitive, Rearrange, Site, Sum
 from edgegen.primitives.base import WIDE_HEADROOM
 from edgegen.quantize.calibration import MAX_HEADROOM, Calibration, Observations, observe
 from edgegen.quantize.inputs import Extent, Range, centred, input_format
+from edgegen.quantize.logarithms import refine_logarithms
 from edgegen.quantize.needs import Needs, of_carried, of_output
 
 
@@ -33,7 +34,8 @@ def quantize(model: Model, calibration: Calibration, ranges: dict[str, Range]) -
         headroom = MAX_HEADROOM if port in growing else calibration.headroom
         extents.append(Extent.of(port, samples, headroom, ranges.get(port.name)))
         model.inputs[index] = port if port in growing else centred(graph, port, tensor, extents[-1])
-    quantizer = _Quantizer(observe(model, calibration))
+    observations = observe(model, calibration)
+    quantizer = _Quantizer(observe(model, calibration) if refine_logarithms(graph, observations) else observations)
     state_like = [x for port, x in model.input_tensors if port in growing] + [x for _, x in model.state_tensors]
     quantizer.observations.leave_most_room(graph, state_like)
     of_outputs = [of_output(tensor, quantizer.observations[tensor]) for _, tensor in model.output_tensors]

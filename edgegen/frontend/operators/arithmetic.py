@@ -41,6 +41,9 @@ def power(b: Builder, x: Value, exponent: float) -> Value:
         return np.ones(x.shape)
     if exponent == 0.5:
         return b.apply(SQRT, x)
+    root, moved = b.behind_moves(x)
+    if exponent == 2 and root and root.op is SQRT:  # a spectrum's power, written as its squared magnitude
+        return moved(root.inputs[0])
     if exponent in (1, 2) or (exponent in range(3, 9) and is_whole(x)):
         return reduce(b.multiply, [x] * int(exponent))
     function = Function(f"power {exponent:g}", lambda v: v**exponent, exponent < 1, not 0 < exponent < 1)
@@ -101,11 +104,23 @@ def mul(b: Builder, node: OnnxNode) -> Value:
 
 @operator("Div", limits="on integers, a constant divisor")
 def div(b: Builder, node: OnnxNode) -> Value:
+    return _whole_quotient(b, node, "trunc") if is_integer(node.result_type) else divide(b, node[0], node[1])
+
+
+@operator("Mod", limits="on integers, a constant divisor")
+def mod(b: Builder, node: OnnxNode) -> Value:
+    return b.subtract(
+        node[0], b.multiply(node[1], _whole_quotient(b, node, "trunc" if node.attribute("fmod") else "floor"))
+    )
+
+
+def _whole_quotient(b: Builder, node: OnnxNode, rounding: str) -> Value:
     if not is_integer(node.result_type):
-        return divide(b, node[0], node[1])
-    # Half a unit away from zero keeps an exact quotient from rounding to just below itself.
-    nudged = b.linear((1, node[0]), (0.5, signum(b, node[0])))
-    return b.step("trunc", divide(b, nudged, node.constant(1, "integer divisor")))
+        return b.step(rounding, divide(b, node[0], node[1]))
+    # Half a unit against the rounding keeps an exact quotient from falling just short of itself.
+    divisor = node.constant(1, "integer divisor")
+    nudged = b.linear((1, node[0]), (0.5, signum(b, node[0] if rounding == "trunc" else divisor)))
+    return b.step(rounding, divide(b, nudged, divisor))
 
 
 @operator("Pow", limits="where the exponent varies, a positive base")

@@ -95,9 +95,39 @@ def _gathered(b: Builder, x: Value, coordinates: list[Value]) -> Value:
     return b.gather(b.reshape(x, (prod(indexed), *rest)), 0, _flat_positions(b, coordinates, indexed))
 
 
+def take_along(b: Builder, x: Value, axis: int, indices: Value) -> Value:
+    return _gathered(b, x, _element_coordinates(indices, axis))
+
+
 @operator("GatherElements", limits="a bad index at run time is clamped")
 def gather_elements(b: Builder, node: OnnxNode) -> Value:
-    return _gathered(b, node[0], _element_coordinates(node[1], axis_in(node.attribute("axis"), len(node[0].shape))))
+    return take_along(b, node[0], axis_in(node.attribute("axis"), len(node[0].shape)), node[1])
+
+
+@operator("ReverseSequence")
+def reverse_sequence(b: Builder, node: OnnxNode) -> Value:
+    x, time, batch = node[0], node.attribute("time_axis"), node.attribute("batch_axis")
+    lengths, steps = b.reshape(node[1], resized((1, 1), batch, x.shape[batch])), np.indices(x.shape[:2])[time]
+    if isinstance(lengths, np.ndarray) and (lengths == x.shape[time]).all():
+        return b.slice(x, time, range(x.shape[time])[::-1])
+    mirrored = b.linear((1, lengths), bias=-1 - steps)
+    return take_along(b, x, time, b.select(b.step("not_negative", mirrored), mirrored, steps))
+
+
+@operator("Compress", limits="a constant condition")
+def compress(b: Builder, node: OnnxNode) -> Value:
+    x, axis, chosen = node[0], node.attribute("axis"), np.flatnonzero(node.constant(1, "condition"))
+    return (
+        b.gather(b.reshape(x, (x.size,)), 0, chosen)
+        if axis is None
+        else b.gather(x, axis_in(axis, len(x.shape)), chosen)
+    )
+
+
+@operator("EyeLike")
+def eye_like(b: Builder, node: OnnxNode) -> Value:
+    rows, columns = node[0].shape
+    return np.eye(rows, columns, node.attribute("k"))
 
 
 @operator("GatherND", limits="a bad index at run time is clamped")

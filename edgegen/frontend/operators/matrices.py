@@ -40,14 +40,25 @@ def matrix_product(b: Builder, left: Value, right: Value) -> Value:
     if terms != right.shape[-2]:
         raise Unsupported(f"cannot multiply the shapes {shape_text(left.shape)} and {shape_text(right.shape)}")
     batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
-    if not isinstance(right, Tensor) and right.size == terms * columns:
-        result = dense(b, left, right.reshape(terms, columns).T)
-    elif not isinstance(left, Tensor) and left.size == rows * terms:
-        result = swapped(b, dense(b, swapped(b, right), left.reshape(rows, terms)))
+    if not isinstance(right, Tensor) and (right.size == terms * columns or left.size == rows * terms):
+        result = _times_constant(b, left, right)
+    elif not isinstance(left, Tensor) and (left.size == rows * terms or right.size == terms * columns):
+        result = swapped(b, _times_constant(b, swapped(b, right), left.swapaxes(-1, -2)))
+    elif terms == 1:
+        result = b.multiply(left, right)
     else:
         factors = [b.expand(x, (*batch, x.shape[-2], terms)) for x in (left, swapped(b, right))]
         result = b.apply(MatMul(), *(b.reshape(x, (prod(batch), *x.shape[-2:])) for x in factors))
     return b.reshape(result, (*batch, rows, columns))
+
+
+def _times_constant(b: Builder, x: Value, matrices: Array) -> Value:
+    """One of the two is a single matrix, so a stack of the other's makes one dense layer."""
+    terms, columns = matrices.shape[-2:]
+    result = dense(b, x, matrices.swapaxes(-1, -2).reshape(-1, terms))
+    if matrices.size == terms * columns:
+        return result
+    return b.move_axis(b.reshape(result, (x.shape[-2], matrices.size // terms // columns, columns)), 1, 0)
 
 
 @operator("MatMul")

@@ -7,12 +7,14 @@ import numpy as np
 
 from edgegen.frontend.builder import Builder, Unsupported, Value
 from edgegen.frontend.operators.arithmetic import LOG, SQRT, magnitude, power
+from edgegen.frontend.operators.indexing import take_along
 from edgegen.frontend.operators.masks import saturate_masks
-from edgegen.frontend.operators.softmax import log_sum_exp
+from edgegen.frontend.operators.softmax import log_sum_exp, one_hot
 from edgegen.frontend.registry import OnnxNode, axis_in, operator
 from edgegen.graph.arrays import resized
 from edgegen.primitives import ArgMax, Extreme, Softmax, Total
 
+MOST_WINNERS = 128
 # Reduces one axis, and keeps it with size one.
 Reduction = Callable[[Builder, Value, int], Value]
 
@@ -101,24 +103,35 @@ def reduce(b: Builder, node: OnnxNode) -> Value:
     return _kept_or_dropped(b, node, reduced(b, x, axes, _REDUCTIONS[node.op_type]), axes)
 
 
+def _ranked_like(b: Builder, x: Value, axis: int, *, largest: bool) -> Value:
+    """Probabilities that round to the same integer would tie, where their scores do not."""
+    source = b.producer(x)
+    x = source.inputs[0] if source and isinstance(source.op, Softmax) and source.op.axis == axis else x
+    saturate_masks(b, x, largest=largest)
+    return x
+
+
 @operator("ArgMax", "ArgMin")
 def arg_extreme(b: Builder, node: OnnxNode) -> Value:
     axis = axis_in(node.attribute("axis"), len(node[0].shape))
     op = ArgMax(axis, node.op_type == "ArgMax", bool(node.attribute("select_last_index")))
-    # Probabilities that round to the same integer would tie, where their scores do not.
-    source = b.producer(node[0])
-    x = source.inputs[0] if source and isinstance(source.op, Softmax) and source.op.axis == axis else node[0]
-    saturate_masks(b, x, largest=op.largest)
-    return _kept_or_dropped(b, node, b.apply(op, x), {axis})
+    return _kept_or_dropped(b, node, b.apply(op, _ranked_like(b, node[0], axis, largest=op.largest)), {axis})
 
 
-@operator("TopK", limits="k = 1")
+@operator("TopK", limits=f"a constant k, up to {MOST_WINNERS}")
 def top_k(b: Builder, node: OnnxNode) -> list[Value]:
-    x, is_largest = node[0], bool(node.attribute("largest", 1))
-    if np.ravel(node.setting("k", 1)).tolist() != [1]:
-        raise Unsupported("only k = 1 is supported")
+    """Each round finds a winner, and hides it from the next."""
+    x, is_largest, (count,) = node[0], bool(node.attribute("largest", 1)), np.ravel(node.setting("k", 1)).tolist()
     axis = axis_in(node.attribute("axis"), len(x.shape))
-    return [b.apply(Extreme(axis, is_largest), x), b.apply(ArgMax(axis, is_largest), x)]
+    if not 1 <= count <= min(MOST_WINNERS, x.shape[axis]):
+        raise Unsupported(f"its k is {count}, and must be from 1 to {min(MOST_WINNERS, x.shape[axis])}")
+    rest, winners = _ranked_like(b, x, axis, largest=is_largest), list[Value]()
+    filler = np.array(-np.inf if is_largest else np.inf)
+    for _ in range(count):
+        rest = b.select(one_hot(b, winners[-1], axis, x.shape[axis]), filler, rest) if winners else rest
+        winners.append(b.apply(ArgMax(axis, is_largest), rest))
+    indices = b.concat(winners, axis)
+    return [take_along(b, x, axis, indices) if count > 1 else b.apply(Extreme(axis, is_largest), x), indices]
 
 
 @operator("CumSum")

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from edgegen.errors import quoted
-from edgegen.frontend.builder import Builder, Unsupported, Value
+from edgegen.frontend.builder import Builder, Unsupported, Value, is_whole
 from edgegen.frontend.operators.activations import activate
 from edgegen.frontend.operators.arithmetic import divide
 from edgegen.frontend.operators.matrices import dense
@@ -14,7 +15,7 @@ from edgegen.frontend.operators.normalization import unit_length
 from edgegen.frontend.operators.reductions import largest, norm
 from edgegen.frontend.operators.softmax import softmax
 from edgegen.frontend.registry import OnnxNode, operator
-from edgegen.graph import Tensor
+from edgegen.graph import Array, Tensor
 from edgegen.primitives import ArgMax
 
 ml_operator = partial(operator, domain="ai.onnx.ml")
@@ -43,6 +44,46 @@ def normalizer(b: Builder, node: OnnxNode) -> Value:
 @ml_operator("Binarizer")
 def binarizer(b: Builder, node: OnnxNode) -> Value:
     return b.step("positive", b.linear((1, node[0]), bias=-node.attribute("threshold")))
+
+
+@ml_operator("OneHotEncoder", limits="integer categories; an unknown one gives zeros")
+def one_hot_encoder(b: Builder, node: OnnxNode) -> Value:
+    if not (categories := node.attribute("cats_int64s")):
+        raise Unsupported("its categories are text. Train the model on integer categories")
+    return _matches(b, node[0] if is_whole(node[0]) else b.step("trunc", node[0]), categories)
+
+
+@ml_operator("LabelEncoder", limits="numbers only")
+def label_encoder(b: Builder, node: OnnxNode) -> Value:
+    def numbers(role: str) -> Array:
+        given = (node.attribute(f"{role}_{kind}") for kind in ("int64s", "floats", "tensor"))
+        if (found := np.asarray(next((each for each in given if each is not None), ""))).dtype.kind not in "iuf":
+            raise Unsupported(f"its {role} are text. Train the model on integer labels")
+        return found
+
+    keys, values = numbers("keys"), numbers("values")
+    default = node.attribute(
+        "default_tensor", node.attribute("default_float" if values.dtype.kind == "f" else "default_int64")
+    )
+    positions = b.multiply(_matches(b, node[0], keys), np.arange(1, len(keys) + 1))
+    found = b.reshape(largest(b, positions, len(node[0].shape)), node[0].shape)
+    return b.gather(np.append(default, values), 0, found)
+
+
+def _matches(b: Builder, x: Value, keys: ArrayLike) -> Value:
+    """Whether each element equals each of `keys`, along a new last axis."""
+    return b.step("zero", b.subtract(b.reshape(x, (*x.shape, 1)), np.asarray(keys)))
+
+
+@ml_operator("Imputer", limits="not for NaN, which integers lack")
+def imputer(b: Builder, node: OnnxNode) -> Value:
+    kind = "float" if node.attribute("imputed_value_floats") else "int64"
+    if np.isnan(missing := node.attribute(f"replaced_value_{kind}")):
+        raise Unsupported(
+            "integers have no NaN to replace. Fill in missing values in your own code, and export the rest"
+        )
+    is_missing = b.step("zero", b.linear((1, node[0]), bias=-missing))
+    return b.select(is_missing, np.array(node.attribute(f"imputed_value_{kind}s")), node[0])
 
 
 def _scores(b: Builder, node: OnnxNode) -> Value:

@@ -9,7 +9,7 @@ from edgegen.frontend.operators.arithmetic import LOG
 from edgegen.frontend.operators.masks import soften_masks
 from edgegen.frontend.registry import OnnxNode, axis_in, operator
 from edgegen.graph.arrays import around, resized
-from edgegen.primitives import ArgMax, Extreme, Function, Rearrange, Softmax, Total
+from edgegen.primitives import ArgMax, Extreme, Function, Softmax, Total
 from edgegen.primitives.softmax import LONGEST_ROW
 
 
@@ -63,16 +63,9 @@ def along_an_axis(b: Builder, node: OnnxNode) -> Value:
 @operator("Log")
 def log(b: Builder, node: OnnxNode) -> Value:
     """Small probabilities round to zero, so their logarithms are taken from the scores."""
-    source, moves = b.producer(node[0]), list[Rearrange]()
-    while source and isinstance(source.op, Rearrange):
-        moves.insert(0, source.op)
-        source = b.producer(source.inputs[0])
+    source, moved = b.behind_moves(node[0])
     if source and isinstance(source.op, Softmax):
-        result = log_softmax(b, source.inputs[0], source.op.axis)
-    elif source and isinstance(source.op, Function) and source.op.label == "sigmoid":
-        result = b.apply(Function("logsigmoid", lambda x: -np.logaddexp(0, -x)), source.inputs[0])
-    else:
-        return b.apply(LOG, node[0])
-    for move in moves:
-        result = b.apply(move, result)
-    return result
+        return moved(log_softmax(b, source.inputs[0], source.op.axis))
+    if source and isinstance(source.op, Function) and source.op.label == "sigmoid":
+        return moved(b.apply(Function("logsigmoid", lambda x: -np.logaddexp(0, -x)), source.inputs[0]))
+    return b.apply(LOG, node[0])
