@@ -4,6 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from edgegen.frontend import limits
+from edgegen.frontend.quantized import REWRITES
 from edgegen.frontend.registry import OPERATORS
 
 PAGE = Path(__file__).with_suffix(".md")
@@ -19,6 +20,8 @@ def tables() -> str:
         rows = sorted((bool(text), names, text) for (own, text), names in groups.items() if own == domain)
         lines += ["", f"## {title}", "", "| Operators | Limits |", "|---|---|"]
         lines += [f"| {', '.join(names)} | {text or 'none'} |" for _, names, text in rows]
+    rewritten = ", ".join(sorted({op_type for _, op_type in REWRITES}))
+    lines += ["", "## Operators of onnxruntime's quantizers", "", f"Compiled as their float forms: {rewritten}."]
     sizes = {
         "Opset": f"{limits.OLDEST_OPSET} to {limits.NEWEST_OPSET}",
         "Elements in one tensor": f"{limits.MAX_TENSOR_ELEMENTS:,}",

@@ -83,3 +83,8 @@ def test_a_floor_under_a_divisor():
     net = Net()
     shares = net.Softmax(net.input(1, 8))
     check(net, net.Div(shares, net.Max(net.ReduceSum(shares), 1e-30)), min_db=55)
+
+
+def test_a_gate_before_a_logarithm():
+    net = Net()
+    check(net, net.Log(net.Mul(net.Sigmoid(net.Mul(net.input(1, 64), 2.0)), net.Exp(net.input(1, 64)))), min_db=50)

@@ -69,7 +69,8 @@ def test_with_frozen_weights(compiled_in_c):
     floats = Counter(result for case, result in outcomes.values() if case.is_float)
     print(floats, Counter(result for _, result in outcomes.values()), len(compiled_in_c))
     assert floats["matched"] >= 0.95 * floats.total()
-    assert len({op_type for case, _ in outcomes.values() for op_type in case.op_types}) >= 0.9 * len(OPERATORS)
+    tested = {op_type for case, _ in outcomes.values() for op_type in case.op_types}
+    assert len(tested) >= 0.9 * sum(not domain for domain, _ in OPERATORS)
 
 
 def test_with_several_variable_inputs(compiled_in_c):

@@ -65,7 +65,9 @@ class Function(Elementwise, Primitive):
         y = self._result_format(site, self.evaluate(probes * x.scale))
         curve = Curve(self.label, lambda integers: self.evaluate(integers * x.scale) / y.scale, x, y)
         with np.errstate(over="ignore"):
-            table = _cheapest(curve, probes, x.encode(_typical(seen)), site.result)
+            table = _cheapest(
+                curve, probes, x.encode(_typical(seen)), site.result, near_pole=y.is_wide and self.sweeping
+            )
         return table, replace(y, frac_bits=compact(y.frac_bits + (own.frac_bits - x.frac_bits) // 2))
 
     def _probes(self, x: Format, seen: int) -> Array:
@@ -110,13 +112,13 @@ def _typical(seen: Observed) -> Array:
     return np.clip(seen.mean[channel] + deviations * seen.variance[channel] ** 0.5, seen.low.min(), seen.high.max())
 
 
-def _cheapest(curve: Curve, probes: Array, typical: Array, result: Observed) -> Table:
+def _cheapest(curve: Curve, probes: Array, typical: Array, result: Observed, *, near_pole: bool) -> Table:
     y = curve.y
 
     def usable(inputs: Array) -> tuple[Array, Array]:
         # Next to a saturated entry the line is cut short, but only far outside the calibrated range.
         exact = curve.exact(inputs)
-        kept = np.abs(exact) <= min(max(y.reach / 2, result.peak / y.scale), y.reach * (0.5 if y.is_wide else 1))
+        kept = np.abs(exact) <= min(max(y.reach / 2, result.peak / y.scale), y.reach * (0.5 if near_pole else 1))
         return inputs[kept], exact[kept]
 
     def errors(table: Table, inputs: Array, exact: Array) -> Array:

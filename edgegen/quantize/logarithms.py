@@ -34,7 +34,10 @@ def refine_logarithms(graph: Graph, observations: Observations) -> bool:
 
 def _matters_below(share: float, log: Function, seen: Observed) -> bool:
     """Whether it is a logarithm, with a fair part of its span from inputs under this share of the largest one."""
-    if not log.steep or log.sweeping or log.is_square_root:
+    if not log.steep or log.sweeping:
+        return False
+    rise, next_rise = np.diff(log.evaluate(seen.peak * 2.0 ** np.array([20, 40, 60])))
+    if not np.isclose(rise, next_rise, rtol=0.1):
         return False
     least = max(float(seen.low.min()), seen.clip[0], seen.peak * 2.0**-40)
     low, middle, high = log.evaluate(np.array([least, max(least, seen.peak * share), seen.peak])).tolist()

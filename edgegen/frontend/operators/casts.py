@@ -51,12 +51,13 @@ def quantize_linear(b: Builder, node: OnnxNode) -> Value:
     return result
 
 
-@operator("DequantizeLinear", limits="integer types, unless constant")
+@operator("DequantizeLinear", limits="integer types, unless constant", takes_constants=True)
 def dequantize_linear(b: Builder, node: OnnxNode) -> Value:
     x, (scale, zero) = node[0], _scale_and_zero(node)
-    if isinstance(x, Tensor) and x in b.unrounded:
-        (real, own_scale, own_zero), (low, high) = b.unrounded[x], integer_range(node.input_type(0))
+    source, moved = b.behind_moves(x)
+    if source and source.outputs[0] in b.unrounded:
+        (real, own_scale, own_zero), (low, high) = b.unrounded[source.output], integer_range(node.input_type(0))
         if not scale.ndim + zero.ndim and np.array_equal(scale, own_scale) and np.array_equal(zero, own_zero):
-            return b.clip(real, *sorted(float((end - zero) * scale) for end in (low, high)))
-        x = b.clip(b.linear((1 / own_scale, real), bias=own_zero), low, high)
+            return b.clip(moved(real), *sorted(float((end - zero) * scale) for end in (low, high)))
+        x = moved(b.clip(b.linear((1 / own_scale, real), bias=own_zero), low, high))
     return b.linear((scale, x), bias=-scale * zero)
