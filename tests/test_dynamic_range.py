@@ -88,3 +88,10 @@ def test_a_floor_under_a_divisor():
 def test_a_gate_before_a_logarithm():
     net = Net()
     check(net, net.Log(net.Mul(net.Sigmoid(net.Mul(net.input(1, 64), 2.0)), net.Exp(net.input(1, 64)))), min_db=50)
+
+
+def test_an_offset_passes_through_a_mean_and_a_minimum():
+    net = Net()
+    x = net.input(1, 32)
+    data = {x: net.samples(scale=3)[x] + 1000}
+    check(net, net.LayerNormalization(x, np.ones(32)), net.Sub(x, net.ReduceMin(x)), data=data, min_db=60)

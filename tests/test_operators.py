@@ -161,6 +161,13 @@ def test_moving_elements():
     check(net, *outputs, data=data, min_db=200)
 
 
+def test_a_guard_against_nan_after_a_norm():
+    net = Net()
+    x = net.input(1, 8)
+    unit = net.Div(x, net.Sqrt(net.ReduceSum(net.Mul(x, x))))
+    check(net, net.Where(net.IsNaN(unit), 0.0, unit))
+
+
 def test_reversed_sequences():
     net = Net()
     x, lengths = net.input(2, 5, 3), net.input(2, dtype=np.int64)

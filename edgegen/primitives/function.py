@@ -80,7 +80,8 @@ class Function(Elementwise, Primitive):
         return np.unique(np.clip(np.rint(np.concatenate(spans)), x.low, x.high)).astype(np.int64)
 
     def _result_format(self, site: Site, values: Array) -> Format:
-        wide = site.need.faint or (self.sweeping and site.need.any_type and (site.need.wide or self.steep))
+        # Any two of these make 32 bits worth their longer table.
+        wide = site.need.faint or (site.need.any_type and sum([self.sweeping, self.steep, site.need.wide]) >= 2)
         bits = WIDE_BITS if wide else min(site.need.bits, NARROW_BITS)
         values = values[~np.isnan(values)] if not np.isnan(values).all() else np.zeros(1)
         low, high = values.min(), values.max()

@@ -7,11 +7,24 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from edgegen.errors import EdgegenError, quoted
-from edgegen.graph import NARROW_BITS, Array, Format, Graph, Loop, Model, Node, Operation, Port, Tensor, compact
+from edgegen.graph import (
+    NARROW_BITS,
+    NO_CLIP,
+    Array,
+    Format,
+    Graph,
+    Loop,
+    Model,
+    Node,
+    Operation,
+    Port,
+    Tensor,
+    compact,
+)
 from edgegen.graph.arrays import by_channel, shape_text, varying_axes, with_rank
 from edgegen.graph.formats import frac_bits_for
 from edgegen.options import Options, Range
-from edgegen.primitives import Concat, Conv, Elementwise, Gather, Need, Rearrange, Step, Sum
+from edgegen.primitives import Concat, Conv, Elementwise, Extreme, Gather, Need, Rearrange, Step, Sum, Total
 from edgegen.primitives.base import CHANNEL_HEADROOM
 from edgegen.primitives.movement import Movement
 from edgegen.primitives.step import TESTS
@@ -138,7 +151,7 @@ def _absorbing(graph: Graph, tensor: Tensor, offset: Array) -> list[tuple[Node, 
 
 
 def _moved(node: Node, tensor: Tensor, offset: Array) -> Array | None:
-    """The offset of the node's result, if it only moves the elements of `tensor`."""
+    """The offset of the node's result, if it only moves, adds up or picks among the elements of `tensor`."""
     if isinstance(op := node.op, Movement):
         return op.moved(offset, tensor.shape)
     if isinstance(op, Gather) and node.inputs[1].value is not None:
@@ -147,6 +160,10 @@ def _moved(node: Node, tensor: Tensor, offset: Array) -> Array | None:
         return compact(
             op.evaluate(*(np.broadcast_to(offset if x is tensor else 0.0, (1, *x.shape)) for x in node.inputs))[0]
         )
+    if (isinstance(op, Total) and not op.squares) or (
+        isinstance(op, Extreme) and op.axis not in varying_axes(offset, len(tensor.shape))
+    ):
+        return compact(op.evaluate(np.broadcast_to(offset, (1, *tensor.shape)))[0]) if node.clip == NO_CLIP else None
     return None
 
 

@@ -6,7 +6,7 @@ from edgegen.frontend.builder import Builder, Unsupported, Value
 from edgegen.frontend.operators.arithmetic import RECIPROCAL
 from edgegen.frontend.registry import OnnxNode, operator
 from edgegen.graph import Tensor
-from edgegen.primitives import Conv, Function, Softmax
+from edgegen.primitives import Conv, Function, Product, Softmax, Sum, Total
 
 # The test, and the sign with which the first input goes into the difference that it is applied to.
 _COMPARISONS = {
@@ -47,13 +47,24 @@ def where(b: Builder, node: OnnxNode) -> Value:
     return b.select(node[0], node[1], node[2])
 
 
-@operator("IsNaN", "IsInf", limits="always false, so not after a root or logarithm")
+def _is_never_negative(b: Builder, x: Value, depth: int = 4) -> bool:
+    if not depth or not (node := b.behind_moves(x)[0]):
+        return False
+    if node.clip[0] >= 0 or (isinstance(node.op, Product) and node.inputs[0] is node.inputs[1]):
+        return True
+    if isinstance(node.op, Total):
+        return node.op.squares or _is_never_negative(b, node.inputs[0], depth - 1)
+    adds = isinstance(node.op, Sum) and all((array >= 0).all() for array in node.op.constants().values())
+    return adds and all(_is_never_negative(b, term, depth - 1) for term in node.inputs)
+
+
+@operator("IsNaN", "IsInf", limits="always false, so not after a root or logarithm of what may be negative")
 def is_not_finite(b: Builder, node: OnnxNode) -> Value:
     waiting, seen = [b.producer(node[0])], set()
     while waiting:
         if (source := waiting.pop()) and source not in seen and not isinstance(source.op, Softmax | Conv):
             # 0 / 0 gives 0 in integers, which is what a guard against NaN puts in its place.
-            harmless = source.op is RECIPROCAL and node.op_type == "IsNaN"
+            harmless = node.op_type == "IsNaN" and (source.op is RECIPROCAL or _is_never_negative(b, source.inputs[0]))
             if isinstance(source.op, Function) and source.op.steep and not harmless:
                 raise Unsupported("integers have no NaN or infinity to find. Guard the divisor or argument instead")
             seen.add(source)
