@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from edgegen.accuracy import OutputAccuracy, output_accuracies, variation_db
-from edgegen.analysis.layer_errors import guilty_layer
 from edgegen.compiler import Compilation
 from edgegen.data import Samples
 from edgegen.errors import listed, printable, quoted
@@ -16,6 +15,7 @@ from edgegen.graph.printer import operation_text
 from edgegen.primitives import IntConv
 from edgegen.progress import working
 from edgegen.quantize import Saturations, run_reference
+from edgegen.quantize.layer_errors import guilty_layer
 from edgegen.quantize.reference import saturate
 
 POOR_DB, POOR_VARIATION_DB = 30, 20

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from edgegen.accuracy import worst_sqnr_db
-from edgegen.analysis.timeline import trips_by_node
 from edgegen.codegen import Program
 from edgegen.comparison import Comparison
 from edgegen.compiler import Compilation
@@ -17,6 +16,7 @@ from edgegen.graph import Graph, Model, Node, Port, Tensor
 from edgegen.graph.arrays import shape_text
 from edgegen.graph.printer import operation_text
 from edgegen.memory.lifetimes import arena_bytes_by_layer
+from edgegen.memory.timeline import trips_by_node
 from edgegen.primitives import IntConv
 
 

@@ -6,7 +6,7 @@ from support.checks import STRICT, compiled, sources_of
 from support.command import EXAMPLE
 from support.requirements import PROJECT, require_emulator
 
-from edgegen.analysis.timeline import executions
+from edgegen.memory.timeline import executions
 from edgegen.runners.emulator import CORES, FIRMWARE, qemu_command
 
 BOARD = PROJECT / "examples" / "board_profile"

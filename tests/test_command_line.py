@@ -168,6 +168,14 @@ def test_verify_checks_the_c_that_ships(job, tmp_path):
     assert "edgegen build" in edgegen("verify", *job, "--source", "nowhere", status=2).err
 
 
+def test_verify_outlives_c_that_crashes(job, tmp_path):
+    require_tools("cc")
+    edgegen("build", *job, "--name", "kws")
+    source, run = tmp_path / "build" / "kws.c", "void kws_run(kws_arena *arena)\n{"
+    source.write_text(source.read_text().replace(run, run + "__builtin_trap();"))
+    assert "The C crashed" in edgegen("verify", *job, "--source", "build", status=1).err
+
+
 def test_check_compares_and_writes_nothing(job, tmp_path):
     assert "missing" in edgegen("build", *job, "--check", status=1).err
     assert not (tmp_path / "build").exists()

@@ -10,9 +10,9 @@ from support.requirements import require_emulator, require_tools
 
 from edgegen.analysis.charts import arena_picture
 from edgegen.analysis.profile import profile_of
+from edgegen.analysis.verification import verify
 from edgegen.build import Build
 from edgegen.errors import EdgegenError
-from edgegen.verification import verify
 
 
 @pytest.mark.parametrize("seed", seeds(quick=5)[:200])

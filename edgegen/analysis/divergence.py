@@ -14,11 +14,11 @@ from math import prod
 
 import numpy as np
 
-from edgegen.analysis.timeline import Execution, executions, trips_by_node
 from edgegen.graph import Array, Model, Node, Tensor
 from edgegen.kernels.rows import row_count
 from edgegen.kernels.running import RunningPool
 from edgegen.memory import Plan
+from edgegen.memory.timeline import Execution, executions, trips_by_node
 from edgegen.quantize import run_reference
 from edgegen.quantize.reference import saturate
 from edgegen.runners import Probe, Sources, runner_for

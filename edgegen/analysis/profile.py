@@ -6,11 +6,11 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from edgegen.analysis.text import Result
-from edgegen.analysis.timeline import executions
 from edgegen.build import Build
 from edgegen.errors import InternalError
 from edgegen.graph import Array
 from edgegen.memory import Plan
+from edgegen.memory.timeline import executions
 from edgegen.runners import Probe, Sources
 from edgegen.runners.emulator import CORES
 from edgegen.runners.host import HostRunner, host_compiler

@@ -6,11 +6,11 @@ from edgegen.analysis import tables, text
 from edgegen.analysis.charts import arena_picture, bar_chart
 from edgegen.analysis.profile import profile_of
 from edgegen.analysis.text import Result
+from edgegen.analysis.verification import verify
 from edgegen.build import Build
 from edgegen.data import Samples
 from edgegen.errors import EdgegenError, printable
 from edgegen.resources import render
-from edgegen.verification import verify
 from edgegen.version import __version__
 
 HIGHEST_DB = 100  # so that a layer with no error does not dwarf the others

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import click
 
-from edgegen import verification
-from edgegen.analysis import tables, text
+from edgegen.analysis import tables, text, verification
 from edgegen.analysis.onnx_listing import listing_rows, onnx_listing
 from edgegen.analysis.profile import profile_of
 from edgegen.analysis.report import report_page, report_result

@@ -37,6 +37,7 @@ class Sources:
     header: str
     model: Model
     probe: Probe | None = None
+    may_crash: bool = False  # as text that came from the user's disk may
 
 
 class Runner(ABC):

@@ -1,4 +1,4 @@
-"""Runs the C in this process, as a shared library."""
+"""Runs the C as a shared library: in this process, or in another if it may crash."""
 
 import os
 import shlex
@@ -9,14 +9,13 @@ from collections.abc import Sequence
 from functools import cache
 from importlib.util import find_spec
 
-import cffi
 import numpy as np
 
 from edgegen.graph import Array
+from edgegen.runners import library
 from edgegen.runners.harness import Runner, Sources
 from edgegen.runners.tools import call, find_tool
 
-_DECLARATIONS = "void harness_reset(void); void harness_step(const float *inputs, float *outputs);"
 _COMPILERS = ("cc", "gcc", "clang")
 # Compilers differ by processor in which of these they take. 32-bit Arm needs -mfpu to turn NEON on.
 _NATIVE = (("-mcpu=native", "-mfpu=auto"), ("-march=native",), ("-mcpu=native",))
@@ -50,17 +49,18 @@ class HostRunner(Runner):
 
     def __init__(self, sources: Sources, flags: Sequence[str] | None = None) -> None:
         super().__init__(sources)
-        library, compiler = self.folder / "model.so", host_compiler()
+        self._path, compiler = self.folder / "model.so", host_compiler()
         self.flags = ["-std=c99", *(["-O2", *native_flags(*compiler)] if flags is None else flags)]
-        command = [*compiler, *self.flags, "-shared", "-fPIC", *self.c_files, "-o", library.name]
+        command = [*compiler, *self.flags, "-shared", "-fPIC", *self.c_files, "-o", self._path.name]
         call(command, self.folder, "The C does not compile on the host")
-        self._ffi = cffi.FFI()
-        self._ffi.cdef(_DECLARATIONS)
-        self._library = self._ffi.dlopen(str(library))
+        self._library = None if sources.may_crash else library.Library(self._path)
 
     def run_rows(self, rows: Array) -> Array:
-        results = np.empty((len(rows), sum(self.output_sizes)), np.float32)
-        self._library.harness_reset()
-        for row, result in zip(rows, results, strict=True):
-            self._library.harness_step(self._ffi.from_buffer("float[]", row), self._ffi.from_buffer("float[]", result))
-        return results
+        sizes = len(rows), rows.itemsize * sum(self.output_sizes)
+        results = self._library.run(rows.tobytes(), *sizes) if self._library else self._run_apart(rows, *sizes)
+        return np.frombuffer(results, np.float32).reshape(len(rows), -1)
+
+    def _run_apart(self, rows: Array, *sizes: int) -> bytearray:
+        rows.tofile(self.folder / library.INPUTS)
+        call([sys.executable, library.__file__, self._path, *map(str, sizes)], self.folder, "The C crashed on the host")
+        return bytearray((self.folder / library.OUTPUTS).read_bytes())

@@ -1,6 +1,7 @@
 """Finds and calls the programs that running the C takes."""
 
 import shutil
+import signal
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
@@ -36,6 +37,10 @@ def call(
     except OSError as error:
         raise EdgegenError(f"Cannot start {printable(str(command[0]))}: {error.strerror}.") from error
     if done.returncode:
-        said = (done.stderr or done.stdout).splitlines()[:LINES_SHOWN]
+        said = (done.stderr or done.stdout).splitlines()[:LINES_SHOWN] or [_ending(done.returncode)]
         raise RunFailed("\n  ".join([f"{failure}:", *map(printable, said)]))
     return done.stdout
+
+
+def _ending(status: int) -> str:
+    return (status < 0 and signal.strsignal(-status)) or f"Exit status {status}"

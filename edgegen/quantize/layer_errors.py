@@ -9,7 +9,8 @@ import numpy as np
 from edgegen.accuracy import Noise
 from edgegen.graph import Array, Loop, Node, Tensor
 from edgegen.graph.interpreter import apply_clip, batches, run_model
-from edgegen.quantize import Quantized, Saturations, run_reference
+from edgegen.quantize.quantizer import Quantized
+from edgegen.quantize.reference import Saturations, run_reference
 
 
 @dataclass

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from edgegen.graph import Graph, Loop, Node
-from edgegen.memory import Call, Repeat, Step
+from edgegen.memory.plan import Call, Repeat, Step
 
 
 @dataclass(frozen=True)

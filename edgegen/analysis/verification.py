@@ -11,7 +11,6 @@ import numpy as np
 
 from edgegen.accuracy import label_accuracies
 from edgegen.analysis.divergence import Divergence, first_divergence
-from edgegen.analysis.layer_errors import tensor_errors
 from edgegen.analysis.text import format_text, layer_text
 from edgegen.build import Build
 from edgegen.codegen import banner_hash
@@ -22,6 +21,7 @@ from edgegen.files import text_of
 from edgegen.graph import Array, Model, Tensor
 from edgegen.packages import edits
 from edgegen.progress import working
+from edgegen.quantize.layer_errors import tensor_errors
 from edgegen.runners import RunFailed, Sources, runner_for
 
 
@@ -35,7 +35,7 @@ def shipped_sources(folder: Path, name: str, model: Model) -> Sources:
         found = f"It holds {listed(generated)}: choose one with --name." if generated else "Run `edgegen build` first."
         raise EdgegenError(f"{quoted(folder)} has no {name}.c and {name}.h. {found}")
     name = name if name in texts else generated[0]
-    return Sources(name, text_of(folder / f"{name}.c"), texts[name], model)
+    return Sources(name, text_of(folder / f"{name}.c"), texts[name], model, may_crash=True)
 
 
 def verify(
