@@ -104,7 +104,7 @@ def with_gathered_constants(layers: Sequence[Lowered], sets: Sequence[Instructio
 
 def _gathered(kernel: Kernel, names: Collection[str]) -> Kernel:
     def qualified(text: str) -> str:
-        return re.sub(r"\w+", lambda word: f"constants.{word[0]}" if word[0] in names else word[0], text)
+        return re.sub(r"\b[a-z]+_\w+", lambda word: f"constants.{word[0]}" if word[0] in names else word[0], text)
 
     code = (replace(each, text=qualified(each.text)) for each in kernel.definitions if isinstance(each, Code))
     return replace(kernel, body=qualified(kernel.body), definitions=tuple(code))

@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import groupby, pairwise
 
 LOOKAHEAD = 48
@@ -28,6 +29,7 @@ class _Item:
     last_unit: str | None
 
     @staticmethod
+    @lru_cache(maxsize=4096)
     def of(text: str) -> _Item:
         instructions = text.split("; ")
         changes = frozenset(name for each in instructions for name in _changed_by(each))

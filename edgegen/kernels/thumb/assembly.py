@@ -134,7 +134,7 @@ class Assembly:
         framed, size = self._framed(self._lines(self._items), size), size + self._saved_below()
         for index, name in enumerate(self.parameters):
             offsets[name] = size + WORD * (index + SAVED_WORDS * (index >= REGISTER_ARGUMENTS))
-        lines = [re.sub(r"@(\w+)", lambda slot: str(offsets[slot[1]]), line) for line in framed]
+        lines = re.sub(r"@(\w+)", lambda slot: str(offsets[slot[1]]), "\n".join(framed)).split("\n")
         statements = [
             [*self.directives, *"; ".join(lines[start : start + LINES_A_STATEMENT]).split("; ")]
             for start in range(0, len(lines), LINES_A_STATEMENT)
