@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from onnx import TensorProto
-from support.checks import check, layer_types
+from support.checks import assert_close, check, compiled, layer_types
 from support.models import Net
 
 ML = "ai.onnx.ml"
@@ -95,3 +95,10 @@ def test_an_offset_passes_through_a_mean_and_a_minimum():
     x = net.input(1, 32)
     data = {x: net.samples(scale=3)[x] + 1000}
     check(net, net.LayerNormalization(x, np.ones(32)), net.Sub(x, net.ReduceMin(x)), data=data, min_db=60)
+
+
+def test_with_no_calibration_the_models_own_scaler_gives_the_ranges():
+    net = Net()
+    x, middles, spreads = net.input(1, 3, 16), np.array([[1e5], [22], [0]]), np.array([[200], [0.5], [1e-3]])
+    y = net.conv(net.Div(net.Sub(x, middles), spreads), 3, 4, kernel=(3,), pads=[1, 1])
+    assert_close(compiled(net.model(y)), data={x: (net.samples()[x] * spreads + middles).astype(np.float32)})

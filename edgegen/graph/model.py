@@ -25,6 +25,8 @@ class Port:
     offset: Array = field(default_factory=lambda: np.array(0.0))
     order: tuple[int, ...] | None = None
     as_bytes: bool = False
+    # An input's centre and spread in ONNX's layout, as far as the model standardizes it.
+    standard: tuple[Array, Array] = field(default_factory=lambda: (np.array(0.0), np.array(1.0)))
 
     @property
     def sample_shape(self) -> Shape:

@@ -28,6 +28,7 @@ from edgegen.primitives import Concat, Conv, Elementwise, Extreme, Gather, Need,
 from edgegen.primitives.base import CHANNEL_HEADROOM
 from edgegen.primitives.movement import Movement
 from edgegen.primitives.step import TESTS
+from edgegen.quantize.standardization import standardization
 
 BYTE_MAX = 255
 INT16_MAX = (1 << NARROW_BITS) - 1
@@ -41,10 +42,14 @@ def declared_ranges(model: Model, options: Options) -> dict[str, Range]:
 
 
 def adapt_inputs(model: Model, options: Options) -> None:
-    """Puts `--input-type` and `--input-layout` into the graph, in front of its inputs."""
+    """Puts `--input-type` and `--input-layout` into the graph, in front of its inputs.
+
+    Also notes how each input is standardized, before the passes fold that away.
+    """
     names, ranges = [port.name for port in model.inputs], declared_ranges(model, options)
     as_bytes, channels_last = (options.by_input(option, names) for option in ("input_type", "input_layout"))
     for index, port in enumerate(model.inputs):
+        port = replace(port, standard=standardization(model.graph, model.graph.inputs[index]))
         if port.name in as_bytes and port.dtype != np.uint8:
             if port.name not in ranges:
                 raise EdgegenError(

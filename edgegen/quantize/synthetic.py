@@ -3,7 +3,7 @@
 import numpy as np
 
 from edgegen.graph import Array, Model, Port, Shape, Tensor
-from edgegen.primitives import Conv
+from edgegen.primitives import Conv, Function
 from edgegen.quantize.calibration import Calibration
 from edgegen.quantize.inputs import Range, first_layers, table_lengths
 
@@ -12,19 +12,24 @@ MOST_SAMPLES, FEWEST_SAMPLES = 32, 8
 MACS_TO_SPEND = 1 << 32
 # White noise is clipped at this many standard deviations, which then span a declared range.
 PEAK = 2.0
+QUIET = [2.0**-10, 2.0**-5]  # the gains of a few samples, which show a logarithm or a divisor its small values
 
 
 def made_up_calibration(model: Model, ranges: dict[str, Range]) -> Calibration:
     random = np.random.default_rng(SEED)
     macs = sum(node.macs for node in model.graph.nodes)
     count = int(np.clip(MACS_TO_SPEND // max(macs, 1), FEWEST_SAMPLES, MOST_SAMPLES))
+    has_pole = any(isinstance(n.op, Function) and n.op.steep and not n.op.is_square_root for n in model.graph.walk())
     inputs, guessed = [], {}
     for port, tensor in model.input_tensors:
         known = ranges.get(port.name) or _range_of_type(model, port, tensor)
-        low, high = known or _guessed_range(model, tensor)
+        low, high = known or _guessed_range(model, port, tensor)
         if not known:
-            guessed[port.name] = float(low), float(high)
-        samples = (low + high) / 2 + (high - low) / 2 * _noise(random, count, port.shape)
+            guessed[port.name] = float(low.min()), float(high.max())
+        noise = _noise(random, count, port.shape)
+        if has_pole:
+            noise[4::8] *= np.resize(QUIET, len(noise[4::8])).reshape(-1, *[1] * len(port.shape))
+        samples = (low + high) / 2 + (high - low) / 2 * noise
         is_real = port.dtype.kind == "f" and not table_lengths(model.graph, tensor)
         inputs.append(samples.astype(np.float32) if is_real else np.rint(samples))
     return Calibration(inputs, guessed=guessed)
@@ -39,13 +44,18 @@ def _range_of_type(model: Model, port: Port, tensor: Tensor) -> Range | None:
     return np.array(np.iinfo(port.dtype).min), np.array(np.iinfo(port.dtype).max)
 
 
-def _guessed_range(model: Model, tensor: Tensor) -> Range:
-    """A trained first layer gives results of about unit size, so its weights tell the size of its input."""
+def _guessed_range(model: Model, port: Port, tensor: Tensor) -> Range:
+    """A trained first layer gives results of about unit size, so its weights tell the size of its input.
+
+    A standardization in the model tells more, where it has an offset or goes by channel.
+    """
     filters = [node.op.weights for node in first_layers(model.graph, tensor) if isinstance(node.op, Conv)]
     norms = np.concatenate([np.zeros(0), *(np.linalg.norm(w.reshape(len(w), -1), axis=1) for w in filters)])
     alive = norms[norms > 1e-6 * norms.max(initial=0)]
-    reach = 2 * PEAK / np.median(alive) if alive.size else 2 * PEAK
-    return np.array(-reach), np.array(reach)
+    centre, spread = port.standard
+    if alive.size and not centre.any() and not spread.ndim:
+        spread = 1 / np.median(alive)
+    return np.asarray(centre - 2 * PEAK * spread), np.asarray(centre + 2 * PEAK * spread)
 
 
 def _noise(random: np.random.Generator, count: int, shape: Shape) -> Array:
