@@ -113,7 +113,9 @@ class Extent:
     def reach(self, offset: Array) -> Array:
         own = np.maximum(offset - self.low, self.high - offset) * self.headroom
         whole = own.max() or 1.0
-        return np.where(self.informative & (own > 0), np.minimum(own * self.channel_headroom, whole), whole)
+        # A channel's own headroom is for its spread, and not for its distance from zero.
+        roomy = np.maximum(own, np.minimum(own, (self.high - self.low) * self.headroom) * self.channel_headroom)
+        return np.where(self.informative & (own > 0), np.minimum(roomy, whole), whole)
 
     def offset(self) -> Array:
         middle, room = (self.low + self.high) / 2, (self.high - self.low) / 2 * self.headroom
