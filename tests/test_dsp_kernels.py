@@ -71,8 +71,28 @@ def test_shapes_that_take_another_road(weights):
         ConvCase(2, 2, (4, 4), (1, 1), {"pads": [2] * 4}),  # windows of padding alone
         ConvCase(2, 3, (5,), (2,), {"pads": [4, 4]}),
         ConvCase(5000, 7),
+        ConvCase(1, 8, (4, 50), (1, 33), {"pads": [0, 16, 0, 16]}, residual=True),  # copies of the windows
+        ConvCase(3, 6, (40, 5), (40, 1), {"group": 3}, "relu"),
+        ConvCase(16, 16, (45,), (33,), {"pads": [16, 16], "group": 16}),
+        ConvCase(2, 3, (5, 60), (3, 25), {"pads": [1, 24, 1, 24], "dilations": [1, 2], "strides": [2, 1]}),
     ]
     assert_fast_and_exact(compiled_side_by_side(cases, target="cortex-m4", weights=weights), "conv")
+
+
+def test_spectra_and_their_filter_banks():
+    net, outputs = Net(), []
+    for length, bins in [(100, 18), (37, 7), (16, 21)]:
+        signal = net.input(1, 1, length)
+        real, imaginary = (net.conv(signal, 1, bins, (16,), strides=[5]) for _ in range(2))
+        power = net.Transpose(net.Add(net.Mul(real, real), net.Mul(imaginary, imaginary)), perm=[0, 2, 1])
+        triangles = np.maximum(0, 1 - np.abs(np.arange(bins)[:, None] - np.linspace(0, bins + 3, 6)) / 1.7)
+        outputs.append(net.Log(net.Add(net.MatMul(power, triangles), 1e-9)))
+    compilation = compiled(net.model(*outputs), net.samples(8), target="cortex-m4")
+    convs = layers_named(compilation, "conv")
+    banks = [each for each in convs if each.layer.operands[0].format.is_wide]
+    assert banks and all("lengths" in each.kernels[PORTABLE].body for each in banks)
+    assert all(is_fast(each) and each.layer.result.format.is_wide for each in convs if each not in banks)
+    assert_bit_exact(compilation, ("host", "cortex-m4"))
 
 
 def test_random_poolings():

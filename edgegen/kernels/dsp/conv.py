@@ -1,6 +1,6 @@
 """The C that takes a convolution's tiles over its pixels.
 
-Padding is never multiplied. Along a line of pixels, each pattern of padding has a function of its own. Across it,
+Padding is seldom multiplied. Along a line of pixels, each pattern of padding has a function of its own. Across it,
 a mask tells the function at run time which kernel rows to leave out.
 """
 
@@ -8,15 +8,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import accumulate, groupby
 from typing import Any
 
 from edgegen.kernels.dsp.assembly import OutOfReach
 from edgegen.kernels.dsp.packing import ITEM
 from edgegen.kernels.dsp.tiling import Pattern, Tiling, sure_taps
+from edgegen.kernels.geometry import patch_copier
 from edgegen.kernels.kernel import Kernel, Layer
 from edgegen.kernels.syntax import affine
-from edgegen.primitives import IntConv, Slide
+from edgegen.primitives import IntConv, Slide, Window
 from edgegen.resources import render
 
 MOST_PATTERNS = 9  # of padding along a line
@@ -27,12 +29,12 @@ WIDE_ROW = 12  # pixels, from which the speed of those at its ends matters less 
 
 def conv(layer: Layer) -> Kernel | None:
     op = layer.node.op
-    if not isinstance(op, IntConv) or any(x.format.dtype != "int16" for x in [*layer.operands, layer.result]):
+    if not isinstance(op, IntConv) or any(x.format.dtype != "int16" for x in layer.operands):
         return None
     cols = op.window.cols
     is_signal = layer.operands[0].shape[2] == cols.kernel == 1 and not (cols.before or cols.after)
     is_line = is_signal or op.window.is_pointwise
-    for driver in [_along_line] * is_line + [_row_by_row]:
+    for driver in [_along_line] * is_line + [_row_by_row, _on_patches]:
         for most_pixels in (3, 2, 1):
             with suppress(OutOfReach):
                 return driver(layer, op, most_pixels)
@@ -107,6 +109,22 @@ def _row_by_row(layer: Layer, op: IntConv, most_pixels: int) -> Kernel:
         mask = f"rows_inside({top}, {rows.kernel}, {rows.dilation}, {height})"
     start, stride = _first_window(rows, tiling.row_bytes), rows.stride * tiling.row_bytes
     return tiling.kernel(render("kernels/dsp/rows.c", start=start, stride=stride, mask=mask, calls=calls))
+
+
+def _on_patches(layer: Layer, op: IntConv, most_pixels: int) -> Kernel:
+    """The last resort, for very large kernels: copies of the windows make a signal with no padding."""
+    (x, *residual), taps, uses = layer.operands, op.window.taps, layer.result.size // op.filters
+    patch_bytes = ITEM * taps * x.shape[3]
+    pixels = max(1, min(most_pixels, uses, MOST_SCRATCH // patch_bytes))
+    copies = replace(x, shape=(1, pixels * taps, 1, x.shape[3]), value=None)
+    signal = replace(op, weights=op.weights.reshape(op.filters, taps, 1, -1), window=Window(Slide(taps, taps)))
+    on_copies = replace(layer, node=replace(layer.node, inputs=[copies, *residual]))
+    tiling, copy = Tiling(on_copies, signal, pixels, along_rows=True), patch_copier(layer, op.window, x.shape[3])
+    tiles = _line_tiles(uses, 1, tiling.pixels)
+    calls = {count: tiling.call((range(taps),) * count, times, "(uintptr_t)scratch") for count, times in tiles}
+    body = render("kernels/dsp/patches.c", y_width=layer.result.shape[2], copy=copy.name, calls=calls)
+    kernel = tiling.kernel(body, tiling.pixels * patch_bytes)
+    return replace(kernel, definitions=(*kernel.definitions, copy))
 
 
 def _row_patterns(cols: Slide, width: int, pixels: int) -> list[Pattern]:

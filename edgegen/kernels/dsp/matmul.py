@@ -14,7 +14,7 @@ from edgegen.primitives import IntMatMul
 
 def matmul(layer: Layer) -> Kernel | None:
     op = layer.node.op
-    if isinstance(op, IntMatMul) and all(x.format.dtype == "int16" for x in [*layer.operands, layer.result]):
+    if isinstance(op, IntMatMul) and all(x.format.dtype == "int16" for x in layer.operands):
         with suppress(OutOfReach):
             return _matmul(layer, op)
     return None

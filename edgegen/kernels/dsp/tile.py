@@ -49,7 +49,7 @@ class Tile:
             ("rows", "uint32_t ", self.blocks[0].rows > 1 or not self.sure_rows),
             ("residual", "const int16_t *", self.ending.residual_pitch is not None),
         ]
-        types = {"x": "uintptr_t ", "weights": "const void *", "y": "int16_t *"}
+        types = {"x": "uintptr_t ", "weights": "const void *", "y": f"{self.ending.result.dtype}_t *"}
         return types | {name: c_type for name, c_type, needed in optional if needed}
 
     def slot(self, parameter: str) -> str:
@@ -84,8 +84,11 @@ class Tile:
     def _next_tile(self, assembly: Assembly, home: Mapping[str, int]) -> None:
         assembly.comment("On to the next pixels")
         filters = sum(block.filters * block.count for block in self.blocks)
-        pitches = {"y": self.ending.pitch, "residual": self.ending.residual_pitch}
-        changes = {name: ITEM * (self.pixels * pitch - filters) for name, pitch in pitches.items() if pitch}
+        arrays = [
+            ("y", self.ending.result.item_bytes, self.ending.pitch),
+            ("residual", ITEM, self.ending.residual_pitch),
+        ]
+        changes = {name: item * (self.pixels * pitch - filters) for name, item, pitch in arrays if pitch}
         changes = {name: change for name, change in changes.items() if change} | {"tiles": -1}
         registers = dict(zip(changes, REGISTERS, strict=False))
         assembly.emit(*(f"ldr {register}, {self.slot(name)}" for name, register in registers.items()))

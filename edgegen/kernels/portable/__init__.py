@@ -5,7 +5,7 @@ from typing import Any
 
 from edgegen import primitives
 from edgegen.kernels.kernel import InstructionSet, Kernel, Layer
-from edgegen.kernels.portable import along_axis, copies, elementwise, tables, windowed
+from edgegen.kernels.portable import along_axis, bands, copies, elementwise, tables, windowed
 
 _KERNELS: dict[type, Callable[[Layer, Any], Kernel]] = {
     primitives.ArgMax: along_axis.argmax,
@@ -13,7 +13,7 @@ _KERNELS: dict[type, Callable[[Layer, Any], Kernel]] = {
     primitives.Extreme: along_axis.extreme,
     primitives.Gather: along_axis.gather,
     primitives.IntAveragePool: windowed.average_pool,
-    primitives.IntConv: windowed.conv,
+    primitives.IntConv: lambda layer, op: bands.banded_conv(layer, op) or windowed.conv(layer, op),
     primitives.IntMatMul: along_axis.matmul,
     primitives.IntProduct: elementwise.product,
     primitives.IntResample: along_axis.resample,

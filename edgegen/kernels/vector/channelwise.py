@@ -6,11 +6,11 @@ import numpy as np
 
 from edgegen.graph import Array, Tensor, compact
 from edgegen.graph.arrays import around
+from edgegen.kernels.geometry import geometry
 from edgegen.kernels.kernel import Constant, Kernel, Layer, shared_function
 from edgegen.kernels.portable.along_axis import total_result
 from edgegen.kernels.portable.loops import Nest, strides_of
 from edgegen.kernels.syntax import affine, literal, rounded, saturated
-from edgegen.kernels.vector.geometry import geometry
 from edgegen.kernels.vector.packing import BLOCK, Ending, padded
 from edgegen.primitives import IntAveragePool, IntConv, IntSum, IntTotal, MaxPool, Window
 from edgegen.primitives.accumulator import INT32_MAX

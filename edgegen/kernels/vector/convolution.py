@@ -1,8 +1,8 @@
 """Convolutions and dense layers, as products of a batch of pixels' windows and the packed weights."""
 
+from edgegen.kernels.geometry import patch_copier
 from edgegen.kernels.kernel import Code, Kernel, Layer, shared_function
 from edgegen.kernels.syntax import affine
-from edgegen.kernels.vector.geometry import geometry
 from edgegen.kernels.vector.packing import BLOCK, Ending, paired_weights
 from edgegen.primitives import IntConv
 from edgegen.resources import render
@@ -69,13 +69,7 @@ def _patches(layer: Layer, op: IntConv) -> Code | None:
     """The function that copies windows to the scratch. None if the operand's pixels are the windows already."""
     if op.window.is_pointwise and op.groups == 1 and op.terms % 2 == 0:
         return None
-    return shared_function(
-        "patches",
-        "kernels/vector/patches.c",
-        channels=op.weights.shape[3],
-        contiguous=op.groups == 1 and op.window.cols.dilation == 1,
-        **geometry(layer, op.window),
-    )
+    return patch_copier(layer, op.window, op.weights.shape[3], ends_in_zero=op.terms % 2 == 1)
 
 
 def _batch(filters: int, terms: int, *, copied: bool) -> int:

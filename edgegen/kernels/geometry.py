@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from edgegen.kernels.kernel import Layer
+from edgegen.kernels.kernel import Code, Layer, shared_function
 from edgegen.kernels.syntax import affine
 from edgegen.primitives import Slide, Window
 
@@ -27,6 +27,13 @@ class Axis:
 
     def step(self, tap: str) -> str:
         return affine([(tap, self.dilation)])
+
+
+def patch_copier(layer: Layer, window: Window, channels: int, *, ends_in_zero: bool = False) -> Code:
+    """The function that lays windows out one after another, with the first `channels` of each tap."""
+    contiguous = channels == layer.operands[0].shape[3] and window.cols.dilation == 1
+    layout = {"channels": channels, "contiguous": contiguous, "ends_in_zero": ends_in_zero}
+    return shared_function("patches", "kernels/patches.c", **layout, **geometry(layer, window))
 
 
 def geometry(layer: Layer, window: Window) -> dict[str, Any]:
