@@ -4,8 +4,8 @@ from collections import defaultdict
 from pathlib import Path
 
 from edgegen.frontend import limits
-from edgegen.frontend.quantized import REWRITES
 from edgegen.frontend.registry import OPERATORS
+from edgegen.frontend.substitutes import REWRITES
 
 PAGE = Path(__file__).with_suffix(".md")
 MARK = "<!-- From here on, `python docs/operators.py` writes this page. -->\n"
@@ -21,7 +21,12 @@ def tables() -> str:
         lines += ["", f"## {title}", "", "| Operators | Limits |", "|---|---|"]
         lines += [f"| {', '.join(names)} | {text or 'none'} |" for _, names, text in rows]
     rewritten = ", ".join(sorted({op_type for _, op_type in REWRITES}))
-    lines += ["", "## Operators of onnxruntime's quantizers", "", f"Compiled as their float forms: {rewritten}."]
+    lines += [
+        "",
+        "## Operators of onnxruntime's quantizers and of tf2onnx",
+        "",
+        f"Compiled as standard float ones: {rewritten}.",
+    ]
     sizes = {
         "Opset": f"{limits.OLDEST_OPSET} to {limits.NEWEST_OPSET}",
         "Elements in one tensor": f"{limits.MAX_TENSOR_ELEMENTS:,}",

@@ -5,10 +5,11 @@ import itertools
 import numpy as np
 import pytest
 from onnx import TensorProto
-from support.checks import assert_close, check, compiled, layer_types
+from support.checks import assert_close, check, compiled, inputs_of, layer_types
 from support.models import Net
 
 from edgegen.frontend.operators.activations import FORMULAS
+from edgegen.quantize import run_reference
 
 ML = "ai.onnx.ml"
 
@@ -166,6 +167,34 @@ def test_a_guard_against_nan_after_a_norm():
     x = net.input(1, 8)
     unit = net.Div(x, net.Sqrt(net.ReduceSum(net.Mul(x, x))))
     check(net, net.Where(net.IsNaN(unit), 0.0, unit))
+
+
+def test_the_gelu_of_keras_with_an_operator_that_onnx_lacks():
+    def gelu(complement):
+        net = Net()
+        x = net.input(1, 64)
+        y = net.Mul(net.Mul(x, 0.5), complement(net, net.Mul(net.Neg(x), 0.5**0.5)))
+        return compiled(net.model(y), net.samples())
+
+    lacking, standard = gelu(lambda net, x: net.Erfc(x)), gelu(lambda net, x: net.Sub(1.0, net.Erf(x)))
+    assert layer_types(lacking) == ["table"]
+    np.testing.assert_array_equal(*(run_reference(each.program.model, inputs_of(each)) for each in (lacking, standard)))
+
+
+def test_warping():
+    net = Net()
+    x, grid = net.input(2, 3, 5, 6), net.input(2, 4, 3, 2)
+    outputs = [
+        net.GridSample(x, places, padding_mode=mode, align_corners=aligned)
+        for places in (grid, net.random.uniform(-1.3, 1.3, (2, 4, 3, 2)))
+        for mode, aligned in (("zeros", 0), ("border", 1))
+    ]
+    check(net, *outputs)
+
+
+def test_folding_patches():
+    net = Net()
+    check(net, net.Col2Im(net.input(1, 12, 18), [5, 6], [3, 2], strides=[2, 1], dilations=[1, 2], pads=[1, 1, 1, 1]))
 
 
 def test_reversed_sequences():

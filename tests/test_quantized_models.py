@@ -56,3 +56,9 @@ def test_dynamic_integers_are_not_passed_off_as_an_output():
     net = Net(opset=13)
     with pytest.raises(EdgegenError, match="DynamicQuantizeLinear"):
         compiled(net.model(net.DynamicQuantizeLinear(net.input(1, 8), outputs=3)[0]))
+
+
+def test_a_dynamic_pair_is_nothing():
+    net = Net(opset=13)
+    x = net.DequantizeLinear(*net.DynamicQuantizeLinear(net.input(1, 32), outputs=3))
+    assert layer_types(check(net, net.dense(x, 32, 4), min_db=EIGHT_BIT_DB)) == ["conv"]

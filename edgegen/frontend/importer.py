@@ -10,9 +10,9 @@ from edgegen.frontend.builder import Builder, as_tensor
 from edgegen.frontend.element_types import FLOAT, is_standard
 from edgegen.frontend.interface import input_ports, with_outputs
 from edgegen.frontend.limits import NEWEST_OPSET, OLDEST_OPSET
-from edgegen.frontend.quantized import with_float_operators
 from edgegen.frontend.refusal import Problem, UnsupportedModel
 from edgegen.frontend.state import state_pairs
+from edgegen.frontend.substitutes import with_substitutes
 from edgegen.frontend.walker import Scope, Walker, domain_name
 from edgegen.graph import Graph, Loop, Model, Port, Tensor
 from edgegen.options import Options
@@ -29,7 +29,7 @@ def import_model(proto: onnx.ModelProto, options: Options) -> Imported:
     walker, inputs = Walker(Builder(), _opsets(proto)), input_ports(proto.graph, options)
     tensors = {port: Tensor(port.name, port.shape, whole=port.dtype.kind != "f") for port in inputs}
     scope: Scope = {port.name: tensor for port, tensor in tensors.items()}
-    results = walker.lower_graph(with_float_operators(proto.graph), scope)
+    results = walker.lower_graph(with_substitutes(proto.graph), scope)
     if walker.problems:
         raise _refusal(walker, proto.graph, scope, list(tensors.values()))
     outputs = []

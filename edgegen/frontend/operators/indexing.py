@@ -90,13 +90,13 @@ def _tuple_coordinates(b: Builder, indices: Value, batch_axes: int = 0) -> list[
     return [*np.indices(outer, sparse=True)[:batch_axes], *own]
 
 
-def _gathered(b: Builder, x: Value, coordinates: list[Value]) -> Value:
+def gathered(b: Builder, x: Value, coordinates: list[Value]) -> Value:
     indexed, rest = x.shape[: len(coordinates)], x.shape[len(coordinates) :]
     return b.gather(b.reshape(x, (prod(indexed), *rest)), 0, _flat_positions(b, coordinates, indexed))
 
 
 def take_along(b: Builder, x: Value, axis: int, indices: Value) -> Value:
-    return _gathered(b, x, _element_coordinates(indices, axis))
+    return gathered(b, x, _element_coordinates(indices, axis))
 
 
 @operator("GatherElements", limits="a bad index at run time is clamped")
@@ -132,7 +132,7 @@ def eye_like(b: Builder, node: OnnxNode) -> Value:
 
 @operator("GatherND", limits="a bad index at run time is clamped")
 def gather_nd(b: Builder, node: OnnxNode) -> Value:
-    return _gathered(b, node[0], _tuple_coordinates(b, node[1], node.attribute("batch_dims", 0)))
+    return gathered(b, node[0], _tuple_coordinates(b, node[1], node.attribute("batch_dims", 0)))
 
 
 @operator("ScatterND", "ScatterElements", "Scatter", limits="constant indices")

@@ -1,4 +1,4 @@
-"""Writes the integer operators of onnxruntime's quantizers as the float ones that they stand for."""
+"""Writes operators in terms of others: the integer ones of onnxruntime's quantizers, and those that ONNX lacks."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,6 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 _CONTRIB = "com.microsoft"
 _ONLY_ON_INTEGERS = ("channels_last", "opset")  # attributes
+_TAKE_DYNAMIC = ("ConvInteger", "DequantizeLinear", "MatMulInteger")
 
 
 class _Rewrite:
@@ -95,10 +96,16 @@ def _dynamic_lstm(r: _Rewrite) -> None:
     r.like_original("LSTM", r.inputs[0], weights(1, 8), weights(2, 10), *r.inputs[3:8], outputs=r.node.output)
 
 
+def _erfc(r: _Rewrite) -> None:
+    """tf2onnx leaves this in Keras's GELU."""
+    r.emit("Sub", r.constant(1, np.float32), r.emit("Erf", r.inputs[0]), outputs=r.node.output)
+
+
 _UNARY = ("AveragePool", "GlobalAveragePool", "LeakyRelu", "Sigmoid", "Softmax")
 REWRITES: dict[tuple[str, str], Callable[[_Rewrite], object]] = {
     ("", "ConvInteger"): _integer_product,
     ("", "DynamicQuantizeLinear"): _dynamic_quantize,
+    ("", "Erfc"): _erfc,
     ("", "MatMulInteger"): _integer_product,
     ("", "QLinearConv"): _conv,
     ("", "QLinearMatMul"): lambda r: _plain(r, 2),
@@ -114,31 +121,31 @@ REWRITES: dict[tuple[str, str], Callable[[_Rewrite], object]] = {
 }
 
 
-def with_float_operators(graph: onnx.GraphProto) -> onnx.GraphProto:
-    """A node that has no float meaning, such as a dynamic quantization whose integers are an output, is left."""
-    rewrites = [_Rewrite(node) for node in graph.node if (node.domain, node.op_type) in REWRITES]
+def with_substitutes(graph: onnx.GraphProto) -> onnx.GraphProto:
+    dynamic = _dynamic_integers(graph)
+    rewrites = [(node, rewrite) for node in graph.node if (rewrite := _rewrite_for(node, dynamic))]
     if not rewrites:
         return graph
-    products = [r.node for r in rewrites if r.node.op_type.endswith("Integer")]
-    others = (node for node in graph.node if not node.op_type.endswith("Integer"))
-    read_as_integers = {name for node in others for name in node.input} | {value.name for value in graph.output}
-    dynamic = {
-        r.node.output[0]
-        for r in rewrites
-        if r.node.op_type == "DynamicQuantizeLinear"
-        and r.node.output
-        and read_as_integers.isdisjoint(r.node.output[::2])
-    }
-    dynamic.update(*(node.output for node in products if not dynamic.isdisjoint(node.input[:2])))
     replacements = {}
-    for r in rewrites:
-        must_be_dynamic = r.node.op_type.endswith("Integer") or r.node.op_type == "DynamicQuantizeLinear"
-        if (
-            any(r.node.output)
-            and not r.is_set("channels_last")
-            and (not must_be_dynamic or r.node.output[0] in dynamic)
-        ):
-            REWRITES[r.node.domain, r.node.op_type](r)
-            replacements[tuple(r.node.output)] = r.nodes
+    for node, rewrite in rewrites:
+        rewrite(parts := _Rewrite(node))
+        replacements[tuple(node.output)] = parts.nodes
     nodes = [each for node in graph.node for each in replacements.get(tuple(node.output), [node])]
     return helper.make_graph(nodes, graph.name, graph.input, graph.output, graph.initializer)
+
+
+def _dynamic_integers(graph: onnx.GraphProto) -> set[str]:
+    """The results of DynamicQuantizeLinear that only go back to real values, so that their grid does not matter."""
+    kept = {name for node in graph.node if node.op_type not in _TAKE_DYNAMIC for name in node.input}
+    kept.update(value.name for value in graph.output)
+    quantizers = (node for node in graph.node if node.op_type == "DynamicQuantizeLinear")
+    return {name for node in quantizers if kept.isdisjoint(node.output[::2]) for name in node.output[:1]}
+
+
+def _rewrite_for(node: onnx.NodeProto, dynamic: set[str]) -> Callable[[_Rewrite], object] | None:
+    if not any(node.output) or _Rewrite(node).is_set("channels_last"):
+        return None
+    is_dynamic = not dynamic.isdisjoint([*node.input[:2], *node.output])
+    if node.op_type in ("ConvInteger", "DynamicQuantizeLinear", "MatMulInteger") and not is_dynamic:
+        return None
+    return REWRITES.get((node.domain, node.op_type))
