@@ -102,3 +102,9 @@ def test_with_no_calibration_the_models_own_scaler_gives_the_ranges():
     x, middles, spreads = net.input(1, 3, 16), np.array([[1e5], [22], [0]]), np.array([[200], [0.5], [1e-3]])
     y = net.conv(net.Div(net.Sub(x, middles), spreads), 3, 4, kernel=(3,), pads=[1, 1])
     assert_close(compiled(net.model(y)), data={x: (net.samples()[x] * spreads + middles).astype(np.float32)})
+
+
+def test_a_padded_layer_keeps_its_weights_on_channels_that_never_move():
+    net = Net()
+    y = net.conv(net.Softmax(net.input(1, 4, 6, 6), axis=1), 4, 4, kernel=(3, 3), group=4, pads=[1] * 4)
+    check(net, net.conv(y, 4, 3), data={"x": np.zeros((4, 1, 4, 6, 6), np.float32)})

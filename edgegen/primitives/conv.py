@@ -150,7 +150,10 @@ class Conv(WeightedSums, Primitive):
 
     def _noise(self, site: Site, reach: Array, *, signed: bool) -> NoiseModel:
         weights = (self.weights * self.at_weights(reach)).reshape(self.filters, -1)
-        spread = self.at_weights(site.operands[0].variance / reach.reshape(-1) ** 2).sum(axis=-1) * self.window.taps
+        seen = site.operands[0]
+        # Even a channel that never moves drops to zero in the padding, where the bias cannot make up for rounding.
+        variance = np.maximum(seen.variance, 0.01 * seen.mean**2 * self.window.is_padded(site.shapes[0]))
+        spread = self.at_weights(variance / reach.reshape(-1) ** 2).sum(axis=-1) * self.window.taps
         signal = site.result.variance + 0.01 * site.result.mean**2
         return NoiseModel(weights, spread.reshape(-1), signal, site.result.reach(3).reshape(-1), signed)
 
