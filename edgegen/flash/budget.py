@@ -111,7 +111,7 @@ class _Trials:
         unit = np.ldexp(
             1.0, np.minimum(frac_bits_for(np.abs(conv.weights).max(axis=(1, 2, 3), keepdims=True), BYTE_MAX), 100)
         )
-        node.op = replace(conv, weights=self.roundings[layer](conv.weights * unit) / unit)
+        node.op = replace(conv, weights=self.roundings[layer](conv.weights * unit, np.ones(1)) / unit)
         return self._worst_error(self._run(model))
 
     def _run(self, model: Model) -> list[Array]:

@@ -6,8 +6,7 @@ This is the method of Frantar et al., "GPTQ" (2022), which needs only the covari
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -28,6 +27,7 @@ class CompensatedRounding:
     count: int = 0
     sums: Array | float = 0.0  # [groups, terms]
     products: Array | float = 0.0  # [groups, terms, terms]
+    _spreadings: dict[bytes, Array] = field(default_factory=dict)
 
     def add(self, images: Array, random: np.random.Generator) -> None:
         windows, conv = self.conv.window.patches(images), self.conv
@@ -41,12 +41,12 @@ class CompensatedRounding:
         self.sums = self.sums + patches.sum(axis=1)
         self.products = self.products + patches.swapaxes(1, 2) @ patches
 
-    @cached_property
-    def _spreading(self) -> Array:
-        """Row j tells how an error in weight j is best passed on to the later ones."""
-        mean, terms = np.asarray(self.sums) / self.count, self.conv.terms
-        covariance = self.products / self.count - mean[:, :, None] * mean[:, None, :]
-        power = np.trace(self.products / self.count, axis1=1, axis2=2) / terms
+    def _spreading(self, steps: Array) -> Array:
+        """Row j tells how an error in weight j is best passed on to the later ones. Inputs count in their `steps`."""
+        mean, terms = self.sums / steps / self.count, self.conv.terms
+        moments = self.products / (steps[:, :, None] * steps[:, None, :]) / self.count
+        covariance = moments - mean[:, :, None] * mean[:, None, :]
+        power = np.trace(moments, axis1=1, axis2=2) / terms
         variance = np.maximum(np.trace(covariance, axis1=1, axis2=2) / terms, 1e-6 * power)
         # The fewer the samples, the less their covariance is trusted.
         damping = np.where(variance > 0, variance, 1) * (0.01 + 0.1 * terms / self.count)
@@ -54,14 +54,21 @@ class CompensatedRounding:
         upper = np.linalg.cholesky(np.linalg.inv(relative)).swapaxes(1, 2)
         return upper / np.diagonal(upper, axis1=1, axis2=2)[:, :, None]
 
-    def __call__(self, exact: Array) -> Array:
+    def __call__(self, exact: Array, input_steps: Array) -> Array:
         weights = exact.reshape(self.conv.groups, -1, self.conv.terms).copy()
+        steps = np.broadcast_to(input_steps / input_steps.max(), exact.shape).reshape(weights.shape)[:, 0]
+        if (key := steps.tobytes()) not in self._spreadings:
+            self._spreadings[key] = self._spreading(steps)
         for term in range(self.conv.terms):
             nearest = np.clip(np.rint(weights[..., term]), -BYTE_MAX, BYTE_MAX)
             error, weights[..., term] = weights[..., term] - nearest, nearest
-            weights[..., term + 1 :] -= error[..., None] * self._spreading[:, None, term, term + 1 :]
+            weights[..., term + 1 :] -= error[..., None] * self._spreadings[key][:, None, term, term + 1 :]
         # A weight that is nothing at all stays so, or a dead channel would come to life.
         return np.where(np.abs(exact) < 1e-3, 0, weights.reshape(exact.shape))
+
+
+def _to_nearest(exact: Array, input_steps: Array) -> Array:
+    return np.rint(exact)
 
 
 def byte_roundings(model: Model, inputs: Sequence[Array]) -> dict[Tensor, Rounding]:
@@ -81,5 +88,6 @@ def byte_roundings(model: Model, inputs: Sequence[Array]) -> dict[Tensor, Roundi
 
     run_model(model, [port.to_graph(x) for port, x in zip(model.inputs, inputs, strict=True)], gather)
     return {
-        node.output: gathering[node] if node in gathering and gathering[node].count else np.rint for node, _ in convs
+        node.output: gathering[node] if node in gathering and gathering[node].count else _to_nearest
+        for node, _ in convs
     }

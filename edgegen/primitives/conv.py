@@ -22,7 +22,8 @@ POINTWISE = Window()
 BYTE_MAX = 127
 BYTE_LAYER_BITS = 14  # of the input, which leaves room for thousands of int8 weights in a sum
 # Takes weights in units of their own step, none beyond BYTE_MAX, to whole numbers within the same limit.
-Rounding = Callable[[Array], Array]
+# It is also given the real value of one step of each weight's input.
+Rounding = Callable[[Array, Array], Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,10 +113,8 @@ class Conv(WeightedSums, Primitive):
             return [Need(WIDE_BITS, True, channels, faint=site.need.faint)]
         if self._is_spectrum(site):
             return [Need(axes=channels)]
-        if self.byte_rounding:  # a scale for each channel of the input would take bits from the weights
-            x = Need(BYTE_LAYER_BITS, axes=channels if self.is_depthwise else frozenset())
-        else:
-            x = Need(self._noise(site, seen.reach(3), signed=seen.low.min() < 0).best_bits(), axes=channels)
+        noise = None if self.byte_rounding else self._noise(site, seen.reach(3), signed=seen.low.min() < 0)
+        x = Need(noise.best_bits() if noise else BYTE_LAYER_BITS, axes=channels)
         return [x, Need(axes=channels)][: len(site.shapes)]
 
     def quantize(self, site: Site) -> tuple[Operation, Format]:
@@ -177,7 +176,10 @@ class Conv(WeightedSums, Primitive):
         frac_bits = np.broadcast_to(result.frac_bits.reshape(-1) + shift, self.filters)
         unit = np.ldexp(1.0, frac_bits)
         exact = self.weights * unit[:, None, None, None]
-        weights = self.byte_rounding(exact).astype(np.int8) if self.byte_rounding else np.rint(exact).astype(np.int16)
+        if self.byte_rounding:
+            weights = self.byte_rounding(exact, self.at_weights(site.formats[0].scale)).astype(np.int8)
+        else:
+            weights = np.rint(exact).astype(np.int16)
         # The bias takes back what the rounding of the weights adds on average, unless that would swamp faint results.
         mean = site.operands[0].mean * (not site.need.faint and not self._is_filter_bank(site))
         drift = (weights - exact) * self.at_weights(mean / site.formats[0].scale.reshape(-1))
