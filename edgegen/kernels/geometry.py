@@ -17,13 +17,14 @@ class Axis:
     padded: bool
     interior: range
     start: str  # where the first tap falls, in C
+    position: str  # and where the one called tap_row or tap_col does
 
     @staticmethod
-    def of(slide: Slide, size: int, position: str) -> "Axis":
-        start = affine([(position, slide.stride)], -slide.before)
-        return Axis(
-            size, slide.kernel, slide.stride, slide.dilation, slide.is_padded(size), slide.interior(size), start
-        )
+    def of(slide: Slide, size: int, name: str) -> "Axis":
+        start = affine([(name, slide.stride)], -slide.before)
+        position = affine([(name, slide.stride), (f"tap_{name}", slide.dilation)], -slide.before)
+        padded, interior = slide.is_padded(size), slide.interior(size)
+        return Axis(size, slide.kernel, slide.stride, slide.dilation, padded, interior, start, position)
 
     def step(self, tap: str) -> str:
         return affine([(tap, self.dilation)])

@@ -3,10 +3,11 @@
 from functools import partial
 from typing import Any
 
+from edgegen.kernels.geometry import geometry
 from edgegen.kernels.kernel import Kernel, Layer
 from edgegen.kernels.portable.loops import times
 from edgegen.kernels.syntax import accumulator_type, affine, element_type, literal, rounded, saturated, shifted
-from edgegen.primitives import IntAveragePool, IntConv, MaxPool, Slide, Window
+from edgegen.primitives import IntAveragePool, IntConv, MaxPool, Window
 from edgegen.resources import render
 
 
@@ -51,23 +52,12 @@ def average_pool(layer: Layer, op: IntAveragePool) -> Kernel:
 
 
 def _windowed(template: str, layer: Layer, window: Window, **values: Any) -> str:
-    (_, height, width, channels), rows = layer.operands[0].shape, window.rows
-    top = affine([("first", rows.stride)], -rows.before)
     return render(
         f"kernels/{template}.c",
         x_type=element_type(layer.operands[0].format),
         y_type=f"{layer.result.format.dtype}_t",
-        top=f"clamp({top}, 0, {height})" if rows.is_padded(height) else top,
-        rows=_axis(rows, "row", height),
-        cols=_axis(window.cols, "col", width),
-        x_channels=channels,
-        y_width=layer.result.shape[2],
         y_channels=layer.result.shape[3],
         pitch=layer.pitch,
+        **geometry(layer, window),
         **values,
     )
-
-
-def _axis(slide: Slide, name: str, size: int) -> dict[str, Any]:
-    position = affine([(name, slide.stride), (f"tap_{name}", slide.dilation)], -slide.before)
-    return {"kernel": slide.kernel, "position": position, "size": size, "padded": slide.is_padded(size)}
