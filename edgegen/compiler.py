@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -14,19 +14,30 @@ import onnx
 from edgegen.accuracy import run_float
 from edgegen.codegen import Program, listing_text
 from edgegen.data import Data, Samples, load_samples
-from edgegen.flash import quantize_for_flash
 from edgegen.frontend import Oracle, import_model, load_onnx
 from edgegen.frontend.oracle import OracleUnavailable
-from edgegen.graph import Array
+from edgegen.graph import Array, Model, Tensor
 from edgegen.graph.checker import check_graph
 from edgegen.graph.printer import graph_text
-from edgegen.kernels import target_named
-from edgegen.kernels.scaled_pool import fuse_scales_into_pools
-from edgegen.memory import check_plan, plan_memory
+from edgegen.integer_passes import optimize_integers
+from edgegen.kernels import constant_bytes, lower_graph
+from edgegen.memory import check_plan
 from edgegen.options import Options
 from edgegen.passes import optimize
+from edgegen.primitives import IntConv
 from edgegen.progress import working
-from edgegen.quantize import Calibration, Quantized, adapt_inputs, declared_ranges, made_up_calibration
+from edgegen.quantize import (
+    Calibration,
+    Quantized,
+    adapt_inputs,
+    calibrate,
+    choose_precision,
+    declared_ranges,
+    made_up_calibration,
+    quantize,
+)
+from edgegen.schedule import Planned, plan_fastest, plan_within
+from edgegen.targets import Target, target_named
 
 # Called with the name of a stage and the program's text after it.
 StageListener = Callable[[str, str], None]
@@ -65,21 +76,18 @@ def compile_model(
     check_graph(model.graph)
     if listener:
         listener("imported", graph_text(model.graph))
-    adapt_inputs(model, options)
-    optimize(model.graph)
-    check_graph(model.graph)
+    model = optimize(adapt_inputs(model, options))
     if listener:
         listener("optimized", graph_text(model.graph))
     with working("Calibrating"):
         calibration = Calibration(given.inputs, given.state) if given else made_up_calibration(model, ranges)
-        shrunk = quantize_for_flash(model, calibration, ranges, options, target)
-    quantized = shrunk.quantized
-    fuse_scales_into_pools(quantized.model.graph)
-    check_graph(quantized.model.graph)
+        calibrated = calibrate(model, calibration, ranges)
+        precision, narrowing_cost_db = choose_precision(calibrated, options, partial(_flash_bytes, target=target))
+        as_quantized = quantize(calibrated, precision)
     with working("Planning memory"):
-        plan = plan_memory(quantized.model, target, options.ram)
-        check_plan(quantized.model, plan)
-    program = Program(quantized.model, plan, target, tuple(options.arguments()), _digest(proto, given, options))
+        quantized, planned = _planned(as_quantized, target, options.ram)
+        check_plan(planned.model, planned.plan)
+    program = Program(planned.model, planned.plan, target, tuple(options.arguments()), _digest(proto, given, options))
     if listener:
         listener("program", listing_text(program))
     return Compilation(
@@ -89,9 +97,35 @@ def compile_model(
         calibration,
         given or Samples(calibration.inputs),
         imported.proto,
-        shrunk.removed_channels,
-        shrunk.narrowing_cost_db,
+        _filter_count(as_quantized.model) - _filter_count(quantized.model),
+        narrowing_cost_db,
     )
+
+
+def _planned(quantized: Quantized, target: Target, budget: int | None) -> tuple[Quantized, Planned]:
+    """The fastest plan that fits `budget`, and the rewritten model that it runs."""
+    optimized = optimize_integers(quantized)
+    planned = plan_fastest(optimized.model, target)
+    if budget is not None and planned.plan.ram_bytes > budget:
+        optimized = optimize_integers(quantized, save_ram=True)
+        planned = plan_within(budget, optimized.model, target, planned.plan)
+    return optimized, planned
+
+
+def _flash_bytes(quantized: Quantized, target: Target) -> tuple[int, dict[Tensor, int]]:
+    optimized = optimize_integers(quantized)
+    # Dead channels give layers new results, but the convolutions keep their order.
+    convs = [[n for n in each.model.graph.walk() if isinstance(n.op, IntConv)] for each in (quantized, optimized)]
+    layers = lower_graph(optimized.model.graph, target)
+    by_layer = {
+        quantized.float_tensors[before.output]: max(map(layers[after].weight_bytes, layers[after].kernels))
+        for before, after in zip(*convs, strict=True)
+    }
+    return constant_bytes(optimized.model, list(layers.values()), target), by_layer
+
+
+def _filter_count(model: Model) -> int:
+    return sum(node.op.filters for node in model.graph.nodes if isinstance(node.op, IntConv))
 
 
 def _digest(proto: onnx.ModelProto, samples: Samples | None, options: Options) -> str:

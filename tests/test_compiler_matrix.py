@@ -15,8 +15,10 @@ from support.firmware import SOFT, Toolchain, run, section_sizes, symbols, write
 from support.layers import compiled_side_by_side, cut_every_sum, random_convs, random_pools
 from support.models import Net
 
-from edgegen.kernels import TARGETS, dsp
+from edgegen.kernels import instruction_sets_of
+from edgegen.kernels.arm.dsp import DSP
 from edgegen.kernels.portable import _KERNELS
+from edgegen.targets import TARGETS
 
 FRAME = "-fno-omit-frame-pointer"
 PROTECTOR = "-fstack-protector-all"
@@ -126,9 +128,9 @@ def test_the_models_use_every_primitive_and_every_kernel(models):
     layers = [each.layer for compilation in models.values() for each in compilation.program.plan.layers]
     assert {type(layer.node.op) for layer in layers} >= set(_KERNELS)
     plain = [layer for layer in layers if type(layer.node.op) in _KERNELS]
-    for instruction_set in TARGETS["cortex-m"].instruction_sets:
+    for instruction_set in instruction_sets_of(TARGETS["cortex-m"]):
         chosen = {next(maker for maker in instruction_set.makers if maker(layer)) for layer in plain}
-        inherited = dsp.SETS[0].makers if instruction_set.name == "HELIUM" else ()
+        inherited = DSP.makers if instruction_set.name == "HELIUM" else ()
         assert chosen >= set(instruction_set.makers) - set(inherited), instruction_set.name
 
 

@@ -21,11 +21,11 @@ from support.layers import (
 from support.models import Net
 from support.requirements import require_emulator, require_tools
 
-from edgegen.kernels.dsp import SETS
+from edgegen.kernels.arm.dsp import DSP
 from edgegen.kernels.portable import PORTABLE
-from edgegen.memory import plan_memory
 from edgegen.runners.emulator import CORES, EmulatedRunner
 from edgegen.runners.tools import call
+from edgegen.schedule import plan_fastest
 
 
 def layers_named(compilation, name):
@@ -33,7 +33,7 @@ def layers_named(compilation, name):
 
 
 def is_fast(lowered):
-    return lowered.kernels[SETS[0]] != lowered.kernels[PORTABLE]
+    return lowered.kernels[DSP] != lowered.kernels[PORTABLE]
 
 
 def assert_fast_and_exact(compilation, *names, on=("cortex-m4",), flags=()):
@@ -153,7 +153,7 @@ def with_operations(compilation, name, changes):
     program = compilation.program
     for lowered, change in zip(layers_named(compilation, name), changes, strict=True):
         lowered.layer.node.op = change(lowered.layer.node.op)
-    return replace(compilation, program=replace(program, plan=plan_memory(program.model, program.target)))
+    return replace(compilation, program=replace(program, plan=plan_fastest(program.model, program.target).plan))
 
 
 def test_sums_of_64_bits_saturate_at_any_shift():

@@ -9,7 +9,6 @@ from support.models import Net
 
 from edgegen import EdgegenError
 from edgegen.accuracy import sqnr_db
-from edgegen.flash import budget
 from edgegen.primitives import IntConv
 from edgegen.quantize import run_reference
 
@@ -52,7 +51,7 @@ def test_removing_dead_channels_changes_no_bit(monkeypatch):
     net, y = with_dead_filters(0.7, 0)
     model, data = net.model(y), net.samples()
     pruned = compiled(model, data)
-    monkeypatch.setattr(budget, "remove_dead_channels", lambda quantized: 0)
+    monkeypatch.setattr("edgegen.integer_passes.PASSES", [])
     whole, inputs = compiled(model, data), with_extremes(pruned, inputs_of(pruned))
     assert pruned.program.weight_bytes < whole.program.weight_bytes
     np.testing.assert_equal(*(run_reference(each.program.model, inputs) for each in (pruned, whole)))
@@ -78,7 +77,7 @@ def test_int8_rounding_cancels_its_error_on_correlated_inputs(monkeypatch):
         return sqnr_db(compilation.float_outputs(inputs)[0][0], run_reference(compilation.program.model, inputs)[0])
 
     compensated = sqnr()
-    monkeypatch.setattr("edgegen.flash.rounding.LONGEST_SUM", 0)
+    monkeypatch.setattr("edgegen.quantize.rounding.LONGEST_SUM", 0)
     assert compensated > sqnr() + 6
 
 

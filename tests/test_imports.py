@@ -6,7 +6,8 @@ from support.requirements import PROJECT
 
 ORDER = [
     *("version", "errors", "files", "progress", "resources", "graph", "options", "accuracy", "primitives"),
-    *("frontend", "data", "passes", "quantize", "kernels", "flash", "memory", "codegen", "runners"),
+    *("frontend", "data", "passes", "quantize", "integer_passes", "targets", "kernels", "memory", "schedule"),
+    *("codegen", "runners"),
     *("compiler", "comparison", "summary", "packages", "build", "analysis", "network", "cli", "__init__", "__main__"),
 ]
 

@@ -10,9 +10,9 @@ from support.requirements import PROJECT, shared
 
 from edgegen.codegen import Program
 from edgegen.graph import Graph, Model, Port
-from edgegen.memory import plan_memory
 from edgegen.primitives import IntConv
 from edgegen.primitives.accumulator import Extremes
+from edgegen.schedule import plan_fastest
 
 FILTERS_TRIED = 3
 
@@ -21,7 +21,7 @@ def worst_inputs(node):
     """For the filters that can reach furthest: every input at the end of its range that its weight's sign favours."""
     op, x = node.op, node.inputs[0]
     samples = [[] for _ in node.inputs]
-    for filter in np.argsort(-op.reach([tensor.format for tensor in node.inputs]))[:FILTERS_TRIED]:
+    for filter in np.argsort(-op.accumulator_bound([tensor.format for tensor in node.inputs]))[:FILTERS_TRIED]:
         for direction in (1, -1):
             signs = np.zeros(x.shape)
             middle = [
@@ -53,7 +53,7 @@ def layers_side_by_side(compilation):
         for side in (graph.inputs, graph.outputs)
     ]
     model, target = Model(graph, *ports), compilation.program.target
-    return replace(compilation, program=Program(model, plan_memory(model, target), target, (), "0")), inputs
+    return replace(compilation, program=Program(model, plan_fastest(model, target).plan, target, (), "0")), inputs
 
 
 def assert_survives_the_worst(compilation, on):
@@ -79,7 +79,7 @@ def test_a_long_sum_is_cut_into_proven_parts_and_keeps_its_accuracy():
     net = Net()
     compilation = check(net, net.dense(net.input(1, 4096), 4096, 4), min_db=54)
     node = compilation.program.plan.layers[0].layer.node
-    assert node.op.part < 4096 and node.op.reach([node.inputs[0].format]).max() > 1 << 31
+    assert node.op.part < 4096 and node.op.accumulator_bound([node.inputs[0].format]).max() > 1 << 31
     assert_survives_the_worst(compilation, ["host"])
 
 

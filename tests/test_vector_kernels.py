@@ -11,10 +11,11 @@ from support.models import Net
 from support.requirements import require_tools
 from support.vectors import MACHINES, VNNI, assert_bit_exact_on, picked_kernels, require_x86
 
-from edgegen.kernels import TARGETS, Constant
-from edgegen.kernels.vector.packing import Ending
+from edgegen.kernels import Constant, instruction_sets_of
+from edgegen.kernels.vector.packing import Epilogue
 from edgegen.primitives import IntConv
 from edgegen.runners.tools import call
+from edgegen.targets import TARGETS
 
 SAME = {"pads": [1, 1, 1, 1]}
 CONVOLUTIONS = [
@@ -103,9 +104,9 @@ def test_the_file_holds_each_constant_once():
 def test_a_sum_too_large_for_two_halves_is_declined():
     layer = next(each.layer for each in convolutions(model("int16")) if each.layer.node.op.part)
     op = layer.node.op
-    assert Ending.of(layer, op, parts=100)
-    assert Ending.of(layer, replace(op, bias=op.bias + (1 << 46)), parts=100) is None
-    assert Ending.of(layer, op, parts=1 << 30) is None
+    assert Epilogue.of(layer, op, parts=100)
+    assert Epilogue.of(layer, replace(op, bias=op.bias + (1 << 46)), parts=100) is None
+    assert Epilogue.of(layer, op, parts=1 << 30) is None
 
 
 @pytest.mark.parametrize(
@@ -133,5 +134,5 @@ def test_avx512_compiles_to_vnni(folder):
 
 
 def test_the_targets_end_with_plain_c():
-    names = {name: [each.name for each in TARGETS[name].instruction_sets] for name in ("host", "cortex-a")}
+    names = {name: [each.name for each in instruction_sets_of(TARGETS[name])] for name in ("host", "cortex-a")}
     assert names == {"host": ["AVX512", "AVX2", "SSE2", "NEON", "PORTABLE"], "cortex-a": ["NEON", "PORTABLE"]}

@@ -7,7 +7,7 @@ from support.command import edgegen, layer_called, saved, small_cnn, spoil_weigh
 from support.models import Net
 from support.requirements import require_emulator, require_tools
 
-from edgegen.quantize import quantizer
+from edgegen.quantize import calibrated
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def job(tmp_path):
 @pytest.mark.parametrize("name", ["first", "second", "third"])
 @pytest.mark.parametrize("factor", [1 / 16, 512])
 def test_a_spoiled_range_is_named(job, monkeypatch, name, factor):
-    observe = quantizer.observe
+    observe = calibrated.observe
 
     def spoiled(model, calibration):
         seen = observe(model, calibration)
@@ -27,7 +27,7 @@ def test_a_spoiled_range_is_named(job, monkeypatch, name, factor):
         seen[tensor] = replace(seen[tensor], low=seen[tensor].low * factor, high=seen[tensor].high * factor)
         return seen
 
-    monkeypatch.setattr(quantizer, "observe", spoiled)
+    monkeypatch.setattr(calibrated, "observe", spoiled)
     result = edgegen("verify", *job, "--layers", "--on", "reference", "--json").json
     layer = layer_called(result, name)
     assert result["worst_layer"] == layer["index"]

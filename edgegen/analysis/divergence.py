@@ -15,8 +15,6 @@ from math import prod
 import numpy as np
 
 from edgegen.graph import Array, Model, Node, Tensor
-from edgegen.kernels.rows import row_count
-from edgegen.kernels.running import RunningPool
 from edgegen.memory import Plan
 from edgegen.memory.timeline import Execution, executions, trips_by_node
 from edgegen.quantize import run_reference
@@ -53,8 +51,8 @@ class Written:
         if call.rows is None:
             return range(self.tensor.size)
         first, last = (row.at(self.execution.counters) for row in call.rows)
-        if isinstance(call.node.op, RunningPool):  # its rows are the operand's, and only the last completes it
-            return range(self.tensor.size if last == row_count(call.node) else 0)
+        if call.node.access.accumulates:  # its rows are the operand's, and only the last completes it
+            return range(self.tensor.size if last == call.node.row_count else 0)
         return range(first * prod(self.tensor.shape[2:]), last * prod(self.tensor.shape[2:]))
 
     @property

@@ -11,10 +11,10 @@ import click
 from edgegen.build import Build
 from edgegen.cli.terminal import Outcome, progress_bars
 from edgegen.compiler import StageListener, compile_model
-from edgegen.kernels import TARGETS
 from edgegen.network import checked_name
 from edgegen.options import Options
 from edgegen.progress import working
+from edgegen.targets import TARGETS
 
 PATH = click.Path(path_type=Path, readable=False)
 

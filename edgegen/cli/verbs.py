@@ -17,9 +17,9 @@ from edgegen.data import npz_bytes
 from edgegen.errors import EdgegenError, quoted
 from edgegen.files import text_of, write_files
 from edgegen.frontend import load_onnx
-from edgegen.kernels import target_named
 from edgegen.packages import PACKAGES, check_replaceable, edits, stale_files
 from edgegen.runners import PLACES
+from edgegen.targets import target_named
 
 
 def _written(result: text.Result, files: dict[Path, str] | dict[Path, bytes]) -> Outcome:

@@ -11,12 +11,12 @@ from itertools import groupby
 
 import numpy as np
 
-from edgegen.graph import Array
-from edgegen.kernels import Code, Constant, InstructionSet, Kernel, Lowered, Target
-from edgegen.kernels.lowering import ALIGNMENT
-from edgegen.kernels.syntax import literal
+from edgegen.graph import ALIGNMENT, Array
+from edgegen.kernels import Code, Constant, InstructionSet, Kernel, Lowered, instruction_sets_of
+from edgegen.kernels.common.syntax import literal
 from edgegen.kernels.vector.packing import BULK_BYTES
 from edgegen.resources import render
+from edgegen.targets import Target
 
 CACHE_LINE = 64  # on which no load of a vector straddles two
 VALUES_A_LINE = 16
@@ -37,7 +37,7 @@ def constants_of(layers: Sequence[Lowered], instruction_set: InstructionSet) -> 
 
 
 def constants_text(layers: Sequence[Lowered], target: Target) -> str:
-    sets = target.instruction_sets
+    sets = instruction_sets_of(target)
     users: dict[Constant, list[InstructionSet]] = defaultdict(list)
     for each in sets:
         for constant in constants_of(layers, each):

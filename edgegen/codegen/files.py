@@ -13,11 +13,11 @@ from edgegen.codegen.self_test import self_test_text
 from edgegen.codegen.steps import step_lines
 from edgegen.codegen.text import comment, commented
 from edgegen.graph import Model
-from edgegen.kernels import Target
-from edgegen.kernels.lowering import constant_bytes
-from edgegen.kernels.runtime import helpers_used_by
+from edgegen.kernels import constant_bytes, instruction_sets_of
+from edgegen.kernels.common.runtime import helpers_used_by
 from edgegen.memory import Plan
 from edgegen.resources import render
+from edgegen.targets import Target
 from edgegen.version import __version__
 
 
@@ -41,7 +41,7 @@ def header_text(program: Program, name: str) -> str:
 
 
 def source_text(program: Program, name: str) -> str:
-    sets, run = program.target.instruction_sets, list(step_lines(program.plan.steps))
+    sets, run = instruction_sets_of(program.target), list(step_lines(program.plan.steps))
     layers, values = program.plan.layers, shared_values(program, name)
     parameters = ["arena", *["state"] * bool(program.plan.state_bytes)]
     values |= {

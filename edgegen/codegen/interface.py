@@ -11,7 +11,7 @@ import numpy as np
 from edgegen.codegen.text import commented, float_list
 from edgegen.graph import Model, Port, Tensor
 from edgegen.graph.arrays import around, shape_text, varying_axes
-from edgegen.kernels.syntax import literal
+from edgegen.kernels.common.syntax import literal
 from edgegen.memory import Place, Plan
 
 LONGEST_ALIAS = 40

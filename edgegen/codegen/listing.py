@@ -10,7 +10,7 @@ from edgegen.errors import printable
 from edgegen.graph import Array, Node
 from edgegen.graph.arrays import shape_text
 from edgegen.graph.printer import operation_text
-from edgegen.kernels.kernel import narrowest_type
+from edgegen.kernels.common.kernel import narrowest_type
 from edgegen.memory import Call, Copy, Place, Plan, Step
 from edgegen.primitives import IntConv
 

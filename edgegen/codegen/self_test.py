@@ -23,7 +23,7 @@ HEADROOM_BITS = 3
 
 
 @dataclass(frozen=True)
-class Noise:
+class RandomInput:
     """An input's made-up integers: `low` plus the top `bits` of each random word."""
 
     port: Published
@@ -31,12 +31,12 @@ class Noise:
     bits: int
 
     @staticmethod
-    def of(port: Published) -> Noise:
+    def of(port: Published) -> RandomInput:
         format = port.tensor.format
         if port.port.as_bytes or port.port.dtype.kind != "f":
-            return Noise(port, 0, min(BYTE_BITS, format.high.bit_length()))
+            return RandomInput(port, 0, min(BYTE_BITS, format.high.bit_length()))
         bits = format.high.bit_length() + 1 - HEADROOM_BITS
-        return Noise(port, -(1 << bits) // 2, bits)
+        return RandomInput(port, -(1 << bits) // 2, bits)
 
 
 def self_test_text(
@@ -47,7 +47,7 @@ def self_test_text(
     sets: Sequence[InstructionSet],
 ) -> str:
     inputs, outputs = ports
-    noises, steps = list(map(Noise.of, inputs)), 2 if model.state else 1
+    noises, steps = list(map(RandomInput.of, inputs)), 2 if model.state else 1
     results = run_model(model, _made_up(noises, steps), saturate)
     checksums = defaultdict(list)
     for each in sets:
@@ -70,7 +70,7 @@ def _powers(count: int) -> Array:
     return np.cumprod(np.full(count, MULTIPLIER, np.uint32), dtype=np.uint32)
 
 
-def _made_up(noises: Sequence[Noise], steps: int) -> list[Array]:
+def _made_up(noises: Sequence[RandomInput], steps: int) -> list[Array]:
     ends = np.cumsum([noise.port.tensor.size for noise in noises])
     words = np.split(_powers(steps * ends[-1]).astype(np.int64).reshape(steps, -1), ends[:-1], axis=1)
     return [

@@ -7,7 +7,7 @@ from edgegen.graph import Tensor
 from edgegen.graph.arrays import shape_text
 from edgegen.graph.printer import operation_text
 from edgegen.kernels import Lowered
-from edgegen.kernels.syntax import element_type
+from edgegen.kernels.common.syntax import element_type
 from edgegen.memory import Call, Copy, Place, Repeat, Step
 from edgegen.memory.plan import flattened
 

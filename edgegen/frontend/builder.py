@@ -14,7 +14,7 @@ from edgegen.errors import quoted
 from edgegen.frontend.limits import MAX_NODES, MAX_TENSOR_ELEMENTS
 from edgegen.graph import NO_CLIP, Array, Graph, Loop, Node, Operation, Shape, Tensor, compact
 from edgegen.graph.arrays import resized, shape_text, with_rank
-from edgegen.primitives import Concat, Gather, Product, Rearrange, Select, Slice, Step, Sum
+from edgegen.primitives import Concat, Gather, Product, Rearrange, Select, Slice, StepFunction, Sum
 
 Value = Tensor | Array
 NODES_PER_OPERATOR = 4
@@ -32,16 +32,16 @@ def check_size(name: str, shape: Shape) -> None:
         )
 
 
-def is_whole(value: Value) -> bool:
-    return as_tensor(value).whole
+def is_integer_valued(value: Value) -> bool:
+    return as_tensor(value).integer_valued
 
 
 def as_tensor(value: Value, name: str = "constant") -> Tensor:
     if isinstance(value, Tensor):
         return value
     stored = compact(value).astype(np.float64)
-    whole = value.dtype.kind in "biu" or bool(((stored == np.rint(stored)) & (abs(stored) < 1 << 15)).all())
-    return Tensor(name, value.shape, stored, whole)
+    integer_valued = value.dtype.kind in "biu" or bool(((stored == np.rint(stored)) & (abs(stored) < 1 << 15)).all())
+    return Tensor(name, value.shape, stored, integer_valued)
 
 
 class Builder:
@@ -90,7 +90,7 @@ class Builder:
 
     def loop(self, loop: Loop, *operands: Value) -> list[Tensor]:
         shapes = zip(loop.shapes(), loop.body.outputs, strict=True)
-        results = [Tensor(self.result_name, shape, whole=inner.whole) for shape, inner in shapes]
+        results = [Tensor(self.result_name, shape, integer_valued=inner.integer_valued) for shape, inner in shapes]
         for result in results:
             check_size(result.name, result.shape)
         self._append(Node(loop, [as_tensor(x) for x in operands], results, (self.origin,)))
@@ -104,9 +104,10 @@ class Builder:
         check_size(self.result_name, shape)
         if not any(isinstance(operand, Tensor) for operand in operands):
             return np.asarray(np.clip(op.evaluate(*(np.asarray(x, np.float64)[None] for x in operands))[0], *clip))
-        node = Node.applying(op, tensors, self.result_name, (self.origin,))
-        node.clip = clip
-        node.output.whole &= all(abs(bound) == inf or bound == round(bound) for bound in clip)
+        integer_valued = op.is_integer_valued(*(tensor.integer_valued for tensor in tensors))
+        integer_clip = all(abs(bound) == inf or bound == round(bound) for bound in clip)
+        result = Tensor(self.result_name, shape, integer_valued=integer_valued and integer_clip)
+        node = Node(op, tensors, [result], (self.origin,), clip)
         self._append(node)
         return node.output
 
@@ -214,7 +215,7 @@ class Builder:
         return x if (low, high) == NO_CLIP else self.apply(Sum.of(1), x, clip=(min(low, high), high))
 
     def step(self, kind: str, x: Value) -> Value:
-        return self.apply(Step(kind), x)
+        return self.apply(StepFunction(kind), x)
 
     def select(self, mask: Value, chosen: Value, otherwise: Value) -> Value:
         if not isinstance(mask, Tensor) and (mask.all() or not mask.any()):

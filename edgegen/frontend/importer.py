@@ -27,7 +27,7 @@ class Imported:
 def import_model(proto: onnx.ModelProto, options: Options) -> Imported:
     proto = with_outputs(proto, options)
     walker, inputs = Walker(Builder(), _opsets(proto)), input_ports(proto.graph, options)
-    tensors = {port: Tensor(port.name, port.shape, whole=port.dtype.kind != "f") for port in inputs}
+    tensors = {port: Tensor(port.name, port.shape, integer_valued=port.dtype.kind != "f") for port in inputs}
     scope: Scope = {port.name: tensor for port, tensor in tensors.items()}
     results = walker.lower_graph(with_substitutes(proto.graph), scope)
     if walker.problems:

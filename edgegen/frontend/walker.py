@@ -115,7 +115,7 @@ class Walker:
     def _typed(self, name: str, value: Operand) -> Operand:
         if isinstance(value, np.ndarray | np.generic):
             return np.asarray(value, self.types.get(name))
-        if isinstance(value, Tensor) and is_integer(self.types.get(name, FLOAT)) and not value.whole:
+        if isinstance(value, Tensor) and is_integer(self.types.get(name, FLOAT)) and not value.integer_valued:
             raise Unsupported("it would not be exact on integers. Cast its inputs to float in the model")
         return value
 

@@ -1,14 +1,19 @@
 """The typed graph that every stage works on."""
 
-from edgegen.graph.arrays import Array, Shape, compact, varying_axes
+from edgegen.graph.access import SAME_ROW, Access
+from edgegen.graph.arrays import ALIGNMENT, Array, Shape, compact, varying_axes
 from edgegen.graph.formats import NARROW_BITS, WIDE_BITS, Format
 from edgegen.graph.ir import NO_CLIP, Graph, Loop, Node, Operation, Tensor
 from edgegen.graph.model import Model, Port
+from edgegen.graph.window import Window, WindowAxis
 
 __all__ = [
+    "ALIGNMENT",
     "NARROW_BITS",
     "NO_CLIP",
+    "SAME_ROW",
     "WIDE_BITS",
+    "Access",
     "Array",
     "Format",
     "Graph",
@@ -19,6 +24,8 @@ __all__ = [
     "Port",
     "Shape",
     "Tensor",
+    "Window",
+    "WindowAxis",
     "compact",
     "varying_axes",
 ]

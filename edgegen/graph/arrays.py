@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 Array = NDArray[Any]
 Shape = tuple[int, ...]
 
+ALIGNMENT = 4  # in bytes, of every buffer and every constant
+
 
 def compact(values: ArrayLike) -> Array:
     """The smallest array that broadcasts to `values`: of the same rank, or 0-d when all are equal."""

@@ -16,10 +16,10 @@ WIDE_BITS = 30  # one short of int32, so that a difference of two values still f
 FRAC_BITS_LIMIT = 110  # keeps every scale a normal float32
 
 
-def frac_bits_for(reach: ArrayLike, limit: float) -> Array:
-    """The most fraction bits with which `reach` is at most the integer `limit`."""
+def frac_bits_for(magnitude: ArrayLike, limit: float) -> Array:
+    """The most fraction bits with which `magnitude` is at most the integer `limit`."""
     with np.errstate(divide="ignore", over="ignore"):
-        return np.clip(np.floor(np.log2(limit / np.asarray(reach, np.float64))), -1000, 1000).astype(np.int64)
+        return np.clip(np.floor(np.log2(limit / np.asarray(magnitude, np.float64))), -1000, 1000).astype(np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +43,8 @@ class Format:
         return Format(frac_bits, -(1 << bits) * signed, (1 << bits) - 1, "int32" if bits > NARROW_BITS else "int16")
 
     @staticmethod
-    def whole(low: int, high: int) -> Format:
-        """The format of whole numbers that are known to lie in [low, high]."""
+    def integers(low: int, high: int) -> Format:
+        """The format of integers that are known to lie in [low, high]."""
         narrow = low >= -(1 << NARROW_BITS) and high < 1 << NARROW_BITS
         return Format(np.array(0), low, high, "int16" if narrow else "int32", known=True)
 
@@ -53,7 +53,7 @@ class Format:
         """The finest format that holds the whole range of each of `formats`."""
         wide = any(f.is_wide for f in formats)
         limit = 1 << (WIDE_BITS if wide else NARROW_BITS)
-        roomy = [f.frac_bits + frac_bits_for(max(-f.low, f.high + 1), limit) for f in formats if f.reach]
+        roomy = [f.frac_bits + frac_bits_for(max(-f.low, f.high + 1), limit) for f in formats if f.max_magnitude]
         finest = reduce(np.maximum, [f.frac_bits for f in formats])
         frac_bits = compact(reduce(np.minimum, roomy, finest))
         moved = [f.with_frac_bits(frac_bits) for f in formats]
@@ -78,7 +78,7 @@ class Format:
         return np.dtype(self.dtype).itemsize
 
     @property
-    def reach(self) -> int:
+    def max_magnitude(self) -> int:
         """The largest magnitude of an integer."""
         return max(-self.low, self.high)
 

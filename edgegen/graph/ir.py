@@ -4,25 +4,26 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import inf, prod
 from typing import ClassVar
 
-from edgegen.graph.arrays import Array, Shape
+from edgegen.graph.access import Access
+from edgegen.graph.arrays import ALIGNMENT, Array, Shape
 from edgegen.graph.formats import Format
 
 NO_CLIP = (-inf, inf)
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Tensor:
     """A row-major array. A constant has a compact `value`; a quantized tensor has a `format`."""
 
     name: str
     shape: Shape
     value: Array | None = field(default=None, repr=False)
-    whole: bool = False  # holds whole numbers only: tokens, classes, masks
+    integer_valued: bool = False  # its real values are integers: tokens, classes, masks
     quantized_as: Format | None = None
 
     @property
@@ -38,6 +39,15 @@ class Tensor:
     def bytes(self) -> int:
         return self.size * self.format.item_bytes
 
+    @property
+    def has_rows(self) -> bool:
+        """Whether it is one image or one signal, whose rows are the slices of axis 1."""
+        return len(self.shape) >= 3 and self.shape[0] == 1
+
+    @property
+    def row_bytes(self) -> int:
+        return self.bytes // self.shape[1]
+
 
 class Operation(ABC):
     """What a node computes: over real numbers before quantization, over integers after it."""
@@ -52,8 +62,12 @@ class Operation(ABC):
     def evaluate(self, *inputs: Array) -> Array:
         """The result, before the node's clip or saturation. Every array has a leading axis of samples."""
 
-    def keeps_whole(self, *inputs: bool) -> bool:
-        """Whether the result is a whole number, given which inputs are."""
+    def access(self, operands: Sequence[Tensor], result: Tensor) -> Access:
+        """How it uses memory."""
+        return Access()
+
+    def is_integer_valued(self, *inputs: bool) -> bool:
+        """Whether the result holds only integers, given which inputs do."""
         return False
 
     def macs(self, *inputs: Shape) -> int:
@@ -108,13 +122,31 @@ class Node:
     def applying(op: Operation, inputs: Sequence[Tensor], name: str, origins: tuple[str, ...]) -> Node:
         """A node with a new output tensor called `name`."""
         shape = op.shape(*(t.shape for t in inputs))
-        output = Tensor(name, shape, whole=op.keeps_whole(*(t.whole for t in inputs)))
+        output = Tensor(name, shape, integer_valued=op.is_integer_valued(*(t.integer_valued for t in inputs)))
         return Node(op, list(inputs), [output], origins)
 
     @property
     def output(self) -> Tensor:
         (output,) = self.outputs
         return output
+
+    @property
+    def access(self) -> Access:
+        if isinstance(self.op, Loop):
+            return Access()
+        access = self.op.access(self.inputs, self.output)
+        return access if self.output.has_rows else replace(access, windows=None)
+
+    @property
+    def row_count(self) -> int:
+        """How many rows it goes through, if it runs by rows."""
+        return (self.inputs[0] if self.access.accumulates else self.output).shape[1]
+
+    @property
+    def is_view(self) -> bool:
+        """Whether the result already lies within the operand, aligned, so that nothing needs to run."""
+        offset = self.access.view_offset
+        return offset is not None and offset * self.output.format.item_bytes % ALIGNMENT == 0
 
     @property
     def macs(self) -> int:
@@ -134,8 +166,16 @@ class Graph:
     def copy(self) -> Graph:
         """With nodes of its own, over the same tensors."""
         ops = (replace(n.op, body=n.op.body.copy()) if isinstance(n.op, Loop) else n.op for n in self.nodes)
-        nodes = [replace(node, op=op, inputs=list(node.inputs)) for node, op in zip(self.nodes, ops, strict=True)]
+        nodes = [
+            replace(node, op=op, inputs=list(node.inputs), outputs=list(node.outputs))
+            for node, op in zip(self.nodes, ops, strict=True)
+        ]
         return Graph(list(self.inputs), nodes, list(self.outputs))
+
+    def substitute(self, tensors: Mapping[Tensor, Tensor]) -> None:
+        """Puts each value of `tensors` wherever the graph has its key."""
+        for operands in [self.inputs, self.outputs, *(side for n in self.nodes for side in (n.inputs, n.outputs))]:
+            operands[:] = [tensors.get(tensor, tensor) for tensor in operands]
 
     def producers(self) -> dict[Tensor, Node]:
         return {tensor: node for node in self.nodes for tensor in node.outputs}

@@ -1,12 +1,10 @@
 """The C that computes each node of an integer graph, for each instruction set of a target."""
 
-from edgegen.kernels.kernel import Code, Constant, Definition, InstructionSet, Kernel, Layer
-from edgegen.kernels.lowering import Lowered, is_view, lower_graph
-from edgegen.kernels.rows import row_windows
-from edgegen.kernels.targets import TARGETS, Target, target_named
+from edgegen.kernels.common.kernel import Code, Constant, Definition, InstructionSet, Kernel, Layer
+from edgegen.kernels.instruction_sets import instruction_sets_of
+from edgegen.kernels.lowering import Lowered, constant_bytes, lower_graph
 
 __all__ = [
-    "TARGETS",
     "Code",
     "Constant",
     "Definition",
@@ -14,9 +12,7 @@ __all__ = [
     "Kernel",
     "Layer",
     "Lowered",
-    "Target",
-    "is_view",
+    "constant_bytes",
+    "instruction_sets_of",
     "lower_graph",
-    "row_windows",
-    "target_named",
 ]

@@ -1,7 +1,6 @@
-"""When each layer runs, and where in the arena each tensor lies."""
+"""A plan over memory: its buffers, their lifetimes and offsets, and the checker that every plan must pass."""
 
 from edgegen.memory.checker import check_plan
 from edgegen.memory.plan import Buffer, Call, Copy, Index, Place, Plan, Repeat, Step
-from edgegen.memory.planner import plan_memory
 
-__all__ = ["Buffer", "Call", "Copy", "Index", "Place", "Plan", "Repeat", "Step", "check_plan", "plan_memory"]
+__all__ = ["Buffer", "Call", "Copy", "Index", "Place", "Plan", "Repeat", "Step", "check_plan"]

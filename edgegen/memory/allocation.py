@@ -7,7 +7,7 @@ from math import inf
 
 from edgegen.memory.plan import Buffer, aligned
 
-Rivals = Mapping[Buffer, Sequence[Buffer]]
+Interference = Mapping[Buffer, Sequence[Buffer]]
 # For (lower, upper): how far after the start of `lower` the other may start, where that is less than its size.
 Clearances = Mapping[tuple[Buffer, Buffer], int]
 Offsets = dict[Buffer, int]
@@ -25,7 +25,7 @@ BISECTIONS = 8
 
 def allocate(buffers: Sequence[Buffer], clearances: Clearances, floor: int) -> None:
     """Searches for the smallest arena from `floor` up. Buffers overlap only where that arena needs them to."""
-    placer, orders = _Placer(_rivals(buffers), clearances), [sorted(buffers, key=order) for order in _ORDERS]
+    placer, orders = _Placer(_interference(buffers), clearances), [sorted(buffers, key=order) for order in _ORDERS]
     best = min(map(placer.lowest_first, orders), key=_height)
     low, limit = floor, floor
     for _ in range(BISECTIONS):
@@ -39,9 +39,9 @@ def allocate(buffers: Sequence[Buffer], clearances: Clearances, floor: int) -> N
         buffer.offset = offset
 
 
-def pack(buffers: Sequence[Buffer], rivals: Rivals) -> int:
+def pack(buffers: Sequence[Buffer], interference: Interference) -> int:
     """Places the largest first, and gives the bytes that all take."""
-    offsets = _Placer(rivals, {}).lowest_first(sorted(buffers, key=lambda buffer: -buffer.size))
+    offsets = _Placer(interference, {}).lowest_first(sorted(buffers, key=lambda buffer: -buffer.size))
     for buffer, offset in offsets.items():
         buffer.offset = offset
     return _height(offsets)
@@ -51,21 +51,21 @@ def _height(offsets: Offsets) -> int:
     return max((offset + buffer.size for buffer, offset in offsets.items()), default=0)
 
 
-def _rivals(buffers: Sequence[Buffer]) -> Rivals:
-    rivals: dict[Buffer, list[Buffer]] = {buffer: [] for buffer in buffers}
+def _interference(buffers: Sequence[Buffer]) -> Interference:
+    interference: dict[Buffer, list[Buffer]] = {buffer: [] for buffer in buffers}
     alive: list[Buffer] = []
     for buffer in sorted(buffers, key=lambda buffer: buffer.born):
         alive = [other for other in alive if other.dies >= buffer.born]
         for other in alive:
-            rivals[buffer].append(other)
-            rivals[other].append(buffer)
+            interference[buffer].append(other)
+            interference[other].append(buffer)
         alive.append(buffer)
-    return rivals
+    return interference
 
 
 class _Placer:
-    def __init__(self, rivals: Rivals, clearances: Clearances) -> None:
-        self._rivals, self._clearances = rivals, clearances
+    def __init__(self, interference: Interference, clearances: Clearances) -> None:
+        self._interference, self._clearances = interference, clearances
 
     def lowest_first(self, order: Sequence[Buffer]) -> Offsets:
         offsets: Offsets = {}
@@ -112,7 +112,7 @@ class _Placer:
                 offsets[other] - clearances.get((buffer, other), buffer.size),
                 offsets[other] + clearances.get((other, buffer), other.size),
             )
-            for other in self._rivals[buffer]
+            for other in self._interference[buffer]
             if other in offsets
         )
         low = 0

@@ -13,10 +13,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from edgegen.errors import InternalError
 from edgegen.graph import Array, Loop, Model, Node, Tensor
-from edgegen.kernels.rows import row_count, row_windows
-from edgegen.kernels.running import RunningPool
 from edgegen.memory.plan import Call, Copy, Place, Plan, Repeat, Step
-from edgegen.primitives import Elementwise, IntConv, IntSoftmax
+from edgegen.primitives import Elementwise, IntConv, IntSoftmax, RunningPool
 
 GARBAGE = -1
 UNFINISHED = 1 << 40  # is added to the labels of a running pool for each row that it has yet to see
@@ -92,14 +90,14 @@ class _Machine:
     def _call(self, call: Call) -> None:
         node, result, item = call.node, call.node.output, call.node.output.format.item_bytes
         rows = range(*(bound.at(self._counters) for bound in call.rows)) if call.rows else None
-        _require(rows is None or 0 <= rows.start < rows.stop <= row_count(node), f"misses the rows of {result.name!r}")
+        _require(rows is None or 0 <= rows.start < rows.stop <= node.row_count, f"misses the rows of {result.name!r}")
         written = self._written(call, rows).reshape(-1, (result.shape or (1,))[-1])
         pixels, channels, pitch = *written.shape, call.layer.layer.pitch
         target = self._span(call.result, ((pixels - 1) * pitch + channels) * item)
         scratch = self._span(call.scratch, call.layer.scratch_bytes) if call.scratch else slice(0, 0)
         _require(_is_aligned(target, result, rows) and scratch.start % 4 == 0, f"misaligns {result.name!r}")
         _require(not _collide(target, scratch), f"puts scratch on {result.name!r}")
-        windows, places = (row_windows(node) if rows else None) or [None] * len(node.inputs), iter(call.operands)
+        windows, places = (node.access.windows if rows else None) or [None] * len(node.inputs), iter(call.operands)
         for index, (tensor, window) in enumerate(zip(node.inputs, windows, strict=True)):
             if tensor.value is None:
                 needed = window.elements(rows, tensor.shape[1]) if window and rows else None
@@ -118,8 +116,8 @@ class _Machine:
         if not (rows and isinstance(call.node.op, RunningPool)):
             return self.labels(result, rows)
         if rows.start:
-            self.expect(call.result, result, self.labels(result) + UNFINISHED * (row_count(call.node) - rows.start))
-        return self.labels(result) + UNFINISHED * (row_count(call.node) - rows.stop)
+            self.expect(call.result, result, self.labels(result) + UNFINISHED * (call.node.row_count - rows.start))
+        return self.labels(result) + UNFINISHED * (call.node.row_count - rows.stop)
 
     def _loop(self, repeat: Repeat, node: Node) -> None:
         loop = node.op
@@ -140,6 +138,7 @@ class _Machine:
 
 
 def _may_overwrite(node: Node, operand: int) -> bool:
+    """Stated here afresh, and not read from the `Access`, so that a wrong declaration is caught."""
     return isinstance(node.op, Elementwise | IntSoftmax) or (isinstance(node.op, IntConv) and operand == 1)
 
 

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from edgegen.graph import Node, Tensor
+from edgegen.graph import ALIGNMENT, Node, Tensor
 from edgegen.kernels import Lowered
-from edgegen.kernels.lowering import ALIGNMENT
-from edgegen.kernels.syntax import affine
+from edgegen.kernels.common.syntax import affine
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from edgegen.graph import Graph
+from edgegen.graph import Graph, Model
+from edgegen.graph.checker import check_graph
 from edgegen.passes.dead_code import remove_dead_code
 from edgegen.passes.functions import fuse_functions
 from edgegen.passes.fusion import fuse_layers
@@ -22,8 +23,11 @@ PASSES: list[Callable[[Graph], None]] = [
 ]
 
 
-def optimize(graph: Graph) -> None:
-    """Runs every pass over `graph` and its loops' bodies, in place."""
-    for inner in graph.graphs():
+def optimize(model: Model) -> Model:
+    """A copy of `model`, after each of the PASSES has edited its graph and its loops' bodies."""
+    model = model.copy()
+    for graph in model.graph.graphs():
         for run_pass in PASSES:
-            run_pass(inner)
+            run_pass(graph)
+    check_graph(model.graph)
+    return model

@@ -11,8 +11,8 @@ from edgegen.graph import NO_CLIP, Array, Graph, Node, Tensor
 from edgegen.graph.interpreter import run_graph
 from edgegen.passes.dead_code import remove_dead_code
 from edgegen.passes.rewriting import Uses, merged
-from edgegen.primitives import Function, Product, Select, Step, Sum
-from edgegen.primitives.step import TESTS
+from edgegen.primitives import Function, Product, Select, StepFunction, Sum
+from edgegen.primitives.step_function import TESTS
 
 MAX_NODES = 32
 EPSILON = 1e-2  # the largest constant that is taken for a guard against zero
@@ -30,7 +30,7 @@ def fuse_functions(graph: Graph) -> None:
 
 def _is_scalar_map(node: Node) -> bool:
     """Whether the node treats every element alike."""
-    if not isinstance(node.op, Sum | Product | Function | Select | Step):
+    if not isinstance(node.op, Sum | Product | Function | Select | StepFunction):
         return False
     same_shape = all(x.shape == node.output.shape if x.value is None else not x.value.ndim for x in node.inputs)
     return same_shape and not any(array.ndim for array in node.op.constants().values())
@@ -42,7 +42,7 @@ def _variables(node: Node) -> list[Tensor]:
 
 def _largest_region(last: Node, uses: Uses, position: dict[Node, int]) -> Graph | None:
     """The most nodes ending at `last` that are worth a table, have one input, and share nothing else."""
-    if not _is_scalar_map(last) or last.output.whole:
+    if not _is_scalar_map(last) or last.output.integer_valued:
         return None
     nodes, frontier, best = [last], Counter(_variables(last)), None
     while len(nodes) < MAX_NODES:
@@ -68,15 +68,15 @@ def _suits_a_table(region: Graph) -> bool:
     # So is an epsilon under a square root, which by itself can serve channels of different scales.
     only_a_root = all(isinstance(node.op, Function) and node.op.is_square_root for node in region.nodes[1:])
     # A tiny floor under a logarithm is not: there it would round to zero, which is what it guards against.
-    any_sweeping = any(isinstance(node.op, Function) and node.op.sweeping for node in region.nodes)
-    is_floor = 0 < first.clip[0] <= EPSILON and first.clip[1] == np.inf and not any_sweeping
+    any_spans_decades = any(isinstance(node.op, Function) and node.op.spans_decades for node in region.nodes)
+    is_floor = 0 < first.clip[0] <= EPSILON and first.clip[1] == np.inf and not any_spans_decades
     if leading_scale and ((first.clip != NO_CLIP and not is_floor) or not any_steep or only_a_root):
         return False
     functions = [node for node in region.nodes if isinstance(node.op, Function)]
     clipped_factor = any(isinstance(n.op, Product) for n in region.nodes) and any(
         n.clip != NO_CLIP for n in region.nodes[:-1]
     )
-    steps = [node for node in region.nodes if isinstance(node.op, Step)]
+    steps = [node for node in region.nodes if isinstance(node.op, StepFunction)]
     if not all(_is_seamless(region, step) for step in steps) or any(
         isinstance(node.op, Select) and node.inputs[0] is source for node in region.nodes
     ):
@@ -90,7 +90,7 @@ def _suits_a_table(region: Graph) -> bool:
 def _is_seamless(region: Graph, step: Node) -> bool:
     """Whether `step` compares the input with a constant at which the branches meet, as in a decomposed ELU."""
     before, (source,) = region.producers().get(step.inputs[0]), region.inputs
-    if not isinstance(step.op, Step) or step.op.kind not in TESTS:
+    if not isinstance(step.op, StepFunction) or step.op.kind not in TESTS:
         return False
     if before is None:
         seam = 0.0
@@ -132,6 +132,6 @@ def _fused(region: Graph) -> Node:
         "+".join(dict.fromkeys(part.label for part in parts)) or "piecewise",
         lambda x: _evaluate(region, x),
         steep=not tame and any(part.steep for part in parts),
-        sweeping=not tame and bool(parts) and parts[-1].sweeping,
+        spans_decades=not tame and bool(parts) and parts[-1].spans_decades,
     )
     return merged(*region.nodes, op=function, inputs=region.inputs, clip=NO_CLIP)

@@ -34,7 +34,7 @@ def clip_before_max_pool(node: Node, uses: Uses) -> list[Node] | None:
         return None
     if not _saturates(uses.private_producer(pool.inputs[0])):
         return None
-    clipped = replace(pool.inputs[0], whole=node.output.whole)
+    clipped = replace(pool.inputs[0], integer_valued=node.output.integer_valued)
     return [replace(node, inputs=pool.inputs, outputs=[clipped]), replace(pool, inputs=[clipped], outputs=node.outputs)]
 
 
@@ -66,9 +66,11 @@ def padding_into_conv(node: Node, uses: Uses) -> list[Node] | None:
     shape, sizes, at = node.inputs[0].shape, [x.shape[pad.op.axis] for x in pad.inputs], pad.inputs.index(data[0])
     for axis, direction in ((1, "rows"), (2, "cols")):
         if around(shape, axis) == around(pad.output.shape, pad.op.axis):
-            slide = getattr(conv.window, direction)
-            slide = replace(slide, before=slide.before + sum(sizes[:at]), after=slide.after + sum(sizes[at + 1 :]))
-            conv = replace(conv, window=replace(conv.window, **{direction: slide}))
+            window_axis = getattr(conv.window, direction)
+            window_axis = replace(
+                window_axis, before=window_axis.before + sum(sizes[:at]), after=window_axis.after + sum(sizes[at + 1 :])
+            )
+            conv = replace(conv, window=replace(conv.window, **{direction: window_axis}))
             inner = resized(shape, axis, sizes[at])
             views = [Node.applying(Rearrange.reshape(inner), data, data[0].name, pad.origins)] * (
                 data[0].shape != inner

@@ -1,7 +1,8 @@
 """The few operations that every ONNX operator lowers to.
 
 Each module holds one primitive: its shape, its meaning over real numbers, its rule for quantization, and the
-integer operation that the rule gives, whose `evaluate` is the reference that the C must equal.
+integer operation that the rule gives, whose `evaluate` is the reference that the C must equal. A few integer operations
+have no real counterpart: only `integer_passes` makes them.
 """
 
 from edgegen.primitives.argmax import ArgMax
@@ -16,12 +17,13 @@ from edgegen.primitives.product import IntProduct, Product
 from edgegen.primitives.rearrange import Rearrange
 from edgegen.primitives.reduce import Extreme, IntTotal, Total
 from edgegen.primitives.resample import IntResample, Resample
+from edgegen.primitives.running_pool import RunningPool
+from edgegen.primitives.scaled_pool import ScaledPool
 from edgegen.primitives.select import Select
 from edgegen.primitives.softmax import IntSoftmax, Softmax
-from edgegen.primitives.step import IntStep, Step
+from edgegen.primitives.step_function import IntStepFunction, StepFunction
 from edgegen.primitives.sum import IntSum, Sum
 from edgegen.primitives.table import Table
-from edgegen.primitives.window import Slide, Window
 
 __all__ = [
     "ArgMax",
@@ -39,7 +41,7 @@ __all__ = [
     "IntProduct",
     "IntResample",
     "IntSoftmax",
-    "IntStep",
+    "IntStepFunction",
     "IntSum",
     "IntTotal",
     "MatMul",
@@ -50,14 +52,14 @@ __all__ = [
     "Product",
     "Rearrange",
     "Resample",
+    "RunningPool",
+    "ScaledPool",
     "Select",
     "Site",
     "Slice",
-    "Slide",
     "Softmax",
-    "Step",
+    "StepFunction",
     "Sum",
     "Table",
     "Total",
-    "Window",
 ]

@@ -26,13 +26,13 @@ class Extremes:
         at_low, at_high = weights * min(low, 0), weights * max(high, 0)
         return Extremes(np.maximum(at_low, at_high), -np.minimum(at_low, at_high))
 
-    def whole(self) -> Array:
+    def total(self) -> Array:
         """The largest magnitude of each sum."""
         return np.maximum(self.up.sum(axis=1), self.down.sum(axis=1))
 
     def part(self, length: int) -> Array:
         """The largest magnitude of any `length` consecutive terms, so that a kernel may cut where it likes."""
         if length >= self.up.shape[1]:
-            return self.whole()
+            return self.total()
         running = [np.pad(side, ((0, 0), (1, 0))).cumsum(axis=1) for side in (self.up, self.down)]
         return np.maximum(*((total[:, length:] - total[:, :-length]).max(axis=1) for total in running))

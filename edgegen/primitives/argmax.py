@@ -26,7 +26,7 @@ class ArgMax(AxisPrimitive):
             return (x.shape[axis] - 1 - np.flip(x, axis).argmax(axis, keepdims=True)).astype(x.dtype)
         return x.argmax(axis, keepdims=True).astype(x.dtype)
 
-    def keeps_whole(self, *inputs: bool) -> bool:
+    def is_integer_valued(self, *inputs: bool) -> bool:
         return True
 
     def details(self) -> str:
@@ -36,4 +36,4 @@ class ArgMax(AxisPrimitive):
         return [Need.anything(site.shapes[0]).without(self.axis)]
 
     def quantize(self, site: Site) -> tuple[Operation, Format]:
-        return self, Format.whole(0, site.shapes[0][self.axis] - 1)
+        return self, Format.integers(0, site.shapes[0][self.axis] - 1)

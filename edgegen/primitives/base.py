@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from math import inf
 from typing import ClassVar
@@ -11,7 +11,21 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from edgegen.graph import NARROW_BITS, WIDE_BITS, Array, Format, Node, Operation, Shape, compact, varying_axes
+from edgegen.graph import (
+    NARROW_BITS,
+    SAME_ROW,
+    WIDE_BITS,
+    Access,
+    Array,
+    Format,
+    Node,
+    Operation,
+    Shape,
+    Tensor,
+    WindowAxis,
+    compact,
+    varying_axes,
+)
 from edgegen.graph.formats import frac_bits_for
 
 Interval = tuple[ArrayLike, ArrayLike]
@@ -20,7 +34,7 @@ UNBOUNDED = (-inf, inf)
 # A channel is seen less often than its tensor, so one with a format of its own gets this much more headroom.
 CHANNEL_HEADROOM = 8
 WIDE_HEADROOM = 16
-FAINT_HEADROOM = 2  # where the smallest values need the rest
+RELATIVE_HEADROOM = 2  # where the smallest values need the rest
 # A range that follows from the mathematics is used whole, unless calibration fills less than this share of it.
 KNOWN_RANGE_SHARE = 1 / 64
 # The same for a sum of several tensors, where terms cancel and the range would double with each sum in a chain.
@@ -35,7 +49,7 @@ class Need:
     any_type: bool = False  # otherwise int16 only
     axes: frozenset[int] = frozenset()  # along which the fraction bits may differ
     even: bool = False  # and then only by even amounts
-    faint: bool = False  # the smallest values count as much as the largest, as on the way to a logarithm
+    relative_precision: bool = False  # the smallest values count as much as the largest, as on the way to a logarithm
 
     @staticmethod
     def anything(shape: Shape, bits: int = NARROW_BITS) -> Need:
@@ -43,7 +57,7 @@ class Need:
 
     @staticmethod
     def all_bits(shape: Shape) -> Need:
-        return replace(Need.anything(shape, WIDE_BITS), faint=True)
+        return replace(Need.anything(shape, WIDE_BITS), relative_precision=True)
 
     @property
     def wide(self) -> bool:
@@ -51,7 +65,13 @@ class Need:
 
     def __and__(self, other: Need) -> Need:
         if self.wide or other.wide:  # a reader that cannot take int32 gets a copy of its own
-            return Need(WIDE_BITS, True, self.axes & other.axes, self.even or other.even, self.faint or other.faint)
+            return Need(
+                WIDE_BITS,
+                True,
+                self.axes & other.axes,
+                self.even or other.even,
+                self.relative_precision or other.relative_precision,
+            )
         return Need(min(self.bits, other.bits), self.any_type and other.any_type, self.axes & other.axes)
 
     def without(self, *axes: int) -> Need:
@@ -81,17 +101,17 @@ class Observed:
     def peak(self) -> float:
         return float(np.abs(np.clip([self.low.min(), self.high.max()], *self.clip)).max())
 
-    def reach(self, axis: int | None = None, channel_headroom: float = CHANNEL_HEADROOM) -> Array:
+    def magnitude_bound(self, axis: int | None = None, channel_headroom: float = CHANNEL_HEADROOM) -> Array:
         """The magnitude to leave room for: over the whole tensor, or for each position along `axis`."""
         unclipped = np.maximum(-self.low, self.high)
-        whole = self.headroom * (self.peak or float(unclipped.max()) or 1.0)
+        overall = self.headroom * (self.peak or float(unclipped.max()) or 1.0)
         if axis is None:
-            return np.array(whole)
+            return np.array(overall)
         others = tuple(a for a in range(self.low.ndim) if a != axis)
         own = unclipped.max(others, keepdims=True) * self.headroom * channel_headroom
         # A channel that never moved tells nothing about where it might go.
         moved = self.high.max(others, keepdims=True) > self.low.min(others, keepdims=True)
-        return np.where(moved, np.minimum(own, whole), whole)
+        return np.where(moved, np.minimum(own, overall), overall)
 
 
 @dataclass
@@ -116,7 +136,7 @@ class Site:
     @property
     def varies_by_channel(self) -> bool:
         """Whether the result's fraction bits may differ along its last axis."""
-        same_bounds = all(abs(bound) in (0, inf) for bound in self.node.clip)
+        same_bounds = all(abs(certain_bound) in (0, inf) for certain_bound in self.node.clip)
         return same_bounds and len(self.node.output.shape) - 1 in self.need.axes
 
     def fit(
@@ -128,22 +148,24 @@ class Site:
         share: float = KNOWN_RANGE_SHARE,
     ) -> Format:
         """The finest format for the result, which cannot leave the real interval `certain` whatever the input."""
-        low, high = (np.clip(bound, *self.node.clip) for bound in certain)
-        bound = np.maximum(-low, high)
+        low, high = (np.clip(certain_bound, *self.node.clip) for certain_bound in certain)
+        certain_bound = np.maximum(-low, high)
         bits = bits or self.need.bits
         by_channel = by_channel and self.varies_by_channel
-        reach = self.result.reach(len(self.node.output.shape) - 1 if by_channel else None)
-        reach = reach * (1 if bits <= NARROW_BITS else FAINT_HEADROOM if self.need.faint else WIDE_HEADROOM)
-        bound = bound.max(tuple(range(bound.ndim - by_channel)))
-        known = all(f.known for f in self.formats) and bool((reach >= share * bound).all())
-        reach = bound if known else np.minimum(reach, bound)
-        if self.node.output.whole:
-            largest = bound.max() if self.need.wide else reach.max()
+        magnitude = self.result.magnitude_bound(len(self.node.output.shape) - 1 if by_channel else None)
+        magnitude = magnitude * (
+            1 if bits <= NARROW_BITS else RELATIVE_HEADROOM if self.need.relative_precision else WIDE_HEADROOM
+        )
+        certain_bound = certain_bound.max(tuple(range(certain_bound.ndim - by_channel)))
+        known = all(f.known for f in self.formats) and bool((magnitude >= share * certain_bound).all())
+        magnitude = certain_bound if known else np.minimum(magnitude, certain_bound)
+        if self.node.output.integer_valued:
+            largest = certain_bound.max() if self.need.wide else magnitude.max()
             format = Format.of(0, WIDE_BITS if largest > 1 << NARROW_BITS else NARROW_BITS)
-            if bound.max() <= format.high:
+            if certain_bound.max() <= format.high:
                 format = replace(format, low=int(np.floor(low.min())), high=int(np.ceil(high.max())))
         else:
-            frac_bits = frac_bits_for(np.where(reach > 0, reach, reach.max() or 1.0), (1 << bits) - 1)
+            frac_bits = frac_bits_for(np.where(magnitude > 0, magnitude, magnitude.max() or 1.0), (1 << bits) - 1)
             frac_bits = frac_bits - (frac_bits - frac_bits.min()) % 2 * self.need.even
             format = Format.of(frac_bits, bits, signed=bool(low.min() < 0))
         return self.clipped(replace(format, known=known))
@@ -160,7 +182,7 @@ class Site:
 
     def clipped(self, format: Format) -> Format:
         """`format` saturating at the node's clip, which costs nothing more."""
-        low, high = (format.encode(np.array(bound)) for bound in self.node.clip)
+        low, high = (format.encode(np.array(certain_bound)) for certain_bound in self.node.clip)
         return replace(format, low=int(low.min()), high=int(high.max()))
 
     def coarsened(self, format: Format, frac_bits: Array) -> Format:
@@ -191,7 +213,15 @@ class Elementwise(Operation):
     """Each element of the result comes from the same element of the operands, which broadcast at equal rank."""
 
     def shape(self, *inputs: Shape) -> Shape:
-        return np.broadcast_shapes(*inputs, *(array.shape for array in self.constants().values()))
+        return np.broadcast_shapes(*inputs, *(array.shape for array in self.broadcast_constants()))
+
+    def access(self, operands: Sequence[Tensor], result: Tensor) -> Access:
+        windows = same_rows(operands, result, self.broadcast_constants())
+        return Access(windows, in_place=tuple(range(len(operands))), broadcasts=True)
+
+    def broadcast_constants(self) -> list[Array]:
+        """Those of its constants that have a value for each element of the result."""
+        return list(self.constants().values())
 
     def with_constants(self, change: Callable[[Array], Array]) -> Elementwise:
         """The same operation with `change` applied to each of its constants."""
@@ -206,6 +236,16 @@ class AxisPrimitive(Primitive):
 
     def details(self) -> str:
         return f"axis {self.axis}"
+
+
+def same_rows(
+    operands: Sequence[Tensor], result: Tensor, constants: Sequence[Array] = ()
+) -> tuple[WindowAxis | None, ...] | None:
+    """The windows of an operation that keeps rows apart. It has none if a constant differs from row to row."""
+    arrays = [*constants, *(x.value for x in operands if x.value is not None)]
+    if not result.has_rows or result.shape[1] == 1 or any(1 in varying_axes(a, len(result.shape)) for a in arrays):
+        return None
+    return tuple(SAME_ROW if x.value is None and x.shape[1] > 1 else None for x in operands)
 
 
 def rounding_shift(values: Array, shift: ArrayLike) -> Array:

@@ -1,13 +1,14 @@
 """Joining tensors along an axis. Padding is a join with constants."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from edgegen.graph import NARROW_BITS, Array, Format, Operation, Shape, compact
+from edgegen.graph import NARROW_BITS, Access, Array, Format, Operation, Shape, Tensor, compact
 from edgegen.graph.arrays import resized, with_rank
 from edgegen.graph.formats import frac_bits_for
-from edgegen.primitives.base import AxisPrimitive, Need, Observed, Site
+from edgegen.primitives.base import AxisPrimitive, Need, Observed, Site, same_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,16 +21,19 @@ class Concat(AxisPrimitive):
     def evaluate(self, *inputs: Array) -> Array:
         return np.concatenate(inputs, self.axis + 1)
 
-    def keeps_whole(self, *inputs: bool) -> bool:
+    def access(self, operands: Sequence[Tensor], result: Tensor) -> Access:
+        return Access(same_rows(operands, result) if self.axis > 1 else None, broadcasts=True)
+
+    def is_integer_valued(self, *inputs: bool) -> bool:
         return all(inputs)
 
     def needs(self, site: Site) -> list[Need]:
         return [site.need] * len(site.shapes)
 
     def quantize(self, site: Site) -> tuple[Operation, Format]:
-        if not site.node.output.whole:
+        if not site.node.output.integer_valued:
             pieces = zip(site.node.inputs, site.formats, site.operands, strict=True)
-            site.formats[:] = [_filled(f, seen) if x.whole and x.value is None else f for x, f, seen in pieces]
+            site.formats[:] = [_filled(f, seen) if x.integer_valued and x.value is None else f for x, f, seen in pieces]
         same_type = len({f.dtype for f in site.formats}) == 1
         if self.axis in site.need.axes and same_type and all(tensor.value is None for tensor in site.node.inputs):
             return self, Format.spanning(site.formats, self._joined([f.frac_bits for f in site.formats], site.shapes))
@@ -50,8 +54,8 @@ class Concat(AxisPrimitive):
         return replace(format, frac_bits=compact(with_rank(format.frac_bits, rank).min(self.axis, keepdims=True)))
 
 
-def _filled(whole: Format, seen: Observed) -> Format:
-    """Small whole numbers, such as flags, must fill their type as the other pieces do, since all share one range."""
-    reach = min(float(seen.reach()), float(whole.reach * whole.scale.max()) or 1.0)
-    frac_bits = frac_bits_for(reach, (1 << NARROW_BITS) - 1)
-    return Format.of(frac_bits, NARROW_BITS, signed=whole.low < 0) if frac_bits > 1 and not whole.is_wide else whole
+def _filled(format: Format, seen: Observed) -> Format:
+    """Small integers, such as flags, must fill their type as the other pieces do, since all share one range."""
+    magnitude = min(float(seen.magnitude_bound()), float(format.max_magnitude * format.scale.max()) or 1.0)
+    frac_bits = frac_bits_for(magnitude, (1 << NARROW_BITS) - 1)
+    return Format.of(frac_bits, NARROW_BITS, signed=format.low < 0) if frac_bits > 1 and not format.is_wide else format

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from math import prod
 from typing import Any
@@ -10,18 +10,29 @@ from typing import Any
 import numpy as np
 
 from edgegen.errors import InternalError
-from edgegen.graph import NARROW_BITS, WIDE_BITS, Array, Format, Operation, Shape, compact
+from edgegen.graph import (
+    NARROW_BITS,
+    SAME_ROW,
+    WIDE_BITS,
+    Access,
+    Array,
+    Format,
+    Operation,
+    Shape,
+    Tensor,
+    Window,
+    compact,
+)
 from edgegen.graph.formats import frac_bits_for
 from edgegen.primitives.accumulator import INT32_MAX, Extremes
 from edgegen.primitives.base import Need, Primitive, Site, half
 from edgegen.primitives.conv_noise import SHORTEST_PART, WEIGHT_MAX, NoiseModel
-from edgegen.primitives.window import Window
 
 MAX_SHIFT = 30
 POINTWISE = Window()
 BYTE_MAX = 127
 BYTE_LAYER_BITS = 14  # of the input, which leaves room for thousands of int8 weights in a sum
-# Takes weights in units of their own step, none beyond BYTE_MAX, to whole numbers within the same limit.
+# Takes weights in units of their own step, none beyond BYTE_MAX, to integers within the same limit.
 # It is also given the real value of one step of each weight's input.
 Rounding = Callable[[Array, Array], Array]
 
@@ -56,6 +67,11 @@ class WeightedSums(Operation):
 
     def shape(self, *inputs: Shape) -> Shape:
         return self.window.shape(inputs[0], self.filters)
+
+    def access(self, operands: Sequence[Tensor], result: Tensor) -> Access:
+        if self.residual_gain is None:
+            return Access((self.window.rows,), strided_result=True, per_image=True)
+        return Access((self.window.rows, SAME_ROW), in_place=(1,), strided_result=True, per_image=True)
 
     def macs(self, *inputs: Shape) -> int:
         return prod(self.shape(*inputs)) * self.terms
@@ -110,10 +126,10 @@ class Conv(WeightedSums, Primitive):
     def needs(self, site: Site) -> list[Need]:
         channels, seen = frozenset({3}), site.operands[0]
         if self._is_filter_bank(site):
-            return [Need(WIDE_BITS, True, channels, faint=site.need.faint)]
+            return [Need(WIDE_BITS, True, channels, relative_precision=site.need.relative_precision)]
         if self._is_spectrum(site):
             return [Need(axes=channels)]
-        noise = None if self.byte_rounding else self._noise(site, seen.reach(3), signed=seen.low.min() < 0)
+        noise = None if self.byte_rounding else self._noise(site, seen.magnitude_bound(3), signed=seen.low.min() < 0)
         x = Need(noise.best_bits() if noise else BYTE_LAYER_BITS, axes=channels)
         return [x, Need(axes=channels)][: len(site.shapes)]
 
@@ -122,8 +138,8 @@ class Conv(WeightedSums, Primitive):
         wide = bank or self._is_spectrum(site)
         per_unit = replace(self, weights=self.weights * self.at_weights(x.scale))
         result = site.fit(bits=None if wide else min(site.need.bits, NARROW_BITS), by_channel=True)
-        noise = None if wide or self.byte_rounding else self._noise(site, x.reach * x.scale, signed=x.low < 0)
-        part = noise.longest_part((x.reach - 1).bit_length()) if noise else self.terms
+        noise = None if wide or self.byte_rounding else self._noise(site, x.max_magnitude * x.scale, signed=x.low < 0)
+        part = noise.longest_part((x.max_magnitude - 1).bit_length()) if noise else self.terms
         part = 1 if bank else SHORTEST_PART if wide else part
         finest = per_unit._finest_accumulator(site, part)
         for _ in range(MAX_SHIFT):
@@ -145,32 +161,32 @@ class Conv(WeightedSums, Primitive):
 
     def _is_spectrum(self, site: Site) -> bool:
         """Faint results beside loud ones need 32 bits, and short parts leave the weights fine enough for them."""
-        return site.need.faint and self.residual_gain is None and not self.byte_rounding
+        return site.need.relative_precision and self.residual_gain is None and not self.byte_rounding
 
-    def _noise(self, site: Site, reach: Array, *, signed: bool) -> NoiseModel:
-        weights = (self.weights * self.at_weights(reach)).reshape(self.filters, -1)
+    def _noise(self, site: Site, magnitude: Array, *, signed: bool) -> NoiseModel:
+        weights = (self.weights * self.at_weights(magnitude)).reshape(self.filters, -1)
         seen = site.operands[0]
         # Even a channel that never moves drops to zero in the padding, where the bias cannot make up for rounding.
         variance = np.maximum(seen.variance, 0.01 * seen.mean**2 * self.window.is_padded(site.shapes[0]))
-        spread = self.at_weights(variance / reach.reshape(-1) ** 2).sum(axis=-1) * self.window.taps
+        spread = self.at_weights(variance / magnitude.reshape(-1) ** 2).sum(axis=-1) * self.window.taps
         signal = site.result.variance + 0.01 * site.result.mean**2
-        return NoiseModel(weights, spread.reshape(-1), signal, site.result.reach(3).reshape(-1), signed)
+        return NoiseModel(weights, spread.reshape(-1), signal, site.result.magnitude_bound(3).reshape(-1), signed)
 
     def _finest_accumulator(self, site: Site, part: int) -> Array:
         """The most fraction bits that each filter's sum can have, with weights that are per unit of the input."""
         weights = self.weights.reshape(self.filters, -1)
         extremes = Extremes.of(weights, site.formats[0].low, site.formats[0].high)
-        whole = extremes.whole() + np.abs(self.bias)
+        total = extremes.total() + np.abs(self.bias)
         finest = frac_bits_for(np.abs(weights).max(axis=1), BYTE_MAX if self.byte_rounding else WEIGHT_MAX)
         if self.residual_gain is not None:
             gain = np.abs(self.residual_gain) * site.formats[1].scale.reshape(-1)
-            whole += gain * site.formats[1].reach
+            total += gain * site.formats[1].max_magnitude
             finest = np.minimum(finest, frac_bits_for(gain, INT32_MAX))
         if site.formats[0].is_wide or self._is_filter_bank(site):
-            return np.minimum(finest, frac_bits_for(whole, 2.0**60))
+            return np.minimum(finest, frac_bits_for(total, 2.0**60))
         if part >= self.terms:
-            return np.minimum(finest, frac_bits_for(whole, INT32_MAX))
-        return np.minimum.reduce([finest, frac_bits_for(extremes.part(part), INT32_MAX), frac_bits_for(whole, 2.0**60)])
+            return np.minimum(finest, frac_bits_for(total, INT32_MAX))
+        return np.minimum.reduce([finest, frac_bits_for(extremes.part(part), INT32_MAX), frac_bits_for(total, 2.0**60)])
 
     def _rounded(self, site: Site, result: Format, shift: Array, part: int) -> IntConv:
         frac_bits = np.broadcast_to(result.frac_bits.reshape(-1) + shift, self.filters)
@@ -181,7 +197,7 @@ class Conv(WeightedSums, Primitive):
         else:
             weights = np.rint(exact).astype(np.int16)
         # The bias takes back what the rounding of the weights adds on average, unless that would swamp faint results.
-        mean = site.operands[0].mean * (not site.need.faint and not self._is_filter_bank(site))
+        mean = site.operands[0].mean * (not site.need.relative_precision and not self._is_filter_bank(site))
         drift = (weights - exact) * self.at_weights(mean / site.formats[0].scale.reshape(-1))
         bias = np.rint(self.bias * unit - drift.sum(axis=(1, 2, 3))).astype(np.int64) + half(shift)
         gain = None
@@ -226,17 +242,17 @@ class IntConv(WeightedSums):
     def has_byte_weights(self) -> bool:
         return self.weights.dtype == np.int8
 
-    def reach(self, formats: list[Format]) -> Array:
+    def accumulator_bound(self, formats: list[Format]) -> Array:
         """The largest magnitude of each filter's sum, or of any selection of its terms, for operands in `formats`."""
-        total = self._extremes(formats[0]).whole() + np.abs(self.bias)
-        return total if self.residual_gain is None else total + np.abs(self.residual_gain) * formats[1].reach
+        total = self._extremes(formats[0]).total() + np.abs(self.bias)
+        return total if self.residual_gain is None else total + np.abs(self.residual_gain) * formats[1].max_magnitude
 
     def unproven(self, formats: list[Format]) -> Array:
         """Which filters some input could overflow. All of this is exact integer arithmetic."""
         if self.part is None:
-            return self.reach(formats) > INT32_MAX
+            return self.accumulator_bound(formats) > INT32_MAX
         too_long = self._extremes(formats[0]).part(self.part) > INT32_MAX
-        return (self.reach(formats) >= 1 << 62) | (too_long & (not formats[0].is_wide))
+        return (self.accumulator_bound(formats) >= 1 << 62) | (too_long & (not formats[0].is_wide))
 
     def proven_again(self, formats: list[Format]) -> IntConv:
         """After terms have been removed, which brings others closer together and may leave no need for parts."""

@@ -23,7 +23,7 @@ class NoiseModel:
     weights: Array  # [filters, terms]
     spread: Array  # the summed variance of the inputs of a sum
     signal: Array  # the power of the result
-    reach: Array  # the range of the result, against which each filter's noise counts
+    result_bound: Array  # the range of the result, against which each filter's noise counts
     signed: bool
 
     def best_bits(self) -> int:
@@ -46,7 +46,7 @@ class NoiseModel:
 
         def noise(shift: int) -> float:
             step = np.ldexp(1.0, -np.minimum(result.frac_bits.reshape(-1), accumulator_frac_bits - shift))
-            return float(((step / self.reach) ** 2 * (1 + input_steps * 4.0**-shift)).sum())
+            return float(((step / self.result_bound) ** 2 * (1 + input_steps * 4.0**-shift)).sum())
 
         return min(range(31), key=noise)
 
@@ -73,7 +73,7 @@ class NoiseModel:
         weight_step = POWER_OF_TWO_LOSS * np.maximum(
             self._largest_sums[part] * 2.0 ** (bits - 31), self._finest_weight_step
         )
-        return float(((self._gain * 4.0**-bits + self.spread * weight_step**2) / self.reach**2).sum() / 12)
+        return float(((self._gain * 4.0**-bits + self.spread * weight_step**2) / self.result_bound**2).sum() / 12)
 
     def _is_enough(self, bits: int, part: int) -> bool:
-        return self._noise(bits, part) * 10 ** (ENOUGH_DB / 10) <= float((self.signal / self.reach**2).sum())
+        return self._noise(bits, part) * 10 ** (ENOUGH_DB / 10) <= float((self.signal / self.result_bound**2).sum())

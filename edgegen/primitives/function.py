@@ -29,8 +29,8 @@ class Function(Elementwise, Primitive):
     label: str
     apply: Callable[[Array], Array]
     steep: bool = False  # changes ever faster towards zero, like a root, so small inputs need their bits
-    sweeping: bool = False  # its results span many decades, like a reciprocal's
-    faint: bool = False  # a logarithm of data whose smallest values would be only a few steps in 16 bits
+    spans_decades: bool = False  # its results span many decades, like a reciprocal's
+    relative_precision: bool = False  # a logarithm of data whose smallest values would be only a few steps in 16 bits
 
     def evaluate(self, *inputs: Array) -> Array:
         with np.errstate(all="ignore"):
@@ -44,29 +44,39 @@ class Function(Elementwise, Primitive):
         return self.apply is np.sqrt
 
     def needs(self, site: Site) -> list[Need]:
-        faint = self.faint or (site.need.faint and self.evaluate(np.zeros(1)).item() == 0)
+        relative_precision = self.relative_precision or (
+            site.need.relative_precision and self.evaluate(np.zeros(1)).item() == 0
+        )
         if self.is_square_root and site.varies_by_channel:
             # Two more fraction bits in a channel give its root one more, from the same table.
-            return [Need(WIDE_BITS, True, frozenset({len(site.shapes[0]) - 1}), even=True, faint=faint)]
-        wide = faint or self.steep or self._outruns_a_step(site)
-        return [Need(WIDE_BITS if wide else NARROW_BITS, any_type=True, faint=faint)]
+            return [
+                Need(
+                    WIDE_BITS,
+                    True,
+                    frozenset({len(site.shapes[0]) - 1}),
+                    even=True,
+                    relative_precision=relative_precision,
+                )
+            ]
+        wide = relative_precision or self.steep or self._outruns_a_step(site)
+        return [Need(WIDE_BITS if wide else NARROW_BITS, any_type=True, relative_precision=relative_precision)]
 
     def _outruns_a_step(self, site: Site) -> bool:
         """As the arctangent of a quotient does, whose rare huge values set the format."""
         seen = site.operands[0]
         x = np.append(_typical(seen), np.clip(0, seen.low.min(), seen.high.max()))
-        rise = np.diff(self.evaluate(x + np.array([[0], [seen.reach() * 2.0**-NARROW_BITS]])), axis=0)
+        rise = np.diff(self.evaluate(x + np.array([[0], [seen.magnitude_bound() * 2.0**-NARROW_BITS]])), axis=0)
         return bool((np.abs(rise) > COARSE_STEP * site.result.peak).any())
 
     def quantize(self, site: Site) -> tuple[Operation, Format]:
         own, seen = site.formats[0], site.operands[0]
         x = replace(own, frac_bits=np.asarray(own.frac_bits.min()))
-        probes = self._probes(x, int(min(float(seen.reach() / x.scale), x.reach)))
+        probes = self._probes(x, int(min(float(seen.magnitude_bound() / x.scale), x.max_magnitude)))
         y = self._result_format(site, self.evaluate(probes * x.scale))
         curve = Curve(self.label, lambda integers: self.evaluate(integers * x.scale) / y.scale, x, y)
         with np.errstate(over="ignore"):
             table = _cheapest(
-                curve, probes, x.encode(_typical(seen)), site.result, near_pole=y.is_wide and self.sweeping
+                curve, probes, x.encode(_typical(seen)), site.result, near_pole=y.is_wide and self.spans_decades
             )
         return table, replace(y, frac_bits=compact(y.frac_bits + (own.frac_bits - x.frac_bits) // 2))
 
@@ -75,21 +85,23 @@ class Function(Elementwise, Primitive):
         evenly = np.concatenate([[0, 1], _scattered(PROBES)])
         spans = [x.low + evenly * (x.high - x.low), (2 * evenly - 1) * seen, np.zeros(1)]
         if self.steep:
-            decades = np.geomspace(1, x.reach + 1, PROBES)
+            decades = np.geomspace(1, x.max_magnitude + 1, PROBES)
             spans += [decades, -decades]
         return np.unique(np.clip(np.rint(np.concatenate(spans)), x.low, x.high)).astype(np.int64)
 
     def _result_format(self, site: Site, values: Array) -> Format:
         # Any two of these make 32 bits worth their longer table.
-        wide = site.need.faint or (site.need.any_type and sum([self.sweeping, self.steep, site.need.wide]) >= 2)
+        wide = site.need.relative_precision or (
+            site.need.any_type and sum([self.spans_decades, self.steep, site.need.wide]) >= 2
+        )
         bits = WIDE_BITS if wide else min(site.need.bits, NARROW_BITS)
         values = values[~np.isnan(values)] if not np.isnan(values).all() else np.zeros(1)
         low, high = values.min(), values.max()
-        reach = max(-low, high)
-        if 0 < reach < np.inf and self._levels_off():
+        magnitude = max(-low, high)
+        if 0 < magnitude < np.inf and self._levels_off():
             # All of the range is kept, whatever calibration saw, but for the last step below a power of two.
-            return replace(Format.of(frac_bits_for(reach, 1 << bits), bits, signed=bool(low < 0)), known=True)
-        if wide and self.steep and self.sweeping:
+            return replace(Format.of(frac_bits_for(magnitude, 1 << bits), bits, signed=bool(low < 0)), known=True)
+        if wide and self.steep and self.spans_decades:
             ends = np.abs(self.evaluate(np.array([site.operands[0].low.min(), site.operands[0].high.max()])))
             cap = np.nan_to_num(np.fmin(*ends), nan=np.inf) * 2.0**POLE_BITS or np.inf
             low, high = max(low, -cap), min(high, cap)
@@ -119,14 +131,16 @@ def _cheapest(curve: Curve, probes: Array, typical: Array, result: Observed, *, 
     def usable(inputs: Array) -> tuple[Array, Array]:
         # Next to a saturated entry the line is cut short, but only far outside the calibrated range.
         exact = curve.exact(inputs)
-        kept = np.abs(exact) <= min(max(y.reach / 2, result.peak / y.scale), y.reach * (0.5 if near_pole else 1))
+        kept = np.abs(exact) <= min(
+            max(y.max_magnitude / 2, result.peak / y.scale), y.max_magnitude * (0.5 if near_pole else 1)
+        )
         return inputs[kept], exact[kept]
 
     def errors(table: Table, inputs: Array, exact: Array) -> Array:
         return np.append(np.maximum(np.abs(table.evaluate(inputs) - exact) - 1, 0), 0)
 
     everywhere, in_data = usable(probes), usable(typical)
-    yardstick = np.append(np.abs(everywhere[1]), 0) + 1 if y.is_wide else y.reach + 1
+    yardstick = np.append(np.abs(everywhere[1]), 0) + 1 if y.is_wide else y.max_magnitude + 1
     deviation = np.inf if y.is_wide else max(float(result.variance.mean() ** 0.5 / y.scale), 1 / TYPICAL_ERROR / 4)
     tried = []
     for table in curve.tables():

@@ -1,12 +1,24 @@
 """Picking elements along an axis: at even steps, or by a list of indices."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from edgegen.graph import NARROW_BITS, WIDE_BITS, Array, Format, Operation, Shape, Tensor, compact, varying_axes
+from edgegen.graph import (
+    NARROW_BITS,
+    WIDE_BITS,
+    Access,
+    Array,
+    Format,
+    Operation,
+    Shape,
+    Tensor,
+    compact,
+    varying_axes,
+)
 from edgegen.graph.arrays import around, resized
-from edgegen.primitives.base import AxisPrimitive, Need, Site
+from edgegen.primitives.base import AxisPrimitive, Need, Site, same_rows
 from edgegen.primitives.movement import Movement
 
 
@@ -24,6 +36,9 @@ class Slice(AxisPrimitive, Movement):
 
     def evaluate(self, *inputs: Array) -> Array:
         return inputs[0].take(self.start + self.step * np.arange(self.count), self.axis + 1)
+
+    def access(self, operands: Sequence[Tensor], result: Tensor) -> Access:
+        return replace(super().access(operands, result), windows=same_rows(operands, result) if self.axis > 1 else None)
 
     def view_offset(self, shape: Shape) -> int | None:
         outer, _, inner = around(shape, self.axis)
@@ -48,7 +63,7 @@ class Gather(AxisPrimitive):
         indices = np.clip(np.where(indices < 0, indices + size, indices), 0, size - 1)
         return np.stack([data.take(chosen, self.axis) for data, chosen in zip(inputs[0], indices, strict=True)])
 
-    def keeps_whole(self, *inputs: bool) -> bool:
+    def is_integer_valued(self, *inputs: bool) -> bool:
         return inputs[0]
 
     def needs(self, site: Site) -> list[Need]:

@@ -37,7 +37,9 @@ class MatMul(RowProducts, Primitive):
         return [Need(bits) for bits in OPERAND_BITS]
 
     def quantize(self, site: Site) -> tuple[Operation, Format]:
-        if site.formats[0].reach * site.formats[1].reach > INT32_MAX // 2:  # kernels add two products at once
+        if (
+            site.formats[0].max_magnitude * site.formats[1].max_magnitude > INT32_MAX // 2
+        ):  # kernels add two products at once
             site.formats[1] = site.formats[1].with_frac_bits(site.formats[1].frac_bits - 1)
         a, b = site.formats
         exact = int(a.frac_bits + b.frac_bits)
@@ -45,7 +47,7 @@ class MatMul(RowProducts, Primitive):
         shift = exact - int(result.frac_bits)
         if shift > MAX_SHIFT:
             result, shift = site.clipped(Format.of(exact - MAX_SHIFT, NARROW_BITS)), MAX_SHIFT
-        terms, largest = site.shapes[0][2], max(a.reach * b.reach, 1)
+        terms, largest = site.shapes[0][2], max(a.max_magnitude * b.max_magnitude, 1)
         fits = terms * largest + (1 << shift) <= INT32_MAX
         return IntMatMul(shift, None if fits else INT32_MAX // largest), result
 

@@ -1,10 +1,11 @@
 """What all primitives that only move elements have in common: formats move with the elements."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from edgegen.graph import Array, Format, Operation, Shape, compact, varying_axes
+from edgegen.graph import Access, Array, Format, Operation, Shape, Tensor, compact, varying_axes
 from edgegen.graph.arrays import resized
 from edgegen.primitives.base import Need, Primitive, Site
 
@@ -12,12 +13,16 @@ from edgegen.primitives.base import Need, Primitive, Site
 class Movement(Primitive):
     """Each element of the result is an element of the one operand, so it means the same over integers."""
 
-    def keeps_whole(self, *inputs: bool) -> bool:
+    def is_integer_valued(self, *inputs: bool) -> bool:
         return inputs[0]
 
     def view_offset(self, shape: Shape) -> int | None:
         """Where the result starts within an operand of `shape`, if it lies there already and needs no copy."""
         return None
+
+    def access(self, operands: Sequence[Tensor], result: Tensor) -> Access:
+        (x,) = operands
+        return Access(view_offset=self.view_offset(x.shape) if x.value is None else None)
 
     def moved(self, array: Array, shape: Shape) -> Array:
         """For an `array` that broadcasts over the operand, the one that broadcasts over the result."""

@@ -1,12 +1,12 @@
 """The largest or the mean of each window."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from edgegen.graph import NARROW_BITS, Array, Format, Operation, Shape
+from edgegen.graph import NARROW_BITS, Access, Array, Format, Operation, Shape, Tensor, Window
 from edgegen.primitives.base import Need, Primitive, Site, rounding_shift
-from edgegen.primitives.window import Window
 
 CHANNELS = frozenset({3})
 
@@ -17,6 +17,9 @@ class Pooling(Operation):
 
     def shape(self, *inputs: Shape) -> Shape:
         return self.window.shape(inputs[0], inputs[0][3])
+
+    def access(self, operands: Sequence[Tensor], result: Tensor) -> Access:
+        return Access((self.window.rows,), strided_result=True, per_image=True)
 
     def details(self) -> str:
         return str(self.window)
@@ -32,7 +35,7 @@ class MaxPool(Pooling, Primitive):
         lowest = -np.inf if inputs[0].dtype.kind == "f" else np.iinfo(np.int32).min
         return self.window.patches(inputs[0], lowest).max(axis=(-3, -2))
 
-    def keeps_whole(self, *inputs: bool) -> bool:
+    def is_integer_valued(self, *inputs: bool) -> bool:
         return inputs[0]
 
     def needs(self, site: Site) -> list[Need]:

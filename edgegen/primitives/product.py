@@ -19,11 +19,11 @@ class Product(Elementwise, Primitive):
     def evaluate(self, *inputs: Array) -> Array:
         return inputs[0] * inputs[1]
 
-    def keeps_whole(self, *inputs: bool) -> bool:
+    def is_integer_valued(self, *inputs: bool) -> bool:
         return all(inputs)
 
     def needs(self, site: Site) -> list[Need]:
-        return [Need.all_bits(shape) if site.need.faint else Need.anything(shape) for shape in site.shapes]
+        return [Need.all_bits(shape) if site.need.relative_precision else Need.anything(shape) for shape in site.shapes]
 
     def quantize(self, site: Site) -> tuple[Operation, Format]:
         a, b = site.formats

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from typing import NamedTuple
 
-from edgegen.graph import Array, Shape
+from edgegen.graph import Access, Array, Shape, Tensor
 from edgegen.graph.arrays import shape_text
 from edgegen.primitives.movement import Movement
 
@@ -47,6 +47,13 @@ class Rearrange(Movement):
         factors, order = self._as_transpose()
         split = inputs[0].reshape(-1, *factors)
         return split.transpose(0, *(axis + 1 for axis in order)).reshape(-1, *self.target)
+
+    def access(self, operands: Sequence[Tensor], result: Tensor) -> Access:
+        access = super().access(operands, result)
+        if self.is_reshape or not result.has_rows or result.shape[1] == 1 or operands[0].value is not None:
+            return access
+        # A transpose can write a few rows at a time if they divide its outermost loop. It reads all of its operand.
+        return replace(access, windows=(None,)) if self.runs[0].length % result.shape[1] == 0 else access
 
     def view_offset(self, shape: Shape) -> int | None:
         return 0 if self.is_reshape else None

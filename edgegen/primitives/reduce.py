@@ -22,7 +22,7 @@ class Extreme(AxisPrimitive):
     def evaluate(self, *inputs: Array) -> Array:
         return (np.max if self.largest else np.min)(inputs[0], self.axis + 1, keepdims=True)
 
-    def keeps_whole(self, *inputs: bool) -> bool:
+    def is_integer_valued(self, *inputs: bool) -> bool:
         return inputs[0]
 
     def details(self) -> str:
@@ -50,7 +50,7 @@ class Total(AxisPrimitive):
     def evaluate(self, *inputs: Array) -> Array:
         return self.gain * (inputs[0] ** 2 if self.squares else inputs[0]).sum(self.axis + 1, keepdims=True)
 
-    def keeps_whole(self, *inputs: bool) -> bool:
+    def is_integer_valued(self, *inputs: bool) -> bool:
         return inputs[0] and self.gain == 1
 
     def details(self) -> str:
@@ -60,16 +60,23 @@ class Total(AxisPrimitive):
         if self.squares:
             return [Need()]
         channels = {len(site.shapes[0]) - 1} - {self.axis} if site.varies_by_channel else set()
-        return [Need(max(site.need.bits, NARROW_BITS), True, frozenset(channels), faint=site.need.faint)]
+        return [
+            Need(
+                max(site.need.bits, NARROW_BITS),
+                True,
+                frozenset(channels),
+                relative_precision=site.need.relative_precision,
+            )
+        ]
 
     def quantize(self, site: Site) -> tuple[Operation, Format]:
         x, count = site.formats[0], site.shapes[0][self.axis]
         if self.squares:
-            x = Format(compact(2 * x.frac_bits), 0, x.reach**2)
+            x = Format(compact(2 * x.frac_bits), 0, x.max_magnitude**2)
         ends = [bound * count * self.gain for bound in x.real_range]
         result = site.fit((np.minimum(*ends), np.maximum(*ends)), by_channel=not x.is_uniform)
         # One multiplier serves all channels, so their formats keep the distances that they have in the operand.
-        dropped = max(0, (x.reach * count).bit_length() - 40)
+        dropped = max(0, (x.max_magnitude * count).bit_length() - 40)
         gained = min(int((result.frac_bits - x.frac_bits).min()), int(20 - dropped - np.log2(abs(self.gain) or 1)))
         result = site.clipped(
             replace(site.coarsened(result, x.frac_bits + gained), frac_bits=compact(x.frac_bits + gained))

@@ -35,12 +35,12 @@ class Resample(AxisPrimitive):
     def quantize(self, site: Site) -> tuple[Operation, Format]:
         x, gain = site.formats[0], np.abs(self.weights).sum(axis=1).max()
         weight_bits = min(int(frac_bits_for(gain, 1 << 14)), 14)
-        high = gain * x.reach * x.scale
+        high = gain * x.max_magnitude * x.scale
         certain = -high * (x.low < 0 or self.weights.min() < 0), high
         fitted = site.fit(certain, bits=min(site.need.bits, NARROW_BITS), by_channel=not x.is_uniform)
         # One shift serves all channels, so their formats keep the distances that they have in the operand.
         finer = int(np.clip((fitted.frac_bits - x.frac_bits).min(), weight_bits - 30, weight_bits))
-        finer = max(finer, 0) if gain <= 1 + 1e-9 and x.reach <= fitted.reach + 1 else finer
+        finer = max(finer, 0) if gain <= 1 + 1e-9 and x.max_magnitude <= fitted.max_magnitude + 1 else finer
         weights = np.rint(np.ldexp(self.weights, weight_bits)).astype(np.int64)
         result = replace(fitted, frac_bits=np.asarray(x.frac_bits + finer))
         return IntResample(self.axis, self.indices, weights, weight_bits - finer), result

@@ -17,7 +17,7 @@ class Select(Elementwise, Primitive):
     def evaluate(self, *inputs: Array) -> Array:
         return np.where(inputs[0] != 0, inputs[1], inputs[2])
 
-    def keeps_whole(self, *inputs: bool) -> bool:
+    def is_integer_valued(self, *inputs: bool) -> bool:
         return all(inputs[1:])
 
     def needs(self, site: Site) -> list[Need]:

@@ -1,11 +1,12 @@
 """Softmax along an axis, in 32-bit arithmetic with one division for each row."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import e, log2
 
 import numpy as np
 
-from edgegen.graph import NARROW_BITS, WIDE_BITS, Array, Format, Operation, Shape
+from edgegen.graph import NARROW_BITS, WIDE_BITS, Access, Array, Format, Operation, Shape, Tensor
 from edgegen.primitives.base import AxisPrimitive, Need, Site, multiplier_and_shift, rounding_shift
 
 EXPONENT_FRAC_BITS = 14
@@ -15,7 +16,7 @@ POWERS = np.minimum(np.rint(65536 * 2 ** -np.linspace(0, 1, (1 << SEGMENT_BITS) 
 HALVINGS = 17  # after which a term is zero
 LONGEST_ROW = 1 << 17
 # Scores that span more than this, as masked ones do, would leave too few fraction bits in 16.
-NARROW_REACH = 512
+NARROW_SPAN = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +31,7 @@ class Softmax(AxisPrimitive):
         return terms / terms.sum(self.axis + 1, keepdims=True)
 
     def needs(self, site: Site) -> list[Need]:
-        return [Need(WIDE_BITS if site.operands[0].reach() > NARROW_REACH else NARROW_BITS, any_type=True)]
+        return [Need(WIDE_BITS if site.operands[0].magnitude_bound() > NARROW_SPAN else NARROW_BITS, any_type=True)]
 
     def quantize(self, site: Site) -> tuple[Operation, Format]:
         halvings_per_step = min(float(site.formats[0].scale) * log2(e), HALVINGS)
@@ -58,6 +59,9 @@ class IntSoftmax(Operation):
 
     def shape(self, *inputs: Shape) -> Shape:
         return inputs[0]
+
+    def access(self, operands: Sequence[Tensor], result: Tensor) -> Access:
+        return Access(in_place=(0,))
 
     def evaluate(self, *inputs: Array) -> Array:
         distance = np.minimum(inputs[0].max(self.axis + 1, keepdims=True) - inputs[0], self.farthest)

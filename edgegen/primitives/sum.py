@@ -50,12 +50,15 @@ class Sum(Linear, Primitive):
     def with_constants(self, change: Callable[[Array], Array]) -> Sum:
         return Sum.of(*map(change, self.gains), bias=change(self.bias))
 
-    def keeps_whole(self, *inputs: bool) -> bool:
+    def is_integer_valued(self, *inputs: bool) -> bool:
         return all(inputs) and all(np.all((c == np.rint(c)) & (abs(c) < 1 << 24)) for c in self.constants().values())
 
     def needs(self, site: Site) -> list[Need]:
         bits = max(site.need.bits, NARROW_BITS)
-        return [replace(Need.anything(shape, bits), faint=site.need.faint) for shape in site.shapes]
+        return [
+            replace(Need.anything(shape, bits), relative_precision=site.need.relative_precision)
+            for shape in site.shapes
+        ]
 
     def quantize(self, site: Site) -> tuple[Operation, Format]:
         ends = [
@@ -64,31 +67,33 @@ class Sum(Linear, Primitive):
         low, high = (sum((side(*pair) for pair in ends), self.bias) for side in (np.minimum, np.maximum))
         share = KNOWN_SUM_SHARE if len(self.gains) > 1 else KNOWN_RANGE_SHARE
         result = site.destined(site.fit((low, high), by_channel=True, share=share))
-        finest = frac_bits_for(self._reach(site.formats), INT64_ROOM)
+        finest = frac_bits_for(self._real_bound(site.formats), INT64_ROOM)
         if (finest < result.frac_bits).any():
             result = site.coarsened(result, finest.min())
         return self.between(site.formats, result), result
 
     def between(self, formats: Sequence[Format], result: Format) -> IntSum:
         """The integer sum from operands in `formats` to `result`."""
-        reach = (self._reach(formats) / result.scale).max() + 1
+        magnitude = (self._real_bound(formats) / result.scale).max() + 1
         steepest = max(
             (np.abs(gain) * f.scale / result.scale).max() for gain, f in zip(self.gains, formats, strict=True)
         )
-        in_32_bits, in_64_bits = (frac_bits_for(reach, limit) for limit in (INT32_MAX / 1.5, INT64_ROOM))
+        in_32_bits, in_64_bits = (frac_bits_for(magnitude, limit) for limit in (INT32_MAX / 1.5, INT64_ROOM))
         # The cheapest first: all in 32 bits, then only the gains, and then nothing.
         for room in (in_32_bits, min(in_64_bits, frac_bits_for(steepest, INT32_MAX - 1)), in_64_bits):
             shift = int(np.clip(room, 0, 46))
             unit = np.ldexp(1.0, result.frac_bits + shift)
-            exact = [gain * f.scale * unit * bool(f.reach) for gain, f in zip(self.gains, formats, strict=True)]
-            error = sum(np.abs(gain - np.rint(gain)).max() * f.reach for gain, f in zip(exact, formats, strict=True))
+            exact = [gain * f.scale * unit * bool(f.max_magnitude) for gain, f in zip(self.gains, formats, strict=True)]
+            error = sum(
+                np.abs(gain - np.rint(gain)).max() * f.max_magnitude for gain, f in zip(exact, formats, strict=True)
+            )
             if error <= GAIN_ERROR_STEPS << shift:
                 break
         gains = tuple(compact(np.rint(gain).astype(np.int64)) for gain in exact)
         return IntSum(gains, compact(np.rint(self.bias * unit).astype(np.int64) + half(shift)), shift).reduced()
 
-    def _reach(self, formats: Sequence[Format]) -> Array:
-        terms = (np.abs(gain) * f.reach * f.scale for gain, f in zip(self.gains, formats, strict=True))
+    def _real_bound(self, formats: Sequence[Format]) -> Array:
+        terms = (np.abs(gain) * f.max_magnitude * f.scale for gain, f in zip(self.gains, formats, strict=True))
         return sum(terms, np.abs(self.bias))
 
 
@@ -101,9 +106,9 @@ class IntSum(Linear):
     def evaluate(self, *inputs: Array) -> Array:
         return super().evaluate(*inputs) >> self.shift
 
-    def reach(self, formats: Sequence[Format]) -> int:
+    def accumulator_bound(self, formats: Sequence[Format]) -> int:
         """The largest magnitude of any partial sum."""
-        terms = (np.abs(gain) * f.reach for gain, f in zip(self.gains, formats, strict=True))
+        terms = (np.abs(gain) * f.max_magnitude for gain, f in zip(self.gains, formats, strict=True))
         return int(sum(terms, np.abs(self.bias)).max())
 
     def reduced(self) -> IntSum:

@@ -28,8 +28,8 @@ class Table(Elementwise):
     entries: Array
     octave_bits: int | None
 
-    def shape(self, *inputs: tuple[int, ...]) -> tuple[int, ...]:
-        return inputs[0]
+    def broadcast_constants(self) -> list[Array]:
+        return []
 
     def evaluate(self, *inputs: Array) -> Array:
         x = np.clip(inputs[0], self.knots[0], self.knots[-1] - 1)
@@ -59,14 +59,14 @@ class Curve:
 
     def tables(self) -> list[Table]:
         """The cheaper first. Even spacing is faster, so it may be twice as long."""
-        octaves = range(2, min(self.x.reach.bit_length(), 8))
+        octaves = range(2, min(self.x.max_magnitude.bit_length(), 8))
         growing = (self._table(_growing_knots(self.x, bits), bits) for bits in octaves)
         candidates = [table for table in (*self._even_tables(), *growing) if len(table.entries) <= MAX_ENTRIES]
         return sorted(candidates, key=lambda table: len(table.entries) * (1 if table.octave_bits is None else 2))
 
     def _even_tables(self) -> Iterator[Table]:
         low, high = self.x.low, self.x.high
-        for step_bits in range(min(max(1, self.x.reach.bit_length()), 30), -1, -1):
+        for step_bits in range(min(max(1, self.x.max_magnitude.bit_length()), 30), -1, -1):
             if (high - low) >> step_bits > 4 * MAX_ENTRIES:
                 return
             knots = np.arange(low >> step_bits, (high >> step_bits) + 2) << step_bits

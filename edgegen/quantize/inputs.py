@@ -24,10 +24,10 @@ from edgegen.graph import (
 from edgegen.graph.arrays import by_channel, shape_text, varying_axes, with_rank
 from edgegen.graph.formats import frac_bits_for
 from edgegen.options import Options, Range
-from edgegen.primitives import Concat, Conv, Elementwise, Extreme, Gather, Need, Rearrange, Step, Sum, Total
+from edgegen.primitives import Concat, Conv, Elementwise, Extreme, Gather, Need, Rearrange, StepFunction, Sum, Total
 from edgegen.primitives.base import CHANNEL_HEADROOM
 from edgegen.primitives.movement import Movement
-from edgegen.primitives.step import TESTS
+from edgegen.primitives.step_function import TESTS
 from edgegen.quantize.standardization import standardization
 
 BYTE_MAX = 255
@@ -41,11 +41,12 @@ def declared_ranges(model: Model, options: Options) -> dict[str, Range]:
     return options.ranges(model.inputs)
 
 
-def adapt_inputs(model: Model, options: Options) -> None:
-    """Puts `--input-type` and `--input-layout` into the graph, in front of its inputs.
+def adapt_inputs(model: Model, options: Options) -> Model:
+    """A copy of `model` with `--input-type` and `--input-layout` in its graph, in front of its inputs.
 
     Also notes how each input is standardized, before the passes fold that away.
     """
+    model = model.copy()
     names, ranges = [port.name for port in model.inputs], declared_ranges(model, options)
     as_bytes, channels_last = (options.by_input(option, names) for option in ("input_type", "input_layout"))
     for index, port in enumerate(model.inputs):
@@ -58,10 +59,16 @@ def adapt_inputs(model: Model, options: Options) -> None:
                 )
             low, high = ranges[port.name]
             port = replace(port, gain=np.asarray((high - low) / BYTE_MAX), offset=low, as_bytes=True)
-            _prepend(model.graph, index, Sum.of(port.gain, bias=port.offset), Tensor(port.name, port.shape, whole=True))
+            _prepend(
+                model.graph,
+                index,
+                Sum.of(port.gain, bias=port.offset),
+                Tensor(port.name, port.shape, integer_valued=True),
+            )
         if port.name in channels_last:
             port = _channels_last(model.graph, index, port)
         model.inputs[index] = replace(port, as_bytes=port.as_bytes or port.dtype == np.uint8)
+    return model
 
 
 def _channels_last(graph: Graph, index: int, port: Port) -> Port:
@@ -92,30 +99,32 @@ class Extent:
     informative: Array  # where calibration saw enough of an element to tell its range from the others'
     headroom: float
     channel_headroom: float
-    whole: bool  # the samples are whole numbers, whatever their type
+    integer_valued: bool  # the samples are integers, whatever their type
 
     @staticmethod
     def of(port: Port, samples: Array, headroom: float, declared: Range | None) -> Extent:
-        whole = bool((samples == np.rint(samples)).all()) if samples.dtype.kind == "f" else True
+        integer_valued = bool((samples == np.rint(samples)).all()) if samples.dtype.kind == "f" else True
         if declared:
             low, high = (port.reordered(np.broadcast_to(end, (1, *port.shape)))[0] for end in declared)
-            return Extent(low, high, np.ones(low.shape, bool), 1, 1, whole)
+            return Extent(low, high, np.ones(low.shape, bool), 1, 1, integer_valued)
         stored = port.reordered(samples)
         low, high = (np.asarray(end, np.float64) for end in (stored.min(axis=0), stored.max(axis=0)))
         # A pixel that is nearly always dark may yet be as bright as any other.
-        return Extent(low, high, np.asarray((stored > low).mean(axis=0) >= 0.5), headroom, CHANNEL_HEADROOM, whole)
+        return Extent(
+            low, high, np.asarray((stored > low).mean(axis=0) >= 0.5), headroom, CHANNEL_HEADROOM, integer_valued
+        )
 
     def along(self, axis: int | None) -> Extent:
         others = tuple(a for a in range(self.low.ndim) if a != axis)
         low, high = self.low.min(others, keepdims=True), self.high.max(others, keepdims=True)
         return replace(self, low=low, high=high, informative=np.asarray(self.informative.any(others, keepdims=True)))
 
-    def reach(self, offset: Array) -> Array:
+    def magnitude_bound(self, offset: Array) -> Array:
         own = np.maximum(offset - self.low, self.high - offset) * self.headroom
-        whole = own.max() or 1.0
+        overall = own.max() or 1.0
         # A channel's own headroom is for its spread, and not for its distance from zero.
         roomy = np.maximum(own, np.minimum(own, (self.high - self.low) * self.headroom) * self.channel_headroom)
-        return np.where(self.informative & (own > 0), np.minimum(roomy, whole), whole)
+        return np.where(self.informative & (own > 0), np.minimum(roomy, overall), overall)
 
     def offset(self) -> Array:
         middle, room = (self.low + self.high) / 2, (self.high - self.low) / 2 * self.headroom
@@ -125,7 +134,7 @@ class Extent:
 
 def centred(graph: Graph, port: Port, tensor: Tensor, extent: Extent) -> Port:
     """Gives channels that lie far from zero an offset, if the layers that read the input can take it back."""
-    if tensor.whole:
+    if tensor.integer_valued:
         return port
     channel_axes = [axis for axis in dict.fromkeys((len(tensor.shape) - 1, 1)) if 0 <= axis < len(tensor.shape)]
     for axis in [*channel_axes, None]:
@@ -179,20 +188,21 @@ def input_format(graph: Graph, port: Port, tensor: Tensor, need: Need, extent: E
     if port.as_bytes:
         return Format(np.array(0), 0, BYTE_MAX, "uint8", known=True)
     rows = table_lengths(graph, tensor)
-    if tensor.whole or (rows and extent.whole):
+    if tensor.integer_valued or (rows and extent.integer_valued):
         fits = (
-            max([*rows, extent.along(None).reach(np.array(0)).item() / (extent.headroom if rows else 1)])
+            max([*rows, extent.along(None).magnitude_bound(np.array(0)).item() / (extent.headroom if rows else 1)])
             <= INT16_MAX + 1
         )
         dtype = "int16" if fits or np.can_cast(port.dtype, np.int16) else "int32"
         return Format(np.array(0), np.iinfo(dtype).min, np.iinfo(dtype).max, dtype)
     offset_axes = varying_axes(port.offset, len(tensor.shape))
     levelled = replace(extent, low=extent.low - port.offset, high=extent.high - port.offset)
-    reaches = [
-        levelled.along(axis).reach(np.array(0)) for axis in [None, *sorted(need.axes & (offset_axes or need.axes))]
+    magnitudes = [
+        levelled.along(axis).magnitude_bound(np.array(0))
+        for axis in [None, *sorted(need.axes & (offset_axes or need.axes))]
     ]
     # The last step below a power of two is given up, so that a range of -1:1 keeps all of its bits.
-    frac_bits = max((frac_bits_for(reach, INT16_MAX + 1) for reach in reaches), key=np.mean)
+    frac_bits = max((frac_bits_for(magnitude, INT16_MAX + 1) for magnitude in magnitudes), key=np.mean)
     return Format.of(frac_bits, NARROW_BITS)
 
 
@@ -206,9 +216,9 @@ def table_lengths(graph: Graph, tensor: Tensor) -> list[int]:
             indices.update(inner for x, inner in zip(node.inputs, node.op.body.inputs, strict=True) if x in indices)
         elif isinstance(node.op, Gather) and node.inputs[1] in indices:
             lengths.append(node.inputs[0].shape[node.op.axis])
-        elif isinstance(node.op, Step) and node.op.kind in TESTS:
+        elif isinstance(node.op, StepFunction) and node.op.kind in TESTS:
             continue
-        elif isinstance(node.op, Movement) or (isinstance(node.op, Elementwise) and node.output.whole):
+        elif isinstance(node.op, Movement) or (isinstance(node.op, Elementwise) and node.output.integer_valued):
             indices.add(node.output)
     return lengths
 

@@ -70,7 +70,7 @@ class _Comparison:
         value, error, format = self._saturations(tensor, value, node), self.errors[tensor], tensor.format
         self._latest[tensor] = ours = value * format.scale
         error.saturations = self._saturations[tensor]
-        error.range_used = max(error.range_used, float(np.abs(value).max()) / max(format.reach, 1))
+        error.range_used = max(error.range_used, float(np.abs(value).max()) / max(format.max_magnitude, 1))
         exact = self._exact[tensor].popleft() if self._exact[tensor] else None
         if exact is not None:
             error.accumulated = (error.accumulated or Noise()).add(exact, ours)

@@ -27,14 +27,14 @@ def refine_logarithms(graph: Graph, observations: Observations) -> bool:
     for inner in list(graph.graphs()):
         for node in list(inner.nodes):
             if isinstance(log := node.op, Function) and _matters_below(FAINT, log, observations[node.inputs[0]]):
-                node.op = log = replace(log, faint=True)
+                node.op = log = replace(log, relative_precision=True)
                 _Refiner(inner, observations).refine(node, log)
     return len(list(graph.walk())) > count
 
 
 def _matters_below(share: float, log: Function, seen: Observed) -> bool:
     """Whether it is a logarithm, with a fair part of its span from inputs under this share of the largest one."""
-    if not log.steep or log.sweeping:
+    if not log.steep or log.spans_decades:
         return False
     rise, next_rise = np.diff(log.evaluate(seen.peak * 2.0 ** np.array([20, 40, 60])))
     if not np.isclose(rise, next_rise, rtol=0.1):

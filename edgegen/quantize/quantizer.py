@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from edgegen.frontend.state import likely_state
 from edgegen.graph import NARROW_BITS, WIDE_BITS, Format, Graph, Loop, Model, Node, Tensor, compact
 from edgegen.graph.formats import frac_bits_for
-from edgegen.primitives import Concat, Need, Primitive, Rearrange, Site, Sum
+from edgegen.primitives import Concat, Conv, Need, Primitive, Rearrange, Site, Sum
 from edgegen.primitives.base import WIDE_HEADROOM
-from edgegen.quantize.calibration import MAX_HEADROOM, Calibration, Observations, observe
-from edgegen.quantize.inputs import Extent, Range, centred, input_format
-from edgegen.quantize.logarithms import refine_logarithms
-from edgegen.quantize.needs import Needs, of_carried, of_output
+from edgegen.quantize.calibrated import Calibrated
+from edgegen.quantize.calibration import MAX_HEADROOM, Observations
+from edgegen.quantize.inputs import input_format
+from edgegen.quantize.needs import Needs, of_output
+from edgegen.quantize.precision import Precision
 
 
 @dataclass(frozen=True)
@@ -24,33 +24,40 @@ class Quantized:
     float_model: Model
     float_tensors: dict[Tensor, Tensor]  # the tensor of `float_model` that each integer one stands for
 
+    def copy(self) -> Quantized:
+        return Quantized(self.model.copy(), self.float_model.copy(), dict(self.float_tensors))
 
-def quantize(model: Model, calibration: Calibration, ranges: dict[str, Range]) -> Quantized:
-    """The integer model. The float `model` gains the inputs' offsets, so that the two correspond."""
-    graph, extents = model.graph, []
-    # State that the caller carries builds up over time, beyond what a short calibration sees.
-    growing = [port for _, port in likely_state(model)]
-    for index, ((port, tensor), samples) in enumerate(zip(model.input_tensors, calibration.inputs, strict=True)):
-        headroom = MAX_HEADROOM if port in growing else calibration.headroom
-        extents.append(Extent.of(port, samples, headroom, ranges.get(port.name)))
-        model.inputs[index] = port if port in growing else centred(graph, port, tensor, extents[-1])
-    observations = observe(model, calibration)
-    quantizer = _Quantizer(observe(model, calibration) if refine_logarithms(graph, observations) else observations)
-    state_like = [x for port, x in model.input_tensors if port in growing] + [x for _, x in model.state_tensors]
-    quantizer.observations.leave_most_room(graph, state_like)
-    of_outputs = [of_output(tensor, quantizer.observations[tensor]) for _, tensor in model.output_tensors]
-    quantizer.needs.gather(graph, [*of_outputs, *(of_carried(graph, after) for after, _ in model.state_tensors)])
-    pairs = zip(model.input_tensors, extents, strict=True)
-    formats = [input_format(graph, port, tensor, quantizer.needs[tensor], extent) for (port, tensor), extent in pairs]
+
+def precision_by_rules(calibrated: Calibrated, byte_weights: Collection[Tensor] = ()) -> Precision:
+    """The widths that the primitives ask for."""
+    needs = Needs.of(_with_roundings(calibrated, byte_weights), calibrated.observations, {})
+    return Precision(needs.bits, frozenset(byte_weights))
+
+
+def quantize(calibrated: Calibrated, precision: Precision) -> Quantized:
+    model, observations = _with_roundings(calibrated, precision.byte_weights), calibrated.observations
+    needs = Needs.of(model, observations, precision.tensor_bits)
+    quantizer, graph = _Quantizer(observations, needs), model.graph
+    pairs = zip(model.input_tensors, calibrated.extents, strict=True)
+    formats = [input_format(graph, port, tensor, needs[tensor], extent) for (port, tensor), extent in pairs]
     state = [quantizer.carried_format(before, after, MAX_HEADROOM) for after, before in model.state_tensors]
+    of_outputs = [of_output(tensor, observations[tensor]) for _, tensor in model.output_tensors]
     integer_graph = quantizer.graph(graph, [*formats, *state], [*of_outputs, *state])
     return Quantized(replace(model, graph=integer_graph), model, quantizer.float_tensors)
 
 
+def _with_roundings(calibrated: Calibrated, byte_weights: Collection[Tensor]) -> Model:
+    model = calibrated.model.copy()
+    for node in model.graph.walk():
+        if isinstance(node.op, Conv) and node.output in byte_weights:
+            node.op = replace(node.op, byte_rounding=calibrated.byte_roundings[node.output])
+    return model
+
+
 class _Quantizer:
-    def __init__(self, observations: Observations) -> None:
+    def __init__(self, observations: Observations, needs: Needs) -> None:
         self.observations = observations
-        self.needs = Needs(observations)
+        self.needs = needs
         self.float_tensors: dict[Tensor, Tensor] = {}
         self._versions: dict[Tensor, list[Tensor]] = {}  # of each float tensor: as computed, and then converted
         self._nodes: list[Node] = []
@@ -59,7 +66,7 @@ class _Quantizer:
         outer, self._nodes = self._nodes, []
         integer_inputs = [self._define(tensor, format) for tensor, format in zip(graph.inputs, inputs, strict=True)]
         for tensor, format in zip(graph.inputs, inputs, strict=True):
-            if format.reach > 1 << WIDE_BITS:
+            if format.max_magnitude > 1 << WIDE_BITS:
                 self._versions[tensor] = [self._in_format(tensor, Format.of(0, WIDE_BITS), (tensor.name,))]
         destinations = _destinations(graph, outputs)
         for node in graph.nodes:
@@ -74,12 +81,12 @@ class _Quantizer:
     def carried_format(self, before: Tensor, after: Tensor, headroom: float = 0) -> Format:
         """One format for a value on both sides of a step."""
         seen = [self.observations[tensor] for tensor in (before, after)]
-        reach = max(each.peak * max(each.headroom, headroom) for each in seen) or 1.0
+        magnitude = max(each.peak * max(each.headroom, headroom) for each in seen) or 1.0
         wide = self.needs[after].wide and self.needs[after].any_type
-        if before.whole and after.whole:
-            return Format.of(0, WIDE_BITS if wide or reach >= 1 << NARROW_BITS else NARROW_BITS)
+        if before.integer_valued and after.integer_valued:
+            return Format.of(0, WIDE_BITS if wide or magnitude >= 1 << NARROW_BITS else NARROW_BITS)
         bits = WIDE_BITS if wide else min(self.needs[before].bits, NARROW_BITS)
-        return Format.of(frac_bits_for(reach * (WIDE_HEADROOM if wide else 1), (1 << bits) - 1), bits)
+        return Format.of(frac_bits_for(magnitude * (WIDE_HEADROOM if wide else 1), (1 << bits) - 1), bits)
 
     def _add(self, node: Node, destination: Format | None) -> None:
         assert isinstance(node.op, Primitive)
@@ -120,7 +127,10 @@ class _Quantizer:
             return own
         seen = self.observations[tensor]
         narrow = replace(need, bits=need.bits if need.any_type else min(need.bits, NARROW_BITS))
-        result = replace(tensor, whole=tensor.whole and (need.any_type or bool(seen.reach() < 1 << NARROW_BITS)))
+        result = replace(
+            tensor,
+            integer_valued=tensor.integer_valued and (need.any_type or bool(seen.magnitude_bound() < 1 << NARROW_BITS)),
+        )
         return Sum.of(1).quantize(Site(Node(Sum.of(1), [tensor], [result]), [seen], seen, narrow, [own]))[1]
 
     def _in_format(self, tensor: Tensor, format: Format, origins: tuple[str, ...]) -> Tensor:
@@ -155,10 +165,10 @@ def _destinations(graph: Graph, outputs: Sequence[Need | Format]) -> dict[Tensor
 
 def _constant_format(tensor: Tensor, need: Need) -> Format:
     assert tensor.value is not None
-    reach = np.abs(tensor.value[np.isfinite(tensor.value)]).max(initial=0)
+    magnitude = np.abs(tensor.value[np.isfinite(tensor.value)]).max(initial=0)
     bits = WIDE_BITS if need.wide and need.any_type else min(need.bits, NARROW_BITS)
-    if tensor.whole and reach < 1 << (WIDE_BITS if need.any_type else bits):
-        return Format.whole(min(0, int(tensor.value.min())), max(0, int(tensor.value.max())))
-    format = Format.of(frac_bits_for(reach, (1 << bits) - 1), bits)
+    if tensor.integer_valued and magnitude < 1 << (WIDE_BITS if need.any_type else bits):
+        return Format.integers(min(0, int(tensor.value.min())), max(0, int(tensor.value.max())))
+    format = Format.of(frac_bits_for(magnitude, (1 << bits) - 1), bits)
     integers = format.encode(tensor.value)
     return replace(format, low=min(0, int(integers.min())), high=max(0, int(integers.max())), known=True)

@@ -5,7 +5,7 @@ from math import inf
 
 import numpy as np
 
-from edgegen.frontend.builder import Builder, Unsupported, Value, is_whole
+from edgegen.frontend.builder import Builder, Unsupported, Value, is_integer_valued
 from edgegen.frontend.element_types import is_integer
 from edgegen.frontend.registry import OnnxNode, operator
 from edgegen.graph import Array, Tensor, compact
@@ -13,9 +13,9 @@ from edgegen.primitives import Function
 
 LARGEST_BOUND = 1e30  # exporters write float32's largest value for no bound at all
 MOST_EXPONENTS = 8
-RECIPROCAL = Function("reciprocal", lambda x: 1 / x, steep=True, sweeping=True)
+RECIPROCAL = Function("reciprocal", lambda x: 1 / x, steep=True, spans_decades=True)
 SQRT = Function("sqrt", np.sqrt, steep=True)
-EXP = Function("exp", np.exp, sweeping=True)
+EXP = Function("exp", np.exp, spans_decades=True)
 LOG = Function("log", np.log, steep=True)
 
 
@@ -29,7 +29,7 @@ def divide(b: Builder, x: Value, divisor: Value) -> Value:
 
 
 def magnitude(b: Builder, x: Value) -> Value:
-    return b.linear((2, b.clip(x, 0)), (-1, x)) if is_whole(x) else b.apply(Function("abs", np.abs), x)
+    return b.linear((2, b.clip(x, 0)), (-1, x)) if is_integer_valued(x) else b.apply(Function("abs", np.abs), x)
 
 
 def signum(b: Builder, x: Value) -> Value:
@@ -44,7 +44,7 @@ def power(b: Builder, x: Value, exponent: float) -> Value:
     root, moved = b.behind_moves(x)
     if exponent == 2 and root and root.op is SQRT:  # a spectrum's power, written as its squared magnitude
         return moved(root.inputs[0])
-    if exponent in (1, 2) or (exponent in range(3, 9) and is_whole(x)):
+    if exponent in (1, 2) or (exponent in range(3, 9) and is_integer_valued(x)):
         return reduce(b.multiply, [x] * int(exponent))
     function = Function(f"power {exponent:g}", lambda v: v**exponent, exponent < 1, not 0 < exponent < 1)
     return b.apply(function, x)
@@ -104,17 +104,17 @@ def mul(b: Builder, node: OnnxNode) -> Value:
 
 @operator("Div", limits="on integers, a constant divisor")
 def div(b: Builder, node: OnnxNode) -> Value:
-    return _whole_quotient(b, node, "trunc") if is_integer(node.result_type) else divide(b, node[0], node[1])
+    return _integer_quotient(b, node, "trunc") if is_integer(node.result_type) else divide(b, node[0], node[1])
 
 
 @operator("Mod", limits="on integers, a constant divisor")
 def mod(b: Builder, node: OnnxNode) -> Value:
     return b.subtract(
-        node[0], b.multiply(node[1], _whole_quotient(b, node, "trunc" if node.attribute("fmod") else "floor"))
+        node[0], b.multiply(node[1], _integer_quotient(b, node, "trunc" if node.attribute("fmod") else "floor"))
     )
 
 
-def _whole_quotient(b: Builder, node: OnnxNode, rounding: str) -> Value:
+def _integer_quotient(b: Builder, node: OnnxNode, rounding: str) -> Value:
     if not is_integer(node.result_type):
         return b.step(rounding, divide(b, node[0], node[1]))
     # Half a unit against the rounding keeps an exact quotient from falling just short of itself.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edgegen.frontend.builder import Builder, Unsupported, Value, is_whole
+from edgegen.frontend.builder import Builder, Unsupported, Value, is_integer_valued
 from edgegen.frontend.element_types import integer_range, is_integer
 from edgegen.frontend.registry import OnnxNode, axis_in, operator
 from edgegen.graph import Array, Tensor, compact
@@ -21,7 +21,7 @@ def cast(b: Builder, node: OnnxNode) -> Value:
         raise Unsupported(f"a cast to {target.name} is not supported. Export the model with standard types")
     if target.kind == "b":
         return b.step("not_zero", x)
-    x = x if is_whole(x) else b.step("trunc", x)
+    x = x if is_integer_valued(x) else b.step("trunc", x)
     return x if target.itemsize >= 4 or np.can_cast(source, target) else b.clip(x, *integer_range(target))
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import onnx
 
-from edgegen.frontend.builder import Builder, Unsupported, Value, is_whole
+from edgegen.frontend.builder import Builder, Unsupported, Value, is_integer_valued
 from edgegen.frontend.element_types import FLOAT, declared_types, is_integer
 from edgegen.frontend.limits import MAX_TRIPS, MAX_UNROLLED_TRIPS
 from edgegen.frontend.operators.sequences import stacked
@@ -53,14 +53,14 @@ class _Body:
 
     def bind(self, name: str, value: Operand) -> None:
         if isinstance(value, Tensor):
-            self.scope[name] = inner = Tensor(name, value.shape, whole=value.whole)
+            self.scope[name] = inner = Tensor(name, value.shape, integer_valued=value.integer_valued)
             self.outside[inner] = value
         elif not isinstance(value, Items):
             self.scope[name] = value
 
-    def variable(self, declared: onnx.ValueInfoProto, shape: tuple[int, ...], whole: bool = False) -> Tensor:
-        whole = whole or is_integer(declared_types([declared]).get(declared.name, FLOAT))
-        self.scope[declared.name] = tensor = Tensor(declared.name, shape, whole=whole)
+    def variable(self, declared: onnx.ValueInfoProto, shape: tuple[int, ...], integer_valued: bool = False) -> Tensor:
+        integer_valued = integer_valued or is_integer(declared_types([declared]).get(declared.name, FLOAT))
+        self.scope[declared.name] = tensor = Tensor(declared.name, shape, integer_valued=integer_valued)
         return tensor
 
     def run(
@@ -72,9 +72,9 @@ class _Body:
             if before.shape != after.shape:
                 raise Unsupported("a value that it carries changes its shape")
         read = {x for node in graph.nodes for x in node.inputs}.union(graph.outputs)
-        whole = {inner: outer for inner, outer in self.outside.items() if inner in read}
-        graph.inputs += whole
-        return b.loop(Loop(graph, trips, carried, len(inputs) - carried), *inputs.values(), *whole.values())
+        captured = {inner: outer for inner, outer in self.outside.items() if inner in read}
+        graph.inputs += captured
+        return b.loop(Loop(graph, trips, carried, len(inputs) - carried), *inputs.values(), *captured.values())
 
 
 @operator("Scan", limits="opset 9 and later")
@@ -96,7 +96,7 @@ def scan(b: Builder, node: OnnxNode) -> list[Value]:
     if trips > MAX_TRIPS:
         raise Unsupported(_TOO_MANY_TRIPS)
     inputs = {
-        body.variable(declared, x.shape[index >= carried :], index >= carried and is_whole(x)): x
+        body.variable(declared, x.shape[index >= carried :], index >= carried and is_integer_valued(x)): x
         for index, (declared, x) in enumerate(zip(graph.input, [*node.given[:carried], *sequences], strict=True))
     }
     results = body.run(b, trips, inputs, _tensors(node.call(body.builder, graph, body.scope)), carried)
@@ -124,7 +124,7 @@ def loop(b: Builder, node: OnnxNode) -> Sequence[Operand]:
 def _rolled(b: Builder, node: OnnxNode, limit: int) -> list[Value]:
     graph, body = node.attribute("body"), _Body.reading(b, node.operands)
     first = _tensors([node.operand(index) for index in range(2, len(node.proto.input))])
-    counter = body.variable(graph.input[0], (), whole=True)
+    counter = body.variable(graph.input[0], (), integer_valued=True)
     body.bind(graph.input[1].name, np.array(True))
     variables: dict[int, Tensor] = {}
     for index, (declared, x) in enumerate(zip(graph.input[2:], first, strict=True)):

@@ -1,4 +1,4 @@
-"""Comparisons and choices. A truth value is a whole number, 0 or 1."""
+"""Comparisons and choices. A truth value is an integer, 0 or 1."""
 
 import numpy as np
 

@@ -38,10 +38,10 @@ def saturate_masks(b: Builder, x: Value, *, largest: bool) -> None:
     node, sign = b.producer(x), -1 if largest else 1
     while node and isinstance(node.op, Movement):
         node = b.producer(node.inputs[0])
-    if node and isinstance(node.op, Select | Concat) and not node.output.whole:
+    if node and isinstance(node.op, Select | Concat) and not node.output.integer_valued:
         for index, operand in enumerate(node.inputs):
             if operand.value is not None and (sign * operand.value >= HUGE).all():
-                node.inputs[index] = replace(operand, value=np.array(sign * np.inf), whole=False)
+                node.inputs[index] = replace(operand, value=np.array(sign * np.inf), integer_valued=False)
 
 
 def _softened_sum(node: Node, op: Sum, gain: float, is_addend: bool) -> Sum:
@@ -49,7 +49,7 @@ def _softened_sum(node: Node, op: Sum, gain: float, is_addend: bool) -> Sum:
     if is_addend and len(op.gains) == 1 and not op.gains[0].ndim and not op.bias.any():
         # The form (1 - mask) * -1e9.
         factor = float(op.gains[0])
-        is_mask = abs(factor) >= (LARGE if node.inputs[0].whole or factor < 0 else HUGE)
+        is_mask = abs(factor) >= (LARGE if node.inputs[0].integer_valued or factor < 0 else HUGE)
         return Sum.of(np.clip(factor, -depth, depth)) if is_mask else op
     return Sum.of(*op.gains, bias=_softened(op.bias, gain))
 

@@ -16,7 +16,7 @@ SMALLEST_NORM = 1e-30  # keeps a vector of zeros at zero
 
 
 def _inverse_root(epsilon: float) -> Function:
-    return Function("rsqrt", lambda variance: (variance + epsilon) ** -0.5, steep=True, sweeping=True)
+    return Function("rsqrt", lambda variance: (variance + epsilon) ** -0.5, steep=True, spans_decades=True)
 
 
 def _inverse_deviation(b: Builder, x: Value, axes: Iterable[int], epsilon: float) -> Value:
@@ -94,7 +94,7 @@ def mean_variance_normalization(b: Builder, node: OnnxNode) -> Value:
     x, epsilon = node[0], node.attribute("epsilon", 1e-9)
     axes = {axis_in(axis, len(x.shape)) for axis in node.attribute("axes")}
     centred = b.subtract(x, reduced(b, x, axes, mean))
-    function = Function("rsqrt", lambda variance: 1 / (np.sqrt(variance) + epsilon), steep=True, sweeping=True)
+    function = Function("rsqrt", lambda variance: 1 / (np.sqrt(variance) + epsilon), steep=True, spans_decades=True)
     return b.multiply(centred, b.apply(function, reduced(b, centred, axes, mean_square)))
 
 
@@ -109,5 +109,5 @@ def local_response_normalization(b: Builder, node: OnnxNode) -> Value:
     channels = x.shape[1]
     neighbours = np.tri(channels, k=size // 2) - np.tri(channels, k=-((size - 1) // 2) - 1)
     energy = b.move_axis(dense(b, b.move_axis(b.multiply(x, x), 1, -1), neighbours), -1, 1)
-    function = Function("lrn", lambda total: (bias + alpha / size * total) ** -beta, steep=True, sweeping=True)
+    function = Function("lrn", lambda total: (bias + alpha / size * total) ** -beta, steep=True, spans_decades=True)
     return b.multiply(x, b.apply(function, energy))

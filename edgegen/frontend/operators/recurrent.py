@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgegen.errors import quoted
-from edgegen.frontend.builder import Builder, Unsupported, Value, is_whole
+from edgegen.frontend.builder import Builder, Unsupported, Value, is_integer_valued
 from edgegen.frontend.operators.activations import activate, thresholded
 from edgegen.frontend.operators.matrices import dense
 from edgegen.frontend.operators.sequences import stacked
@@ -145,7 +145,7 @@ def _run(b: Builder, kind: _Kind, cell: _Cell, x: Value, state: list[Value], bac
         *state, y = advance(b, state, *(b.reshape(each, each.shape[1:]) for each in scanned))
         return [b.reshape(y, (1, *y.shape)), *state]
     inner, carried = b.inner(), [Tensor(b.result_name, each.shape) for each in state]
-    slices = [Tensor(b.result_name, each.shape[1:], whole=is_whole(each)) for each in scanned]
+    slices = [Tensor(b.result_name, each.shape[1:], integer_valued=is_integer_valued(each)) for each in scanned]
     body = inner.graph([*carried, *slices], advance(inner, list(carried), *slices))
     *last, sequence = b.loop(Loop(body, steps, len(state), len(scanned), backwards), *state, *scanned)
     return [sequence, *last]

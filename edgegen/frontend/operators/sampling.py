@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 from edgegen.frontend.builder import Builder, Unsupported, Value, check_size
-from edgegen.frontend.operators.images import slides_of
+from edgegen.frontend.operators.images import window_axes_of
 from edgegen.frontend.operators.indexing import gathered
 from edgegen.frontend.operators.matrices import matrix_product, swapped
 from edgegen.frontend.operators.reductions import total
@@ -54,11 +54,13 @@ def _neighbours(b: Builder, node: OnnxNode, places: Value, size: int) -> list[tu
 def fold(b: Builder, node: OnnxNode) -> Value:
     """Each element is the total of those that land on it. Where they are fewer than elsewhere, it reads a zero."""
     x, sizes, kernel = node[0], node.constant(1, "image shape").tolist(), node.constant(2, "block shape").tolist()
-    slides, count = slides_of(node, tuple(sizes), kernel), len(sizes)
-    lengths = [slide.length(size) for slide, size in zip(slides, sizes, strict=True)]
+    window_axes, count = window_axes_of(node, tuple(sizes), kernel), len(sizes)
+    lengths = [window_axis.length(size) for window_axis, size in zip(window_axes, sizes, strict=True)]
     columns = b.reshape(x, (x.shape[0], x.shape[1] // prod(kernel), prod(kernel) * prod(lengths)))
     grid = np.indices([*kernel, *lengths]).reshape(2, count, -1)
-    places = np.array([s.dilation * tap + s.stride * at - s.before for s, tap, at in zip(slides, *grid, strict=True)])
+    places = np.array(
+        [s.dilation * tap + s.stride * at - s.before for s, tap, at in zip(window_axes, *grid, strict=True)]
+    )
     (sources,) = np.nonzero(((places >= 0) & (places < np.array(sizes)[:, None])).all(axis=0))
     targets = np.ravel_multi_index(tuple(places[:, sources]), sizes)
     order = np.argsort(targets, kind="stable")

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from edgegen.errors import quoted
-from edgegen.frontend.builder import Builder, Unsupported, Value, is_whole
+from edgegen.frontend.builder import Builder, Unsupported, Value, is_integer_valued
 from edgegen.frontend.operators.activations import activate
 from edgegen.frontend.operators.arithmetic import divide
 from edgegen.frontend.operators.matrices import dense
@@ -50,7 +50,7 @@ def binarizer(b: Builder, node: OnnxNode) -> Value:
 def one_hot_encoder(b: Builder, node: OnnxNode) -> Value:
     if not (categories := node.attribute("cats_int64s")):
         raise Unsupported("its categories are text. Train the model on integer categories")
-    return _matches(b, node[0] if is_whole(node[0]) else b.step("trunc", node[0]), categories)
+    return _matches(b, node[0] if is_integer_valued(node[0]) else b.step("trunc", node[0]), categories)
 
 
 @ml_operator("LabelEncoder", limits="numbers only")

@@ -5,8 +5,8 @@ import numpy as np
 from edgegen.frontend.builder import Builder, Unsupported, Value, check_size
 from edgegen.frontend.operators.matrices import dense
 from edgegen.frontend.registry import OnnxNode, axis_in, operator
-from edgegen.graph import Array
-from edgegen.primitives import Conv, Slide, Window
+from edgegen.graph import Array, Window, WindowAxis
+from edgegen.primitives import Conv
 
 LIMITS = "a matrix product, so flash grows with the square of the length"
 
@@ -29,7 +29,7 @@ def stft(b: Builder, node: OnnxNode) -> Value:
     (batch, samples), parts = x.shape[:2], x.shape[2] if len(x.shape) > 2 else 1
     bins = length // 2 + 1 if node.attribute("onesided") else length
     weights = _real_weights(_basis(b, bins, length, length, -1) * (1 if window is None else window), parts)
-    op = Conv(weights.reshape(2 * bins, length, 1, parts), np.zeros(2 * bins), Window(Slide(length, step)))
+    op = Conv(weights.reshape(2 * bins, length, 1, parts), np.zeros(2 * bins), Window(WindowAxis(length, step)))
     frames = b.apply(op, b.reshape(x, (batch, samples, 1, parts)))
     return b.reshape(frames, (batch, frames.shape[1], bins, 2))
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from edgegen import primitives
-from edgegen.kernels.kernel import InstructionSet, Kernel, Layer
+from edgegen.kernels.common.kernel import InstructionSet, Kernel, Layer
 from edgegen.kernels.portable import along_axis, bands, copies, elementwise, tables, windowed
 
 _KERNELS: dict[type, Callable[[Layer, Any], Kernel]] = {
@@ -18,11 +18,12 @@ _KERNELS: dict[type, Callable[[Layer, Any], Kernel]] = {
     primitives.IntProduct: elementwise.product,
     primitives.IntResample: along_axis.resample,
     primitives.IntSoftmax: along_axis.softmax,
-    primitives.IntStep: elementwise.step,
+    primitives.IntStepFunction: elementwise.step,
     primitives.IntSum: elementwise.weighted_sum,
     primitives.IntTotal: along_axis.total,
     primitives.MaxPool: windowed.max_pool,
     primitives.Rearrange: copies.rearrange,
+    primitives.RunningPool: windowed.running_pool,
     primitives.Select: elementwise.select,
     primitives.Slice: copies.slice_,
     primitives.Table: tables.table,

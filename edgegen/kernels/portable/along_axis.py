@@ -3,9 +3,9 @@
 from typing import Any
 
 from edgegen.graph.arrays import around
-from edgegen.kernels.kernel import Kernel, Layer
-from edgegen.kernels.portable.loops import Nest
-from edgegen.kernels.syntax import accumulator_type, affine, element_type, rounded, saturated, shifted
+from edgegen.kernels.common.kernel import Kernel, Layer
+from edgegen.kernels.common.loops import Nest
+from edgegen.kernels.common.syntax import accumulator_type, affine, element_type, rounded, saturated, shifted
 from edgegen.primitives import ArgMax, Extreme, Gather, IntMatMul, IntResample, IntSoftmax, IntTotal
 from edgegen.primitives.softmax import POWERS
 from edgegen.resources import render
@@ -23,7 +23,7 @@ def argmax(layer: Layer, op: ArgMax) -> Kernel:
 
 def total(layer: Layer, op: IntTotal) -> Kernel:
     x = layer.operands[0]
-    accumulator = accumulator_type(x.format.reach ** (1 + op.squares) * x.shape[op.axis])
+    accumulator = accumulator_type(x.format.max_magnitude ** (1 + op.squares) * x.shape[op.axis])
     value = total_result(layer, op, "sum")
     return Kernel(_for_each_line("total", layer, op.axis, accumulator=accumulator, squares=op.squares, value=value))
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from edgegen.kernels.kernel import Kernel, Layer
-from edgegen.kernels.syntax import element_type, saturated, shifted
+from edgegen.kernels.common.kernel import Kernel, Layer
+from edgegen.kernels.common.syntax import element_type, saturated, shifted
 from edgegen.primitives import IntConv
 from edgegen.resources import render
 

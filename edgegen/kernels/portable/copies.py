@@ -2,8 +2,8 @@
 
 from edgegen.graph import Shape
 from edgegen.graph.arrays import around
-from edgegen.kernels.kernel import Kernel, Layer
-from edgegen.kernels.portable.loops import Nest, Strides, strides_of
+from edgegen.kernels.common.kernel import Kernel, Layer
+from edgegen.kernels.common.loops import Nest, Strides, strides_of
 from edgegen.primitives import Concat, Rearrange, Slice
 
 SHORTEST_MEMCPY = 16  # elements; a loop is quicker below that

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 
 from edgegen.graph import Array, Tensor
-from edgegen.kernels.kernel import Definition, Kernel, Layer
-from edgegen.kernels.portable.loops import Nest, strides_of, times
-from edgegen.kernels.syntax import accumulator_type, affine, literal, rounded, saturated, shifted
-from edgegen.primitives import IntProduct, IntStep, IntSum, Select
+from edgegen.kernels.common.kernel import Definition, Kernel, Layer
+from edgegen.kernels.common.loops import Nest, strides_of, times
+from edgegen.kernels.common.syntax import accumulator_type, affine, literal, rounded, saturated, shifted
+from edgegen.primitives import IntProduct, IntStepFunction, IntSum, Select
 
 _TESTS = {"positive": "> 0", "not_negative": ">= 0", "zero": "== 0", "not_zero": "!= 0"}
 
@@ -36,7 +36,10 @@ class Elements:
 
 
 def weighted_sum(layer: Layer, op: IntSum) -> Kernel:
-    at, accumulator = Elements(layer, op.constants()), accumulator_type(op.reach([x.format for x in layer.operands]))
+    at, accumulator = (
+        Elements(layer, op.constants()),
+        accumulator_type(op.accumulator_bound([x.format for x in layer.operands])),
+    )
     terms = []
     for index, gain in enumerate(op.gains):
         x, is_plain = at[f"x{index}"], accumulator == "int32_t" and not gain.ndim
@@ -48,7 +51,7 @@ def weighted_sum(layer: Layer, op: IntSum) -> Kernel:
 
 def product(layer: Layer, op: IntProduct) -> Kernel:
     at, (a, b) = Elements(layer, op.constants()), (x.format for x in layer.operands)
-    accumulator = accumulator_type(a.reach * b.reach + (1 << int(op.shift.max())))
+    accumulator = accumulator_type(a.max_magnitude * b.max_magnitude + (1 << int(op.shift.max())))
     statements = [f"const {accumulator} product = {times(at['x0'], at['x1'], accumulator)};"]
     if op.shift.ndim:
         statements.append(f"const int shift = {at['shift']};")
@@ -63,7 +66,7 @@ def select(layer: Layer, op: Select) -> Kernel:
     return at.kernel(f"({layer.result.format.dtype}_t)({at['x0']} ? {at['x1']} : {at['x2']})")
 
 
-def step(layer: Layer, op: IntStep) -> Kernel:
+def step(layer: Layer, op: IntStepFunction) -> Kernel:
     at = Elements(layer)
     read = f"const int32_t value = {at['x0']};"
     if op.kind in _TESTS:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from edgegen.kernels.kernel import Kernel, Layer
+from edgegen.kernels.common.kernel import Kernel, Layer
+from edgegen.kernels.common.loops import times
+from edgegen.kernels.common.syntax import accumulator_type, literal
 from edgegen.kernels.portable.elementwise import Elements
-from edgegen.kernels.portable.loops import times
-from edgegen.kernels.syntax import accumulator_type, literal
 from edgegen.primitives import Table
 from edgegen.resources import render
 

@@ -1,13 +1,15 @@
 """Kernels that slide a window over an image."""
 
 from functools import partial
+from math import prod
 from typing import Any
 
-from edgegen.kernels.geometry import geometry
-from edgegen.kernels.kernel import Kernel, Layer
-from edgegen.kernels.portable.loops import times
-from edgegen.kernels.syntax import accumulator_type, affine, element_type, literal, rounded, saturated, shifted
-from edgegen.primitives import IntAveragePool, IntConv, MaxPool, Window
+from edgegen.graph import Window
+from edgegen.kernels.common.geometry import geometry
+from edgegen.kernels.common.kernel import Kernel, Layer
+from edgegen.kernels.common.loops import times
+from edgegen.kernels.common.syntax import accumulator_type, affine, element_type, literal, rounded, saturated, shifted
+from edgegen.primitives import IntAveragePool, IntConv, MaxPool, RunningPool
 from edgegen.resources import render
 
 
@@ -44,11 +46,24 @@ def average_pool(layer: Layer, op: IntAveragePool) -> Kernel:
     if tables:
         tables["reciprocals"] = layer.constant("reciprocals", op.reciprocals)
     gain = f"{tables['reciprocals'].name}[{count}]" if tables else literal(op.reciprocals[-1])
-    accumulator = accumulator_type((layer.operands[0].format.reach + 1) * ((1 << op.shift) + op.window.taps))
+    accumulator = accumulator_type((layer.operands[0].format.max_magnitude + 1) * ((1 << op.shift) + op.window.taps))
     value = saturated(rounded(times("sum", gain, accumulator), op.shift), layer.result.format, accumulator)
     return Kernel(
         _windowed("average_pool", layer, op.window, accumulator=accumulator, value=value), tuple(tables.values())
     )
+
+
+def running_pool(layer: Layer, op: RunningPool) -> Kernel:
+    shape, result = layer.operands[0].shape, layer.result.format
+    body = render(
+        "kernels/running_pool.c",
+        largest=op.largest,
+        start=literal(result.low if op.largest else 0),
+        y_type=f"{result.dtype}_t",
+        width=prod(shape[2:-1]),
+        channels=shape[-1],
+    )
+    return Kernel(body)
 
 
 def _windowed(template: str, layer: Layer, window: Window, **values: Any) -> str:

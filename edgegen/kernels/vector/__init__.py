@@ -10,9 +10,9 @@ from functools import lru_cache
 from typing import Any
 
 from edgegen import primitives
-from edgegen.kernels.kernel import Code, InstructionSet, Kernel, Layer
+from edgegen.kernels.common.kernel import Code, InstructionSet, Kernel, Layer
+from edgegen.kernels.common.runtime import helpers_used_by
 from edgegen.kernels.portable import portable_kernel
-from edgegen.kernels.runtime import helpers_used_by
 from edgegen.kernels.vector import channelwise, convolution
 
 _KERNELS: dict[type, Callable[[Layer, Any], Kernel | None]] = {
@@ -40,15 +40,12 @@ def _instruction_set(name: str, condition: str, lanes: str, *headers: str) -> In
 
 
 _X86 = "defined(__GNUC__) && defined(__AVX2__)"
-_AVX512 = _instruction_set(
+AVX512 = _instruction_set(
     "AVX512", f"{_X86} && defined(__AVX512BW__) && defined(__AVX512VNNI__)", "avx512_lanes", "immintrin.h"
 )
-_AVX2 = _instruction_set("AVX2", _X86, "avx2_lanes", "immintrin.h")
-_SSE2 = _instruction_set("SSE2", "defined(__GNUC__) && defined(__SSE2__)", "sse2_lanes", "emmintrin.h")
-_NEON = _instruction_set(
+AVX2 = _instruction_set("AVX2", _X86, "avx2_lanes", "immintrin.h")
+SSE2 = _instruction_set("SSE2", "defined(__GNUC__) && defined(__SSE2__)", "sse2_lanes", "emmintrin.h")
+NEON = _instruction_set(
     "NEON", "defined(__GNUC__) && defined(__ARM_NEON) && !defined(__ARM_BIG_ENDIAN)", "neon_lanes", "arm_neon.h"
 )
-_PLAIN = _instruction_set("PORTABLE", "1", "plain_lanes")
-
-HOST_SETS = (_AVX512, _AVX2, _SSE2, _NEON, _PLAIN)
-CORTEX_A_SETS = (_NEON, _PLAIN)
+PLAIN = _instruction_set("PORTABLE", "1", "plain_lanes")

@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from edgegen.graph import Array, Tensor, compact
+from edgegen.graph import Array, Tensor, Window, compact
 from edgegen.graph.arrays import around
-from edgegen.kernels.geometry import geometry
-from edgegen.kernels.kernel import Constant, Kernel, Layer, shared_function
+from edgegen.kernels.common.geometry import geometry
+from edgegen.kernels.common.kernel import Constant, Kernel, Layer, shared_function
+from edgegen.kernels.common.loops import Nest, strides_of
+from edgegen.kernels.common.syntax import affine, literal, rounded, saturated
 from edgegen.kernels.portable.along_axis import total_result
-from edgegen.kernels.portable.loops import Nest, strides_of
-from edgegen.kernels.syntax import affine, literal, rounded, saturated
-from edgegen.kernels.vector.packing import BLOCK, Ending, padded
-from edgegen.primitives import IntAveragePool, IntConv, IntSum, IntTotal, MaxPool, Window
+from edgegen.kernels.vector.packing import BLOCK, Epilogue, padded
+from edgegen.primitives import IntAveragePool, IntConv, IntSum, IntTotal, MaxPool
 from edgegen.primitives.accumulator import INT32_MAX
 from edgegen.resources import render
 
@@ -22,14 +22,14 @@ MOST_UNROLLED_TAPS = 25
 
 
 def depthwise(layer: Layer, op: IntConv) -> Kernel | None:
-    if not (op.is_depthwise and _suits(layer, op.filters) and (ending := Ending.of(layer, op, op.terms))):
+    if not (op.is_depthwise and _suits(layer, op.filters) and (epilogue := Epilogue.of(layer, op, op.terms))):
         return None
     by_tap = padded(op.weights.reshape(op.filters, -1).T, 1, BLOCK)
     constants = {
         "weights": layer.constant("weights", by_tap, "int16"),
-        "tables": layer.constant("table", ending.table(1), "int32"),
+        "tables": layer.constant("table", epilogue.table(1), "int32"),
     }
-    values = {"ending": ending, "block": BLOCK, "padded_channels": by_tap.shape[1]}
+    values = {"epilogue": epilogue, "block": BLOCK, "padded_channels": by_tap.shape[1]}
     return _windowed("depthwise", layer, op.window, constants, **values)
 
 
@@ -38,8 +38,8 @@ def max_pool(layer: Layer, op: MaxPool) -> Kernel | None:
 
 
 def average_pool(layer: Layer, op: IntAveragePool) -> Kernel | None:
-    reach = layer.operands[0].format.reach
-    if not _suits(layer, layer.result.shape[3]) or max(reach * op.window.taps, op.reciprocals.max()) > INT32_MAX:
+    magnitude = layer.operands[0].format.max_magnitude
+    if not _suits(layer, layer.result.shape[3]) or max(magnitude * op.window.taps, op.reciprocals.max()) > INT32_MAX:
         return None
     gains, constants = compact(op.reciprocals[np.outer(op.row_counts, op.col_counts)]), {}
     if gains.ndim:
@@ -48,7 +48,7 @@ def average_pool(layer: Layer, op: IntAveragePool) -> Kernel | None:
     else:
         gain = literal(int(gains))
     taps = op.window.patches(np.ones((*layer.operands[0].shape[1:3], 1), np.int64)).sum(axis=(2, 3, 4))
-    is_long = reach * int((taps * gains).max()) + (1 << op.shift) > INT32_MAX
+    is_long = magnitude * int((taps * gains).max()) + (1 << op.shift) > INT32_MAX
     if is_long:
         value = saturated(rounded("(int64_t)each[i] * gain", op.shift), layer.result.format, "int64_t")
     else:
@@ -59,7 +59,7 @@ def average_pool(layer: Layer, op: IntAveragePool) -> Kernel | None:
 def total(layer: Layer, op: IntTotal) -> Kernel | None:
     x = layer.operands[0]
     outer, length, inner = around(x.shape, op.axis)
-    if op.squares or not _suits(layer, inner) or x.format.reach * length > INT32_MAX:
+    if op.squares or not _suits(layer, inner) or x.format.max_magnitude * length > INT32_MAX:
         return None
     nest = Nest.over((outer,), {"x": (length * inner,), "y": (inner,)}, by_rows=False)
     line = render(
@@ -82,7 +82,7 @@ def weighted_sum(layer: Layer, op: IntSum) -> Kernel | None:
     if (
         not nest.counts
         or not _suits(layer, nest.counts[-1])
-        or op.reach([x.format for x in operands.values()]) > INT32_MAX
+        or op.accumulator_bound([x.format for x in operands.values()]) > INT32_MAX
     ):
         return None
     outer, moves = nest.outer(), nest.strides[-1]

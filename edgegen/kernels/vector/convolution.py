@@ -1,9 +1,9 @@
 """Convolutions and dense layers, as products of a batch of pixels' windows and the packed weights."""
 
-from edgegen.kernels.geometry import patch_copier
-from edgegen.kernels.kernel import Code, Kernel, Layer, shared_function
-from edgegen.kernels.syntax import affine
-from edgegen.kernels.vector.packing import BLOCK, Ending, paired_weights
+from edgegen.kernels.common.geometry import patch_copier
+from edgegen.kernels.common.kernel import Code, Kernel, Layer, shared_function
+from edgegen.kernels.common.syntax import affine
+from edgegen.kernels.vector.packing import BLOCK, Epilogue, paired_weights
 from edgegen.primitives import IntConv
 from edgegen.resources import render
 
@@ -22,14 +22,14 @@ def conv(layer: Layer, op: IntConv) -> Kernel | None:
         return None
     if filters < FEWEST_FILTERS and (op.groups > 1 or pixels == 1):
         return None
-    if not (ending := Ending.of(layer, op, -(-terms // part))):
+    if not (epilogue := Epilogue.of(layer, op, -(-terms // part))):
         return None
     weights = layer.constant("weights", packed := paired_weights(op), packed.dtype.name)
-    table = layer.constant("table", ending.table(op.groups), "int32")
+    table = layer.constant("table", epilogue.table(op.groups), "int32")
     multiply = shared_function(
         "multiply",
         "kernels/vector/multiply.c",
-        ending=ending,
+        epilogue=epilogue,
         block=BLOCK,
         item_bytes=op.weights.itemsize,
         dtype=packed.dtype.name,
@@ -38,14 +38,14 @@ def conv(layer: Layer, op: IntConv) -> Kernel | None:
     patches = _patches(layer, op)
     batch = min(pixels, _batch(filters, terms, copied=patches is not None))
     patch_values = batch * terms * (patches is not None)
-    halves = 4 * min(pixels, LARGEST_TILE[0]) * min(filters + -filters % BLOCK, LARGEST_TILE[1]) * ending.is_cut
+    halves = 4 * min(pixels, LARGEST_TILE[0]) * min(filters + -filters % BLOCK, LARGEST_TILE[1]) * epilogue.is_cut
 
     def at(array: str, a_pixel: int, a_group: int) -> str:
         return f"&{array}[{affine([('done', a_pixel), ('group', a_group * (op.groups > 1))])}]"
 
     body = render(
         "kernels/vector/conv.c",
-        shape=[terms, filters, layer.pitch, op.filters, part, ending.split, y.format.low, y.format.high],
+        shape=[terms, filters, layer.pitch, op.filters, part, epilogue.split, y.format.low, y.format.high],
         y_width=y.shape[2],
         batch=batch,
         groups=op.groups,
@@ -58,7 +58,7 @@ def conv(layer: Layer, op: IntConv) -> Kernel | None:
             "scratch" if patches else at("x0", terms, 0),
             *(at("x1", op.filters, filters) for _ in residual),
             at("y", layer.pitch, filters),
-            *[f"&scratch[{patch_values}]"] * ending.is_cut,
+            *[f"&scratch[{patch_values}]"] * epilogue.is_cut,
             "count",
         ],
     )

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgegen.graph import Array
-from edgegen.kernels.kernel import Layer
+from edgegen.kernels.common.kernel import Layer
 from edgegen.primitives import IntConv
 from edgegen.primitives.accumulator import INT32_MAX
 
@@ -35,7 +35,7 @@ def paired_weights(op: IntConv) -> Array:
 
 
 @dataclass(frozen=True)
-class Ending:
+class Epilogue:
     """What turns a sum of products into a result: an int32 for each role and filter.
 
     A cut sum is kept as upper * 2**split + lower, in two int32 lanes, so that no lane needs 64 bits. Its bias and its
@@ -46,20 +46,24 @@ class Ending:
     split: int = 0
 
     @staticmethod
-    def of(layer: Layer, op: IntConv, parts: int) -> Ending | None:
+    def of(layer: Layer, op: IntConv, parts: int) -> Epilogue | None:
         """None if a sum of `parts` parts could be too large for its two halves."""
         roles = {"bias": op.bias, "shift": op.shift} | ({} if op.residual_gain is None else {"gain": op.residual_gain})
         if op.part is None:
-            return Ending(roles)
-        split, residual = min(MAX_SPLIT, int(op.shift.min())), sum(x.format.reach for x in layer.operands[1:])
+            return Epilogue(roles)
+        split, residual = min(MAX_SPLIT, int(op.shift.min())), sum(x.format.max_magnitude for x in layer.operands[1:])
         magnitudes = np.abs(op.weights).reshape(op.filters, -1).sum(axis=1, dtype=np.float64)
-        reach = magnitudes * layer.operands[0].format.reach + np.abs(op.bias) + np.abs(roles.get("gain", 0)) * residual
+        magnitude = (
+            magnitudes * layer.operands[0].format.max_magnitude
+            + np.abs(op.bias)
+            + np.abs(roles.get("gain", 0)) * residual
+        )
         pieces = parts + 1 + residual  # each adds less than 2**split to the lower half, and rounds the upper one
-        if reach.max() / 2**split + 2 * pieces > INT32_MAX or pieces << split > INT32_MAX:
+        if magnitude.max() / 2**split + 2 * pieces > INT32_MAX or pieces << split > INT32_MAX:
             return None
         for role in [role for role in roles if role != "shift"]:
             roles |= {f"upper_{role}": roles[role] >> split, role: roles[role] & (1 << split) - 1}
-        return Ending(roles | {"shift": op.shift - split}, split)
+        return Epilogue(roles | {"shift": op.shift - split}, split)
 
     @property
     def is_cut(self) -> bool:

@@ -1,0 +1,93 @@
+"""The geometry of a window that slides over a channels-last image."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from edgegen.graph.arrays import Array, Shape
+
+
+@dataclass(frozen=True)
+class WindowAxis:
+    """A window's movement along one axis, with `before` and `after` elements of padding."""
+
+    kernel: int = 1
+    stride: int = 1
+    dilation: int = 1
+    before: int = 0
+    after: int = 0
+
+    @property
+    def extent(self) -> int:
+        return (self.kernel - 1) * self.dilation + 1
+
+    def length(self, size: int) -> int:
+        """The number of positions over an axis of `size`."""
+        return (self.before + size + self.after - self.extent) // self.stride + 1
+
+    def start(self, position: int) -> int:
+        """The element under the first tap; negative in the padding."""
+        return position * self.stride - self.before
+
+    def taps_inside(self, position: int, size: int) -> range:
+        """The taps that do not fall on padding."""
+        start = self.start(position)
+        first = max(0, -(start // self.dilation))
+        return range(first, max(first, min(self.kernel, -((start - size) // self.dilation))))
+
+    def interior(self, size: int) -> range:
+        """The positions at which no tap falls on padding."""
+        first = -(-self.before // self.stride)
+        return range(first, max(first, min(self.length(size), (size + self.before - self.extent) // self.stride + 1)))
+
+    def is_padded(self, size: int) -> bool:
+        return len(self.interior(size)) < self.length(size)
+
+    def elements(self, positions: range, size: int) -> range:
+        """The span of elements that the window covers at `positions`."""
+        first, last = self.start(positions[0]), self.start(positions[-1]) + self.extent
+        return range(min(max(first, 0), size), min(max(last, 0), size))
+
+
+@dataclass(frozen=True)
+class Window:
+    """Slides over [batch, rows, columns, channels]. A 1-D signal runs along the rows."""
+
+    rows: WindowAxis = WindowAxis()
+    cols: WindowAxis = WindowAxis()
+
+    @property
+    def taps(self) -> int:
+        return self.rows.kernel * self.cols.kernel
+
+    @property
+    def is_pointwise(self) -> bool:
+        return self == Window()
+
+    def is_padded(self, shape: Shape) -> bool:
+        return self.rows.is_padded(shape[1]) or self.cols.is_padded(shape[2])
+
+    def shape(self, image: Shape, channels: int) -> Shape:
+        return image[0], self.rows.length(image[1]), self.cols.length(image[2]), channels
+
+    def patches(self, images: Array, fill: float = 0) -> Array:
+        """A view of [..., rows, columns, channels] as [..., rows, columns, kernel rows, kernel columns, channels]."""
+        rows, cols = self.rows, self.cols
+        padding = [(0, 0)] * (images.ndim - 3) + [(rows.before, rows.after), (cols.before, cols.after), (0, 0)]
+        padded = np.pad(images, padding, constant_values=fill) if np.any(padding) else images
+        windows = sliding_window_view(padded, (rows.extent, cols.extent), axis=(-3, -2))
+        return np.moveaxis(windows[..., :: rows.stride, :: cols.stride, :, :: rows.dilation, :: cols.dilation], -3, -1)
+
+    def __str__(self) -> str:
+        rows, cols = self.rows, self.cols
+        words = [f"{rows.kernel}x{cols.kernel}"]
+        if (rows.stride, cols.stride) != (1, 1):
+            words.append(f"stride {rows.stride}x{cols.stride}")
+        if (rows.dilation, cols.dilation) != (1, 1):
+            words.append(f"dilation {rows.dilation}x{cols.dilation}")
+        if any(pads := (rows.before, cols.before, rows.after, cols.after)):
+            words.append(f"pad {','.join(map(str, pads))}")
+        return " ".join(words)

@@ -1,0 +1,22 @@
+"""Kernels for the DSP extension of the Cortex-M4, M7 and M33.
+
+A weighted layer is a few lines of C (`conv`) that call functions in assembly. Each of those computes tiles of some
+pixels by some filters (`tile`), from constants in the order that it reads them (`packing`). An elementwise layer is
+one such function (`sweep`), and a pooling is C that takes two channels at a time.
+"""
+
+from edgegen.kernels.arm.dsp.conv import conv
+from edgegen.kernels.arm.dsp.elementwise import elementwise
+from edgegen.kernels.arm.dsp.matmul import matmul
+from edgegen.kernels.arm.dsp.pooling import pooling
+from edgegen.kernels.common.kernel import InstructionSet
+from edgegen.kernels.portable import portable_kernel
+
+# The tiles need every register, and read pairs of values that odd channel counts leave unaligned. The cores allow
+# that unless told otherwise, but clang leaves the macro for it undefined by default.
+CONDITION = (
+    "defined(__GNUC__) && defined(__thumb2__) && defined(__ARM_FEATURE_SIMD32) && !defined(__ARM_BIG_ENDIAN) \\\n"
+    "    && (defined(__ARM_FEATURE_UNALIGNED) || defined(__clang__)) && !defined(EDGEGEN_RESERVE_R9)"
+)
+
+DSP = InstructionSet("DSP", CONDITION, (conv, matmul, elementwise, pooling, portable_kernel))

@@ -1,0 +1,95 @@
+"""Sums, products and tables, as the lanes of a sweep."""
+
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+
+from edgegen.kernels.arm.dsp.assembler import if_it_fits
+from edgegen.kernels.arm.dsp.epilogue import Epilogue
+from edgegen.kernels.arm.dsp.lane_loop import Lane, LaneLoop
+from edgegen.kernels.arm.dsp.tables import table
+from edgegen.kernels.common.kernel import Kernel, Layer
+from edgegen.primitives import IntProduct, IntSum, Table
+from edgegen.primitives.accumulator import INT32_MAX
+
+FEWEST_ELEMENTS = 8  # that repay a call
+
+
+def elementwise(layer: Layer) -> Kernel | None:
+    if layer.result.size < FEWEST_ELEMENTS or layer.result.format.dtype not in ("int16", "int32"):
+        return None
+    return if_it_fits(layer, {IntSum: _sum, IntProduct: _product, Table: table})
+
+
+def _sum(layer: Layer, op: IntSum) -> Kernel | None:
+    if max(np.abs(gain).max() for gain in op.gains) > INT32_MAX:
+        return None
+    is_long = op.accumulator_bound([x.format for x in layer.operands]) > INT32_MAX
+    words = {"bias": op.bias}
+    if is_long:
+        words = {"bias_low": (op.bias + (1 << 31)) % (1 << 32) - (1 << 31), "bias_high": op.bias >> 32}
+    constants = {**{f"gain{index}": gain for index, gain in enumerate(op.gains)}, **words}
+    loop = LaneLoop(layer, {role: np.asarray(array) for role, array in constants.items()})
+    literals = {role: loop.literal(int(array)) for role, array in constants.items() if not array.ndim}
+    # With a literal bias, the first operand can go straight into the register of the sum.
+    is_direct = "bias" in literals
+    x_at = len(words) if len(op.gains) > 1 or not is_direct else 0
+    gain_at = x_at + 1
+
+    def body(lanes: Sequence[Lane]) -> None:
+        for register, role in enumerate(words):
+            if role not in literals:
+                loop.load(role, lanes, register)
+            elif not is_direct:
+                loop.each(lanes, f"mov {{{register}}}, {literals[role]}")
+        for index in range(len(op.gains)):
+            loop.load(f"x{index}", lanes, x_at)
+            if (role := f"gain{index}") not in literals:
+                loop.load(role, lanes, gain_at)
+            factors = f"{{{x_at}}}, {literals.get(role, f'{{{gain_at}}}')}"
+            start = literals["bias"] if is_direct and index == 0 else "{0}"
+            loop.each(lanes, f"smlal {{0}}, {{1}}, {factors}" if is_long else f"mla {{0}}, {factors}, {start}")
+
+    registers = gain_at + any(gain.ndim for gain in op.gains)
+    return loop.kernel("sum", body, registers, Epilogue(layer.result.format, op.shift, is_long))
+
+
+def _product(layer: Layer, op: IntProduct) -> Kernel | None:
+    magnitudes = [x.format.max_magnitude for x in layer.operands]
+    if op.shift.ndim and prod(magnitudes) <= INT32_MAX:
+        return _product_with_shifts(layer, op)
+    # Raising the smaller factor gives all channels the same shift.
+    shift, smaller = int(op.shift.max()), magnitudes.index(min(magnitudes))
+    if magnitudes[smaller] << int(np.ptp(op.shift)) > INT32_MAX:
+        return None
+    loop, half = LaneLoop(layer, {"raise_by": np.asarray(shift - op.shift)}), 1 << shift >> 1
+    if is_long := prod(magnitudes) + half > INT32_MAX:
+        rounding = [f"adds {{0}}, #{half}", "adc {1}, {1}, #0"] if shift <= 32 else [f"add {{1}}, #{half >> 32}"]
+        multiply = ["smull {0}, {1}, {0}, {1}", *rounding]
+    else:
+        multiply = [f"mla {{0}}, {{0}}, {{1}}, {loop.literal(half)}"]
+
+    def body(lanes: Sequence[Lane]) -> None:
+        loop.load(f"x{smaller}", lanes, 0)
+        if op.shift.ndim:
+            loop.load("raise_by", lanes, 1)
+            loop.each(lanes, "lsl {0}, {1}")
+        loop.load(f"x{1 - smaller}", lanes, 1)
+        loop.each(lanes, *multiply)
+
+    return loop.kernel("product", body, 2, Epilogue(layer.result.format, shift, is_long))
+
+
+def _product_with_shifts(layer: Layer, op: IntProduct) -> Kernel:
+    """The last bit shifted out becomes the carry, and rounds. A shift by zero leaves the carry as it was."""
+    loop, clear_carry = LaneLoop(layer, op.constants()), ["cmn {0}, #0"] * (not op.shift.all())
+
+    def body(lanes: Sequence[Lane]) -> None:
+        loop.load("x0", lanes, 0)
+        loop.load("x1", lanes, 1)
+        loop.each(lanes, "mul {0}, {0}, {1}")
+        loop.load("shift", lanes, 1)
+        loop.each(lanes, *clear_carry, "asrs {0}, {0}, {1}", "adc {0}, {0}, #0")
+
+    return loop.kernel("product", body, 2, Epilogue(layer.result.format, 0, is_long=False))

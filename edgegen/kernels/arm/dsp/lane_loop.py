@@ -1,0 +1,151 @@
+"""A function in assembly that computes the two innermost loops of an elementwise layer.
+
+It takes a few elements at once, each in a lane of registers, so that their loads follow one another.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from edgegen.graph import Array, Tensor
+from edgegen.kernels.arm.dsp.assembler import WORD, Assembly, DoesNotFit
+from edgegen.kernels.arm.dsp.epilogue import Epilogue
+from edgegen.kernels.common.kernel import Constant, Kernel, Layer
+from edgegen.kernels.common.loops import Nest, strides_of
+
+REGISTERS = ("r0", "r1", "r2", "r3", "r12", "lr", *(f"r{number}" for number in range(4, 12)))
+FIRST_SAVED = REGISTERS.index("r4")
+LOADS = {"uint8": "ldrb", "int8": "ldrsb", "int16": "ldrsh", "int32": "ldr"}
+TRIP_ELEMENTS = 8
+
+Lane = Sequence[str]  # its sum ends up in the first register, or the first two
+Body = Callable[[Sequence[Lane]], None]
+
+
+class LaneLoop:
+    """Each operand and each of `constants` that varies is read through a pointer of its name. `table` is one more."""
+
+    def __init__(self, layer: Layer, constants: Mapping[str, Array] = {}, table: Constant | None = None) -> None:
+        self.assembly = Assembly()
+        self._layer = layer
+        varying = {role: array for role, array in constants.items() if array.ndim}
+        self._constants = {role: layer.constant(role, array) for role, array in varying.items()}
+        tensors = {**{f"x{index}": x for index, x in enumerate(layer.operands)}, "y": layer.result}
+        self._dtypes = {name: x.format.dtype for name, x in tensors.items()}
+        self._dtypes |= {role: str(each.values.dtype) for role, each in self._constants.items()}
+        arrays: dict[str, Tensor | Array] = {**tensors, **varying}
+        shape = layer.result.shape
+        self._nest = Nest.over(shape, {n: strides_of(a, len(shape)) for n, a in arrays.items()}, by_rows=layer.by_rows)
+        if len(self._nest.counts) == 1:
+            self._nest = _split_into_rows(self._nest)
+        if table:
+            self._constants["table"] = table
+        self._repeats = self._nest.bounds[-2] != "1"
+        names = [*arrays, *["table"] * bool(table), *["count"] * self._repeats]
+        if len(names) + 2 > len(REGISTERS) or not set(self._dtypes.values()) <= set(LOADS):
+            raise DoesNotFit
+        self.arguments = dict(zip(names, REGISTERS, strict=False))
+        self._free = list(REGISTERS[len(names) :])
+        self._counter = self.arguments.get("count") or self._free.pop(0)
+        self._literals: dict[int, str] = {}
+
+    def literal(self, value: int) -> str:
+        """A register that holds the value throughout. All are asked for before `kernel`."""
+        if value not in self._literals:
+            if not self._free:
+                raise DoesNotFit
+            self._literals[value] = self._free.pop(0)
+        return self._literals[value]
+
+    def load(self, name: str, lanes: Sequence[Lane], register: int) -> None:
+        pointer, stride = self.arguments[name], self._stride(name)
+        for index, lane in enumerate(lanes):
+            address = self.assembly.address(pointer, index * stride, stay=lane is lanes[-1])
+            self.assembly.emit(f"{LOADS[self._dtypes[name]]} {lane[register]}, {address}")
+        self.assembly.position[pointer] -= len(lanes) * stride
+
+    def add(self, lanes: Sequence[Lane], register: int, amount: int) -> None:
+        for lane in lanes:
+            self.assembly.add(lane[register], amount)
+
+    def each(self, lanes: Sequence[Lane], *lines: str) -> None:
+        """In `lines`, {0}, {1}... are a lane's registers."""
+        self.assembly.emit(*(line.format(*lane) for lane in lanes for line in lines))
+
+    def kernel(self, stem: str, body: Body, lane_registers: int, epilogue: Epilogue) -> Kernel:
+        """`body` loads each array but `y` once."""
+        lanes, spare = self._lanes(lane_registers, epilogue)
+        assembly, used = self.assembly, {*self.arguments.values(), self._counter, *self._literals.values(), *spare}
+        used |= {register for lane in lanes for register in lane}
+        saved = [register for register in REGISTERS[FIRST_SAVED:] if register in used]
+        assembly.emit(f"push {{{', '.join([*saved, 'lr'])}}}")
+        for index, register in enumerate(list(self.arguments.values())[4:]):
+            assembly.emit(f"ldr {register}, [sp, #{WORD * (len(saved) + 1 + index)}]")
+        for value, register in self._literals.items():
+            assembly.set(register, value)
+
+        def group(count: int) -> None:
+            body(lanes[:count])
+            sums = [tuple(lane[: 1 + epilogue.is_long]) for lane in lanes[:count]]
+            epilogue.store(assembly, [sums], self.arguments["y"], spare)
+
+        self._loops(group, len(lanes))
+        assembly.emit(f"pop {{{', '.join([*saved, 'pc'])}}}")
+        types = {name: {"y": "void *", "count": "int "}.get(name, "const void *") for name in self.arguments}
+        function = assembly.function(stem, f"Computes runs of {self._nest.counts[-1]} elements.", types)
+        outer = self._nest.outer().outer()
+        call = f"{function.name}({', '.join(self._argument(name, outer) for name in self.arguments)});"
+        return Kernel(outer.around([call]), (*self._constants.values(), function))
+
+    def _argument(self, name: str, outer: Nest) -> str:
+        if name == "count":
+            return self._nest.bounds[-2]
+        array = self._constants[name].name if name in self._constants else name
+        return array if name == "table" or outer.index(name) == "0" else f"&{array}[{outer.index(name)}]"
+
+    def _lanes(self, size: int, epilogue: Epilogue) -> tuple[list[Lane], list[str]]:
+        """As many lanes as fit, and the registers that the epilogue may use: those beyond the sums, or others."""
+        needed = 2 if epilogue.limits else 1
+        for count in (4, 2, 1):
+            lanes: list[Lane] = [self._free[index * size : (index + 1) * size] for index in range(count)]
+            spare = [register for lane in lanes for register in lane[1:]] + self._free[count * size :]
+            if count * size <= len(self._free) and len(spare) >= needed:
+                return lanes, spare[:needed]
+        raise DoesNotFit
+
+    def _stride(self, name: str, loop: int = -1) -> int:
+        return self._nest.strides[loop][name] * np.dtype(self._dtypes[name]).itemsize
+
+    def _loops(self, group: Callable[[int], None], lanes: int) -> None:
+        """A pointer rests on the element before its next one, where the last load of a group leaves it for free."""
+        assembly, length = self.assembly, self._nest.counts[-1]
+        read = {name: self.arguments[name] for name in self._dtypes if name != "y"}
+        rest = {pointer: -self._stride(name) for name, pointer in read.items()}
+        assembly.position = dict.fromkeys(rest, 0)
+        assembly.move(rest)
+
+        def groups(elements: int) -> None:
+            for start in range(0, elements, lanes):
+                group(min(lanes, elements - start))
+                assembly.move(rest)
+
+        next_run = assembly.label_here()
+        a_trip = min(TRIP_ELEMENTS, 2 * lanes) if length >= 4 * TRIP_ELEMENTS else lanes
+        trips = length // a_trip if length >= 2 * a_trip else 0
+        if trips:
+            beside_count = assembly.loop_above(self._counter, trips, self._nest.counts[-2])
+            with beside_count if self._repeats else assembly.loop(self._counter, trips):
+                groups(a_trip)
+        groups(length - trips * a_trip)
+        if self._repeats:
+            for name, pointer in read.items():
+                assembly.add(pointer, self._stride(name, -2) - length * self._stride(name))
+            assembly.emit(f"subs {self._counter}, #1", f"bne {next_run}b")
+
+
+def _split_into_rows(nest: Nest) -> Nest:
+    rows, (count,), (strides,) = nest.rows or 1, nest.counts, nest.strides
+    by_row = {name: stride * count // rows for name, stride in strides.items()}
+    return Nest([rows, count // rows], [by_row, strides], nest.rows)

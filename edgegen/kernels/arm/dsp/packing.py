@@ -1,0 +1,198 @@
+"""The order in which a tile reads a layer's constants.
+
+Filters come in blocks. A block holds its biases, the weights of each kernel row, and then any residual gains and
+shifts. Within a row, a word holds the weights of two neighbouring inputs, which is what SMLAD takes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from edgegen.graph import Array, WindowAxis
+from edgegen.kernels.arm.dsp.assembler import WORD
+from edgegen.kernels.arm.dsp.products import BOTTOM, PAIR, TOP, Factor, Load
+from edgegen.primitives import IntConv
+
+X, WEIGHTS = "r0", "r1"  # the pointers
+ITEM = 2  # the bytes of an activation
+LONGEST_STEP = 9  # taps; with more, one step would not fit an inner loop
+FEW_CHANNELS = 16
+
+
+class Term(NamedTuple):
+    """What one instruction adds to a filter's sum. `taps` has the tap of each input in `x`."""
+
+    filter: int
+    taps: tuple[int, ...]
+    x: Factor
+    weight: Factor
+
+
+class Iteration(NamedTuple):
+    """What a loop can repeat. It starts at these offsets in the window's row and in the weights' row."""
+
+    x: int
+    weights: int
+    columns: list[list[Term]]  # the terms of a column share their inputs
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """`count` blocks of one layout. Sizes are in bytes."""
+
+    filters: int
+    count: int
+    steps: list[Iteration]  # of one kernel row
+    row_bytes: int
+    rows: int = 1
+    bias_bytes: int = 0
+    gain_bytes: int = 0
+    shift_bytes: int = 0
+    x_bytes: int = 0  # from one block's inputs to the next one's
+
+    @property
+    def gains_at(self) -> int:
+        return self.bias_bytes + _whole_words(self.rows * self.row_bytes)
+
+    @property
+    def shifts_at(self) -> int:
+        return self.gains_at + self.gain_bytes
+
+    @property
+    def bytes(self) -> int:
+        return self.shifts_at + self.shift_bytes
+
+
+def block_sizes(filters: int, width: int) -> list[tuple[int, int]]:
+    """The filters and the count of the full blocks, and then of the rest."""
+    return [(size, count) for size, count in [(width, filters // width), (filters % width, 1)] if size and count]
+
+
+def pack(op: IntConv, weights: Array, axis: WindowAxis, width: int) -> tuple[list[Block], Array]:
+    """The blocks of one group, `width` filters each, and the words of all groups.
+
+    `weights` is [filters, kernel rows, taps of `axis`, channels of a group].
+    """
+    groups = 1 if op.is_depthwise else op.groups
+    by_group = np.arange(op.filters).reshape(groups, -1)
+    blocks, pieces, done = [], [], 0
+    for size, count in block_sizes(by_group.shape[1], width):
+        row = _Row(op, axis, size)
+        filters = by_group[:, done : done + size * count].reshape(-1, size)
+        parts = [
+            op.bias[filters].astype("<i4" if op.part is None else "<i8"),
+            row.gather(weights[filters]),
+            filters[:, :0] if op.residual_gain is None else op.residual_gain[filters].astype("<i4"),
+            op.shift[filters].astype("u1") if op.shift.ndim else filters[:, :0],
+        ]
+        stored = [_as_words(part) for part in parts]
+        bias, _, gains, shifts = (WORD * part.shape[1] for part in stored)
+        x_bytes = ITEM * size * op.is_depthwise
+        blocks.append(Block(size, count, row.steps, row.bytes, weights.shape[1], bias, gains, shifts, x_bytes))
+        pieces.append(np.hstack(stored).reshape(groups, -1))
+        done += size * count
+    return blocks, np.hstack(pieces)
+
+
+def inputs_at(element: int, count: int) -> Factor:
+    """One activation, or two neighbours."""
+    return Factor(Load(X, ITEM * element), PAIR) if count == 2 else Factor(Load(X, ITEM * element, "ldrh"), BOTTOM)
+
+
+class _Row:
+    """Lays out one kernel row of a block of `filters`."""
+
+    def __init__(self, op: IntConv, axis: WindowAxis, filters: int) -> None:
+        self._filters, self._channels, self._item = filters, op.weights.shape[3], op.weights.itemsize
+        self._tap_pitch = axis.dilation * op.groups * self._channels
+        self._cells: list[tuple[int, int]] = []  # the filter and the term of each stored weight
+        self.steps: list[Iteration] = []
+        # In this order, a tap reads what the one before it read for the next pixel.
+        taps = sorted(range(axis.kernel), key=lambda tap: tap * axis.dilation % axis.stride)
+        is_long = axis.kernel > LONGEST_STEP
+        if op.is_depthwise:
+            for step in [[tap] for tap in range(axis.kernel)] if is_long else [taps]:
+                self._add_step([[tap] for tap in step], depthwise=True)
+        elif self._tap_pitch == self._channels and (is_long or (self._channels % 2 and self._channels < FEW_CHANNELS)):
+            for terms in _pairs_of_a_run(axis, self._channels):
+                self._add_step([terms])
+        else:
+            for channels in _in_pairs(self._channels):
+                self._add_step([[tap * self._channels + channel for channel in channels] for tap in taps])
+        while self.bytes % WORD and not op.is_depthwise:
+            self._cells.append((filters, 0))
+
+    @property
+    def bytes(self) -> int:
+        return len(self._cells) * self._item
+
+    def gather(self, weights: Array) -> Array:
+        """From [blocks, filters, rows, taps, channels] to [blocks, rows, cells]. A filter beyond the last is zero."""
+        padded = np.pad(weights.reshape(*weights.shape[:3], -1), [(0, 0), (0, 1), (0, 0), (0, 0)])
+        filters, terms = np.array(self._cells).T
+        return padded.swapaxes(1, 2)[:, :, filters, terms].astype(f"<i{self._item}")
+
+    def _add_step(self, columns: list[list[int]], *, depthwise: bool = False) -> None:
+        column = self._depthwise_column if depthwise else self._column
+        self.steps.append(
+            Iteration(ITEM * self._element(columns[0][0]), self.bytes, [column(terms) for terms in columns])
+        )
+
+    def _element(self, term: int) -> int:
+        tap, channel = divmod(term, self._channels)
+        return tap * self._tap_pitch + channel
+
+    def _column(self, terms: Sequence[int]) -> list[Term]:
+        taps, x = tuple(term // self._channels for term in terms), inputs_at(self._element(terms[0]), len(terms))
+        weights = self._store_pairs(*terms) if len(terms) == 2 else self._store_singles(*terms)
+        return [Term(filter, taps, x, weight) for filter, weight in enumerate(weights)]
+
+    def _depthwise_column(self, terms: Sequence[int]) -> list[Term]:
+        pairs = (inputs_at(self._element(*terms) + pair[0], len(pair)) for pair in _in_pairs(self._filters))
+        inputs = [pair._replace(bits=half) for pair in pairs for half in (BOTTOM, TOP)]
+        weights = self._store_singles(*terms)
+        return [Term(filter, tuple(terms), inputs[filter], weight) for filter, weight in enumerate(weights)]
+
+    def _store_pairs(self, first: int, second: int) -> list[Factor]:
+        weights, a_word = [], WORD // (2 * self._item)
+        for start in range(0, self._filters, a_word):
+            load = Load(WEIGHTS, self.bytes, widens=a_word == 2)
+            weights += [Factor(load, PAIR, register) for register in range(a_word)]
+            self._cells += [(filter, term) for term in (first, second) for filter in range(start, start + a_word)]
+        return weights[: self._filters]
+
+    def _store_singles(self, term: int) -> list[Factor]:
+        weights = []
+        for filters in _in_pairs(self._filters) if self._item == 2 else [[each] for each in range(self._filters)]:
+            load = Load(WEIGHTS, self.bytes, {1: "ldrsb", 2: "ldrh", 4: "ldr"}[self._item * len(filters)])
+            weights += [Factor(load, half) for half in (BOTTOM, TOP)[: len(filters)]]
+            self._cells += [(filter, term) for filter in filters]
+        return weights
+
+
+def _in_pairs(count: int) -> list[list[int]]:
+    return [list(range(start, min(start + 2, count))) for start in range(0, count, 2)]
+
+
+def _pairs_of_a_run(axis: WindowAxis, channels: int) -> list[list[int]]:
+    """The terms of a row whose taps are adjacent, so that pairs may span them. A term without a partner comes last.
+
+    That is the first one, if every window starts in the middle of a word.
+    """
+    terms = axis.kernel * channels
+    if terms % 2 and axis.before % 2 and axis.stride % 2 == 0:
+        return [*([term + 1 for term in pair] for pair in _in_pairs(terms - 1)), [0]]
+    return _in_pairs(terms)
+
+
+def _whole_words(size: int) -> int:
+    return size + -size % WORD
+
+
+def _as_words(by_block: Array) -> Array:
+    rows = np.ascontiguousarray(by_block).reshape(len(by_block), by_block[0].size).view("u1")
+    return np.ascontiguousarray(np.pad(rows, [(0, 0), (0, -rows.shape[1] % WORD)])).view("<i4")

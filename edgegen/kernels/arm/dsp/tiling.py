@@ -1,0 +1,89 @@
+"""Chooses the shape of a layer's tiles, and writes their calls."""
+
+from dataclasses import replace
+
+from edgegen.graph import WindowAxis
+from edgegen.kernels.arm.dsp.assembler import WORD
+from edgegen.kernels.arm.dsp.epilogue import Epilogue
+from edgegen.kernels.arm.dsp.packing import ITEM, pack
+from edgegen.kernels.arm.dsp.tile import Tile
+from edgegen.kernels.common.kernel import Code, Kernel, Layer
+from edgegen.kernels.common.syntax import affine
+from edgegen.primitives import IntConv
+
+# The bytes of an inner loop, by the least number of products that its function computes in a run.
+BUDGETS = ((10_000, 420), (0, 200))
+MANY_FILTERS = 32  # from which a narrower last block costs less than a second-best width
+
+Pattern = tuple[range, ...]  # the taps inside the image, for each pixel of a tile
+
+
+def tile_shape(pixels: int, filters: int, *, is_long: bool, in_pairs: bool) -> tuple[int, int]:
+    """The most pixels and filters in a tile, for a line of `pixels`. Eleven registers hold its sums and operands."""
+    if is_long:
+        return min(pixels, 2), 2 if pixels > 1 or in_pairs else 3
+    if pixels > 1:
+        return min(pixels, 3), 2
+    widths = (6, 4) if in_pairs else (5, 6, 4) if filters < MANY_FILTERS else (5,)
+    return 1, next((width for width in widths if filters % width == 0), widths[0])
+
+
+def budget_for(products: int) -> int:
+    return next(budget for least, budget in BUDGETS if products >= least)
+
+
+class Tiling:
+    """The tiles of a convolution along a line of `pixels`. They share one packing of its constants."""
+
+    def __init__(self, layer: Layer, op: IntConv, pixels: int, *, along_rows: bool) -> None:
+        self._layer, self._op = layer, op
+        self._groups = 1 if op.is_depthwise else op.groups
+        is_long, in_pairs = op.part is not None, op.is_depthwise or op.has_byte_weights
+        self.pixels, width = tile_shape(pixels, op.filters // self._groups, is_long=is_long, in_pairs=in_pairs)
+        axis = op.window.rows if along_rows else op.window.cols
+        blocks, words = pack(op, op.weights.swapaxes(1, 2) if along_rows else op.weights, axis, width)
+        self._weights = layer.constant("packed", words, "int32")
+        shift, residual = None if op.shift.ndim else int(op.shift), None if op.residual_gain is None else op.filters
+        epilogue = Epilogue(layer.result.format, shift, is_long, layer.pitch, residual)
+        _, height, x_width, channels = layer.operands[0].shape
+        self.pixel_bytes, self.row_bytes = ITEM * channels, ITEM * channels * x_width
+        self._tile = Tile(blocks, epilogue, (), axis.stride * self.pixel_bytes, repeats=False, budget=0)
+        if not along_rows:
+            x_row_stride = op.window.rows.dilation * self.row_bytes
+            self._tile = replace(self._tile, x_row_stride=x_row_stride, sure_rows=sure_taps(op.window.rows, height))
+        self._functions: dict[Code, None] = {}
+
+    def call(self, taps: Pattern, uses: int, x: str, *, pixel: tuple[int, int] = (1, 0), tiles: str = "") -> str:
+        """A call of the tile that a run computes about `uses` times. It may name the variable `rows`.
+
+        Its first result is that of the pixel pixel[0] * `done` + pixel[1], where `done` is a variable too.
+        """
+        op, budget = self._op, budget_for(uses * len(taps) * self._op.weights.size)
+        tile = replace(self._tile, taps=taps, repeats=bool(tiles), budget=budget)
+        self._functions[tile.function] = None
+
+        def of_group(total: int, group: str = "group") -> tuple[str, int]:
+            return group, total // self._groups * (self._groups > 1)
+
+        def at_pixel(pointer: str, pitch: int) -> str:
+            return affine([(pointer, 1), ("done", pixel[0] * pitch), of_group(op.filters)], pixel[1] * pitch)
+
+        arguments = {
+            "x": affine([(x, 1), of_group(self.pixel_bytes, "(uintptr_t)group")]),
+            "weights": affine([(self._weights.name, 1), of_group(self._weights.bytes // WORD)]),
+            "y": at_pixel("y", self._layer.pitch),
+            "tiles": tiles,
+            "rows": "rows",
+            "residual": at_pixel("x1", op.filters),
+        }
+        call = f"{tile.function.name}({', '.join(arguments[name] for name in tile.parameters)});"
+        return f"for (int group = 0; group < {self._groups}; group++) {call}" if self._groups > 1 else call
+
+    def kernel(self, body: str, scratch_bytes: int = 0) -> Kernel:
+        return Kernel(body, (self._weights, *self._functions), scratch_bytes)
+
+
+def sure_taps(axis: WindowAxis, size: int) -> range:
+    """Those that never fall on padding."""
+    first, last = (axis.taps_inside(position, size) for position in (0, axis.length(size) - 1))
+    return range(max(first.start, last.start), min(first.stop, last.stop))

@@ -1,0 +1,33 @@
+"""Kernels for Helium, on the Cortex-M55 and M85.
+
+What has no vector kernel, such as a sum of 64 bits in each lane, goes to the DSP extension, which these cores have too.
+"""
+
+from edgegen.kernels.arm.dsp import DSP
+from edgegen.kernels.arm.helium.conv import conv
+from edgegen.kernels.arm.helium.dense import dense
+from edgegen.kernels.arm.helium.depthwise import depthwise
+from edgegen.kernels.arm.helium.elementwise import elementwise
+from edgegen.kernels.arm.helium.patches import conv_on_patches
+from edgegen.kernels.arm.helium.pooling import across_vectors, average_pool, max_pool
+from edgegen.kernels.arm.helium.rows import matmul, total
+from edgegen.kernels.arm.helium.signals import conv_on_signal
+from edgegen.kernels.arm.helium.softmax import softmax
+from edgegen.kernels.common.kernel import InstructionSet
+
+_MAKERS = (
+    dense,
+    conv_on_signal,
+    conv_on_patches,
+    conv,
+    depthwise,
+    max_pool,
+    average_pool,
+    across_vectors,
+    total,
+    matmul,
+    softmax,
+    elementwise,
+)
+
+HELIUM = InstructionSet("HELIUM", f"defined(__ARM_FEATURE_MVE) && {DSP.condition}", (*_MAKERS, *DSP.makers))

@@ -1,0 +1,207 @@
+"""Convolution by dot products: each instruction adds eight products to a sum in a core register.
+
+A tile is two pixels by three filters, or two by two with the 64-bit sums of a cut layer. Weights come in chunks of
+eight terms, filter after filter, and a chunk never spans two runs of adjacent inputs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from math import prod
+
+from edgegen.graph import Format
+from edgegen.kernels.arm.helium.assembler import LANES, UNROLLED_INSTRUCTIONS, VECTOR_BYTES, VectorAssembly
+from edgegen.kernels.arm.helium.sums import LONG, SHORT, Sums
+from edgegen.kernels.arm.thumb.blocks import Blocks, block_bytes, blocks_of, narrow_conv, packed, padding, stored
+from edgegen.kernels.arm.thumb.lines import Line, Routine, by_lines
+from edgegen.kernels.common.kernel import Constant, Kernel, Layer
+from edgegen.primitives import IntConv
+
+TILE_PIXELS = 2
+SHORT_SUM = 64  # terms, up to which a second routine for the last filters costs more than wider blocks gain
+
+
+def conv(layer: Layer) -> Kernel | None:
+    if (op := narrow_conv(layer)) is None or op.is_depthwise:
+        return None
+    weights, kinds = packed_blocks(layer, op)
+    formats = [x.format for x in [*layer.operands, layer.result]]
+
+    def routines(line: Line) -> list[Routine]:
+        return [Tiles(op, formats, line, kind).routine(offset) for kind, offset in kinds.items()]
+
+    return by_lines(layer, op.window, routines, weights, op.groups)
+
+
+def packed_blocks(layer: Layer, op: IntConv) -> tuple[Constant, dict[Blocks, int]]:
+    """The constants, and where each kind of block starts within a group's."""
+    registers, pixels = SHORT if op.part is None else LONG, prod(layer.result.shape[:3])
+    filters, width = op.filters // op.groups, len(registers.sums) // min(pixels, TILE_PIXELS)
+    if pixels > 1 and filters % width and filters % 2 == 0 and op.terms <= SHORT_SUM:
+        width = 2
+    kinds = blocks_of(filters, width)
+    slack = VECTOR_BYTES * bool(_run_terms(op) % LANES)  # a short chunk of weights is loaded whole
+    return packed(layer, "chunks", kinds, op.groups, partial(_packed, op), slack)
+
+
+def joins_columns(op: IntConv) -> bool:
+    return op.groups == op.window.cols.dilation == 1
+
+
+def _run_terms(op: IntConv) -> int:
+    return int(op.weights.shape[3]) * (op.window.cols.kernel if joins_columns(op) else 1)
+
+
+def _packed(op: IntConv, filters: slice) -> bytes:
+    length, weights = _run_terms(op), op.weights[filters]
+    runs = weights.reshape(len(weights), -1, length).swapaxes(0, 1)
+    chunks = (run[:, start : start + LANES] for run in runs for start in range(0, length, LANES))
+    return block_bytes(op, filters, op.bias[filters], b"".join(stored(c, weights.dtype.name) for c in chunks))
+
+
+@dataclass(frozen=True)
+class Chunk:
+    terms: int  # that it has weights for
+    active: range  # the lanes whose inputs exist
+
+    @property
+    def is_masked(self) -> bool:
+        return len(self.active) < LANES
+
+
+class Tiles:
+    """Writes the routine of one kind of block."""
+
+    inputs_slot = "@x"
+
+    def __init__(self, op: IntConv, formats: list[Format], line: Line, blocks: Blocks) -> None:
+        self.op, self.formats, self.line, self.blocks = op, formats, line, blocks
+        self.registers = SHORT if op.part is None else LONG
+        self.asm = VectorAssembly(line.parameters, self.registers.temporary, self.registers.counters)
+        channels, length = op.weights.shape[3], _run_terms(op)
+        self.term_bytes = blocks.width * op.weights.itemsize
+        self.row_bytes = self.term_bytes * channels * op.window.cols.kernel
+        joined = joins_columns(op)
+        inside = range(line.columns.start * channels, line.columns.stop * channels) if joined else range(channels)
+        self.runs = 1 if joined else len(line.columns)
+        self.chunks = [
+            Chunk(min(LANES, length - start), range(max(inside.start - start, 0), min(inside.stop - start, LANES)))
+            for start in range(inside.start - inside.start % LANES, inside.stop, LANES)
+        ]
+        self.early = inside.start % LANES  # the terms by which the first chunk starts before the image
+        self.lead = (line.columns.start * channels - self.early) * self.term_bytes
+        self.masks = {chunk.active for chunk in self.chunks if chunk.is_masked}
+        # The inputs' registers are set anew for each block if they cannot be wound back, or serve the residual.
+        self.reloads = isinstance(line.rows, str) or op.residual_gain is not None
+
+    def routine(self, offset: int) -> Routine:
+        asm, line, blocks = self.asm, self.line, self.blocks
+        asm(f"ldr {self.registers.y}, [sp, #@y]")
+        if len(self.masks) == 1:
+            asm.mask(next(iter(self.masks)), LANES)
+        if isinstance(line.pixels, int):
+            pairs, single = divmod(line.pixels, TILE_PIXELS)
+            if pairs:
+                self._tiles(TILE_PIXELS, pairs, is_rare=line.is_rare)
+            if single:
+                self._tiles(1, 1, is_rare=line.is_rare or pairs > 2)
+        else:
+            t, single, done = asm.temporary, asm.label(), asm.label()
+            asm(f"ldr {t}, [sp, #@pixels]", f"lsrs {t}, {t}, #1", f"beq {single}f")
+            self._tiles(TILE_PIXELS, t, is_rare=line.is_rare)
+            asm(f"{single}:", f"ldr {t}, [sp, #@pixels]", f"lsls {t}, {t}, #31", f"beq {done}f")
+            self._tiles(1, 1, is_rare=True)
+            asm(f"{done}:")
+        summary = f"{blocks.width * blocks.count} filters, {blocks.width} at a time, by dot products."
+        return Routine(asm.function("helium_conv_line", summary), blocks.first, 0, offset, self.row_bytes, self.lead)
+
+    def take_pixels(self, count: int) -> None:
+        """Comes before the blocks of each tile."""
+
+    def leave_pixels(self, count: int) -> None:
+        self.asm.advance_slot("@x", count * self.line.x_step, self.asm.temporary)
+
+    def load_input(self, pixel: int, chunk: Chunk) -> None:
+        if chunk.is_masked and len(self.masks) > 1 and pixel == 0:
+            self.asm.mask(chunk.active, LANES)
+        self.asm.load(f"q{pixel}", self.registers.inputs[pixel], self.formats[0].dtype, LANES, masked=chunk.is_masked)
+
+    def _tiles(self, pixels: int, count: int | str, *, is_rare: bool) -> None:
+        asm, line, channels = self.asm, self.line, self.blocks.width * self.blocks.count
+        sums = Sums(
+            asm, self.registers, self.op, self.formats, pixels, self.blocks.width, line.y_step, line.residual_step
+        )
+        with asm.repeat(count):
+            self.take_pixels(pixels)
+            asm(f"ldr {self.registers.weights}, [sp, #@weights]")
+            if not self.reloads:
+                self._point_at_inputs(sums.inputs)
+            with asm.repeat(self.blocks.count):
+                sums.start()
+                self.add_products(sums, UNROLLED_INSTRUCTIONS // (4 if is_rare else 1))
+                sums.finish()
+            asm.advance(self.registers.y, pixels * line.y_step - channels * self.formats[-1].item_bytes)
+            self.leave_pixels(pixels)
+            if self.op.residual_gain is not None:
+                rest = pixels * line.residual_step - channels * self.formats[1].item_bytes
+                asm.advance_slot("@residual", rest, asm.temporary)
+
+    def _point_at_inputs(self, inputs: Sequence[str]) -> None:
+        for pixel, x in enumerate(inputs):
+            self.asm(f"ldr {x}, [sp, #{self.inputs_slot}]")
+            self.asm.advance(x, pixel * self.line.x_step - self.early * self.formats[0].item_bytes)
+
+    def add_products(self, sums: Sums, budget: int) -> None:
+        asm, line, weights = self.asm, self.line, self.registers.weights
+        size = len(self.chunks) * (sums.pixels * sums.width + sums.pixels + sums.width)
+        read = len(self.chunks) * LANES * self.formats[0].item_bytes
+        run_bytes = sum(chunk.terms for chunk in self.chunks) * self.term_bytes
+        if self.reloads:
+            self._point_at_inputs(sums.inputs)
+        self._skip("@lead")
+        for _ in asm.times(line.rows, size * self.runs, budget):
+            for _ in asm.times(self.runs, size, budget):
+                self._run(sums, unrolled=size <= budget)
+                self._advance(sums.inputs, line.column_step - read)
+            self._advance(sums.inputs, line.row_step - self.runs * line.column_step)
+            asm.advance(weights, self.row_bytes - self.runs * run_bytes)
+        if not self.reloads:
+            self._advance(sums.inputs, -int(line.rows) * line.row_step)
+        self._skip("@trail")
+        asm.advance(weights, padding(self.term_bytes * self.op.terms))
+
+    def _skip(self, slot: str) -> None:
+        if self.line.is_padded:
+            t, weights = self.asm.temporary, self.registers.weights
+            self.asm(f"ldr {t}, [sp, #{slot}]", f"add {weights}, {weights}, {t}")
+
+    def _advance(self, pointers: Sequence[str], amount: int) -> None:
+        for pointer in pointers:
+            self.asm.advance(pointer, amount)
+
+    def _run(self, sums: Sums, *, unrolled: bool) -> None:
+        """A chunk's last product is put off, to stand between the next chunk's first two loads."""
+        whole = sum(not chunk.is_masked for chunk in self.chunks[1:])
+        looped = range(1, 1 + whole) if whole > 1 and not unrolled else range(0)
+        late: list[str] = []
+        for index, chunk in enumerate(self.chunks):
+            if index not in looped[1:]:
+                with self.asm.repeat(len(looped) if index in looped else 1):
+                    late = self._chunk(sums, chunk, late)
+        self.asm(*late)
+
+    def _chunk(self, sums: Sums, chunk: Chunk, late: list[str]) -> list[str]:
+        asm, dtype = self.asm, self.op.weights.dtype.name
+        self.load_input(0, chunk)
+        for filter in range(sums.width):
+            weights = f"q{2 + filter % 2}"
+            asm(*late * (filter == 0))
+            asm.load(weights, self.registers.weights, dtype, LANES)
+            asm.advance(self.registers.weights, (chunk.terms - LANES) * self.op.weights.itemsize)
+            asm(*late * (filter > 0), sums.product(0, filter, "q0", weights))
+            late = [sums.product(pixel, filter, f"q{pixel}", weights) for pixel in range(1, sums.pixels)]
+            if filter == 0 and late:
+                self.load_input(1, chunk)
+        return late

@@ -1,0 +1,115 @@
+"""A dense layer on a single vector of inputs, where no weight is used twice and so loads set the pace.
+
+The inputs are taken in passes, as many as the vector registers hold, and nothing but weights is loaded during one.
+Between passes, the sums of a batch of filters wait on the stack.
+"""
+
+from functools import partial
+from itertools import pairwise
+
+from edgegen.graph import Format
+from edgegen.kernels.arm.dsp.assembler import WORD
+from edgegen.kernels.arm.helium.assembler import LANES, VECTOR_BYTES, VectorAssembly
+from edgegen.kernels.arm.helium.sums import LONG, SHORT, Sums
+from edgegen.kernels.arm.thumb.blocks import Blocks, biases, epilogue_constants, narrow_conv, packed, padding, stored
+from edgegen.kernels.common.kernel import Code, Kernel, Layer
+from edgegen.kernels.common.syntax import affine, element_type
+from edgegen.primitives import IntConv
+
+HELD = ("q1", "q2", "q3", "q4", "q5", "q6", "q7")
+PASS_TERMS = LANES * len(HELD)
+WAITING_WORDS = 32
+FEWEST_FILTERS = 16  # that repay the loading of the inputs
+
+
+def dense(layer: Layer) -> Kernel | None:
+    if (op := narrow_conv(layer)) is None or layer.operands[0].size != op.terms or layer.result.size != op.filters:
+        return None
+    if not op.window.is_pointwise or op.filters < FEWEST_FILTERS:
+        return None
+    batch = op.filters - op.filters % 2 if op.terms <= PASS_TERMS else WAITING_WORDS // (1 + (op.part is not None))
+    batches, rest = divmod(op.filters, batch)
+    kinds = [
+        Blocks(0, batch, batches),
+        Blocks(batch * batches, rest - rest % 2, 1),
+        Blocks(op.filters - 1, rest % 2, 1),
+    ]
+    kinds = [kind for kind in kinds if kind.width and kind.count]
+    weights, offsets = packed(layer, "passes", kinds, 1, partial(_packed, op), VECTOR_BYTES * bool(op.terms % LANES))
+    formats = [x.format for x in [*layer.operands, layer.result]]
+    functions, calls = [_Batches(op, formats, kind).function() for kind in kinds], []
+    for kind, function in zip(kinds, functions, strict=True):
+        y, *residual = (affine([(name, 1)], kind.first) for name in ("y", "x1")[: len(layer.operands)])
+        arguments = ["x0", y, affine([(weights.name, 1)], offsets[kind] // weights.values.itemsize), *residual]
+        calls.append(f"{function.name}({', '.join(arguments)});")
+    return Kernel("\n".join(calls), (weights, *functions))
+
+
+def _passes(terms: int) -> list[range]:
+    return [range(start, stop) for start, stop in pairwise([*range(0, terms, PASS_TERMS), terms])]
+
+
+def _packed(op: IntConv, batch: slice) -> bytes:
+    """In each pass, pair after pair of filters. The first adds their biases, and the last what the epilogue needs."""
+    pieces, weights = [], op.weights.reshape(op.filters, -1)
+    for terms in _passes(op.terms):
+        for first in range(batch.start, batch.stop, 2):
+            pair = slice(first, min(first + 2, batch.stop))
+            values = stored(weights[pair, terms.start : terms.stop], weights.dtype.name)
+            pieces += [biases(op, op.bias[pair]) * (terms.start == 0), values, bytes(padding(len(values)))]
+            pieces.append(epilogue_constants(op, pair) * (terms.stop == op.terms))
+    return b"".join(pieces)
+
+
+class _Batches:
+    def __init__(self, op: IntConv, formats: list[Format], batches: Blocks) -> None:
+        self.op, self.x, self.batches = op, formats[0], batches
+        self.registers = registers = SHORT if op.part is None else LONG
+        x, *residual = (f"const {element_type(format)} *" for format in formats[:-1])
+        parameters = {"x": x, "y": f"{element_type(formats[-1])} *", "weights": "const void *"}
+        parameters |= {"residual": residual[0]} if residual else {}
+        self.asm = VectorAssembly(parameters, registers.temporary, registers.counters)
+        self.sums = Sums(self.asm, registers, op, formats, 1, min(batches.width, 2))
+        self.waiting = registers.sums[-1][0]  # points at the sums on the stack
+
+    def function(self) -> Code:
+        asm, registers, (first, *later) = self.asm, self.registers, _passes(self.op.terms)
+        asm(f"ldr {registers.y}, [sp, #@y]", f"ldr {registers.weights}, [sp, #@weights]")
+        if self.op.terms % LANES:
+            asm.mask(range(self.op.terms % LANES), LANES)
+        with asm.repeat(self.batches.count):
+            asm(f"ldr {registers.inputs[0]}, [sp, #@x]")
+            self._pass(first)
+            if len(later) > 1:
+                with asm.repeat(len(later) - 1):
+                    self._pass(later[0])
+            if later:
+                self._pass(later[-1])
+        filters = self.batches.width * self.batches.count
+        return asm.function("helium_dense", f"{filters} filters over {self.op.terms} inputs.")
+
+    def _pass(self, terms: range) -> None:
+        asm, sums, weights, item = self.asm, self.sums, self.registers.weights, self.op.weights.itemsize
+        is_first, is_last = terms.start == 0, terms.stop == self.op.terms
+        held = {vector: min(LANES, terms.stop - start) for vector, start in zip(HELD, terms[::LANES], strict=False)}
+        for vector, size in held.items():
+            asm.load(vector, self.registers.inputs[0], self.x.dtype, LANES, masked=size < LANES)
+        if not (is_first and is_last):
+            asm(f"add {self.waiting}, sp, #{asm.local('waiting', WAITING_WORDS)}")
+        pairs = sums.pairs_of_words(0)
+        with asm.repeat(self.batches.width // sums.width):
+            if is_first:
+                sums.start()
+            else:
+                asm(*(f"ldr{words}, [{self.waiting}, #{offset}]" for offset, words in pairs.items()))
+            for filter in range(sums.width):
+                for vector, size in held.items():
+                    asm.load("q0", weights, self.op.weights.dtype.name, LANES)
+                    asm.advance(weights, (size - LANES) * item)
+                    asm(sums.product(0, filter, vector, "q0"))
+            asm.advance(weights, padding(sums.width * len(terms) * item))
+            if is_last:
+                sums.finish()
+                asm.advance(self.waiting, 2 * WORD * len(pairs) * (not is_first))
+            else:
+                asm(*(f"str{words}, [{self.waiting}], #{2 * WORD}" for words in pairs.values()))

@@ -1,0 +1,133 @@
+"""Depthwise convolution, with the sums of the even channels in q0 and those of the odd ones in q1.
+
+The constant has the weights as [vector of channels][tap][lane], and then a table. That gives, for each vector,
+the biases and any residual gains and shifts, each for the even channels and then for the odd.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from edgegen.graph import NARROW_BITS, Array, Format
+from edgegen.kernels.arm.helium.assembler import LANES, WIDE_LANES
+from edgegen.kernels.arm.helium.channels import ByChannel
+from edgegen.kernels.arm.thumb.blocks import constant_of, narrow_conv, stored
+from edgegen.kernels.arm.thumb.lines import Line, Routine, by_lines
+from edgegen.kernels.common.kernel import Kernel, Layer
+from edgegen.primitives import IntConv
+
+WEIGHTS, TABLE, RESIDUAL, GAP, FIRST_WEIGHTS, FIRST_TABLE = "r3", "r4", "r5", "r6", "r7", "r8"
+HALVES = (("b", "q0", "q4"), ("t", "q1", "q5"))  # the suffix of an instruction, the sums, and a spare vector
+LONGEST_NARROWING_SHIFT = 16
+
+
+def depthwise(layer: Layer) -> Kernel | None:
+    if (op := narrow_conv(layer)) is None or not op.is_depthwise or op.part is not None or layer.result.format.is_wide:
+        return None
+    taps = _in_vectors(op.weights.reshape(op.filters, -1)).swapaxes(1, 2)
+    formats = [x.format for x in [*layer.operands, layer.result]]
+    op, rounds = _for_rounding_shift(op, formats)
+    columns = [array for array in (op.bias, op.residual_gain, -op.shift) if array is not None and array.ndim]
+    table = _in_vectors(np.stack(columns, axis=1)).reshape(len(taps), WIDE_LANES, 2, -1).transpose(0, 3, 2, 1)
+    weights, tap_bytes = stored(taps, op.weights.dtype.name), LANES * op.weights.itemsize
+
+    def routines(line: Line) -> list[Routine]:
+        writer = _Depthwise(line, op, formats, len(weights), rounds=rounds)
+        summary = f"{op.filters} channels, over {len(line.columns)} of the window's columns."
+        function = writer.function("helium_depthwise_line", summary)
+        return [Routine(function, row_bytes=op.window.cols.kernel * tap_bytes, lead=line.columns.start * tap_bytes)]
+
+    return by_lines(
+        layer, op.window, routines, constant_of(layer, "lanes", [weights, stored(table, "int32")]), whole_rows=True
+    )
+
+
+def _for_rounding_shift(op: IntConv, formats: list[Format]) -> tuple[IntConv, bool]:
+    """Takes the half out of the bias, if one instruction can then round, shift and narrow.
+
+    The like instruction that does not round is no use, since GNU as 2.40 encodes it as the one that does.
+    """
+    if op.shift.ndim or not 0 < op.shift <= LONGEST_NARROWING_SHIFT:
+        return op, False
+    without_half = replace(op, bias=op.bias - (1 << int(op.shift) - 1))
+    return (op, False) if without_half.unproven(formats).any() else (without_half, True)
+
+
+def _in_vectors(by_channel: Array) -> Array:
+    padded = np.pad(by_channel, ((0, -len(by_channel) % LANES), (0, 0)))
+    return padded.reshape(-1, LANES, padded.shape[1])
+
+
+class _Depthwise(ByChannel):
+    tap_instructions = 6
+
+    def __init__(self, line: Line, op: IntConv, formats: list[Format], table_offset: int, *, rounds: bool) -> None:
+        super().__init__(line, op.filters, formats[0], formats[-1])
+        self.op, self.residual, self.table_offset = op, formats[1:-1], table_offset
+        self.is_unsigned, self.rounds = self.result.low == 0, rounds
+
+    def prepare(self) -> None:
+        asm, t = self.asm, self.asm.temporary
+        asm(f"ldr {FIRST_WEIGHTS}, [sp, #@weights]", f"mov {FIRST_TABLE}, {FIRST_WEIGHTS}")
+        asm.advance(FIRST_TABLE, self.table_offset)
+        if self.line.is_padded:
+            asm(f"ldr {t}, [sp, #@lead]", f"ldr {GAP}, [sp, #@trail]")
+            asm(f"add {FIRST_WEIGHTS}, {FIRST_WEIGHTS}, {t}", f"add {GAP}, {GAP}, {t}")
+        if self.residual:
+            asm(f"ldr {RESIDUAL}, [sp, #@residual]")
+            asm.advance(RESIDUAL, -self._residual_rest)
+        if self.is_unsigned:
+            asm.fill("q6", self.result.high, LANES)
+            self.clamp = ["vmin.u16 q0, q0, q6"]
+        elif self.result.low == ~self.result.high == -1 << NARROW_BITS:
+            self.clamp = []
+        else:
+            self.clamp = asm.clamping(self.result, LANES)
+
+    @property
+    def _residual_rest(self) -> int:
+        return self.line.residual_step - (self.channels + -self.channels % LANES) * self.residual[0].item_bytes
+
+    def start_pixel(self) -> None:
+        self.asm(f"mov {WEIGHTS}, {FIRST_WEIGHTS}", f"mov {TABLE}, {FIRST_TABLE}")
+        if self.residual:
+            self.asm.advance(RESIDUAL, self._residual_rest)
+
+    def start(self) -> None:
+        for _, sums, _ in HALVES:
+            self.asm.load(sums, TABLE, "int32", WIDE_LANES)
+
+    def tap(self) -> None:
+        self.asm.load("q3", WEIGHTS, self.op.weights.dtype.name, LANES)
+        for half, sums, products in HALVES:
+            self.asm(f"vmull{half}.s16 {products}, q2, q3", f"vadd.i32 {sums}, {sums}, {products}")
+
+    def end_row(self) -> None:
+        left_out = self.op.window.cols.kernel - len(self.line.columns)
+        self.asm.advance(WEIGHTS, left_out * LANES * self.op.weights.itemsize)
+
+    def finish(self, *, masked: bool) -> None:
+        asm = self.asm
+        if self.line.is_padded:
+            asm(f"add {WEIGHTS}, {WEIGHTS}, {GAP}")
+        for format in self.residual:
+            asm.load("q2", RESIDUAL, format.dtype, LANES, masked=masked)
+            for half, sums, spare in HALVES:
+                asm.load("q3", TABLE, "int32", WIDE_LANES)
+                asm(f"vmovl{half}.s16 {spare}, q2", f"vmul.i32 {spare}, {spare}, q3")
+                asm(f"vadd.i32 {sums}, {sums}, {spare}")
+        for half, sums, spare in HALVES:
+            self._narrow(half, sums, spare)
+        asm(*self.clamp)
+
+    def _narrow(self, half: str, sums: str, spare: str) -> None:
+        asm, shift, unsigned = self.asm, self.op.shift, "u" * self.is_unsigned
+        if shift.ndim:
+            asm.load(spare, TABLE, "int32", WIDE_LANES)
+            asm(f"vshl.s32 {sums}, {sums}, {spare}")
+        elif self.rounds:
+            asm(f"vqrshr{unsigned}n{half}.s32 q0, {sums}, #{shift}")
+            return
+        elif shift:
+            asm(f"vshr.s32 {sums}, {sums}, #{shift}")
+        asm(f"vqmov{unsigned}n{half}.s32 q0, {sums}")

@@ -1,0 +1,83 @@
+"""A function that computes the two innermost loops of an elementwise layer, a vector at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+
+from edgegen.graph import Array, Tensor
+from edgegen.kernels.arm.dsp.assembler import LOW_REGISTERS, DoesNotFit
+from edgegen.kernels.arm.dsp.lane_loop import LOADS
+from edgegen.kernels.arm.helium.assembler import WIDE_LANES, VectorAssembly, item_bytes
+from edgegen.kernels.common.kernel import Constant, Kernel, Layer
+from edgegen.kernels.common.loops import Nest, strides_of
+
+COUNTER = "r11"
+REGISTERS = (*LOW_REGISTERS, "r8", "r9", "r10")
+
+
+class VectorLoop:
+    """Each operand and each of `constants` that varies is read through a pointer of its name. `table` is one more."""
+
+    def __init__(
+        self, layer: Layer, constants: Mapping[str, Array] = {}, lanes: int = WIDE_LANES, table: Constant | None = None
+    ) -> None:
+        self._lanes, self._values, shape = lanes, constants, layer.result.shape
+        varying = {role: array for role, array in constants.items() if array.ndim}
+        tensors = {**{f"x{index}": x for index, x in enumerate(layer.operands)}, "y": layer.result}
+        self._constants = {role: layer.constant(role, array) for role, array in varying.items()}
+        self._dtypes = {name: x.format.dtype for name, x in tensors.items()}
+        self._dtypes |= {role: each.values.dtype.name for role, each in self._constants.items()}
+        arrays: dict[str, Tensor | Array] = {**tensors, **varying}
+        self._nest = Nest.over(shape, {n: strides_of(a, len(shape)) for n, a in arrays.items()}, by_rows=layer.by_rows)
+        if not self._nest.counts or len(arrays) > len(LOW_REGISTERS) or not set(self._dtypes.values()) <= set(LOADS):
+            raise DoesNotFit
+        self._constants |= {"table": table} if table else {}
+        names = [*arrays, *["table"] * bool(table)]
+        self.pointers = dict(zip(names, REGISTERS, strict=False))
+        self._free = list(REGISTERS[len(names) :])
+        self._counts = dict(zip(("length", "runs"), reversed(self._nest.bounds), strict=False))
+        types = {name: "void *" if name == "y" else "const void *" for name in names}
+        self.asm = VectorAssembly(types | dict.fromkeys(self._counts, "int "), counters=[COUNTER])
+        self.asm(*(f"ldr {register}, [sp, #@{name}]" for name, register in self.pointers.items()))
+
+    def literal(self, value: int) -> str:
+        """A core register that holds the value throughout. All are asked for before `kernel`."""
+        if not self._free:
+            raise DoesNotFit
+        self.asm.constant(register := self._free.pop(), value)
+        return register
+
+    def literals(self) -> dict[str, str]:
+        """The register of each constant that is the same everywhere."""
+        return {role: self.literal(int(array)) for role, array in self._values.items() if not array.ndim}
+
+    def load(self, vector: str, name: str) -> None:
+        asm, pointer, dtype = self.asm, self.pointers[name], self._dtypes[name]
+        if self._nest.strides[-1][name]:
+            asm.load(vector, pointer, dtype, self._lanes)
+        else:
+            asm(f"{LOADS[dtype]} {asm.temporary}, [{pointer}]", f"vdup.{128 // self._lanes} {vector}, {asm.temporary}")
+
+    def kernel(self, stem: str, body: Callable[[], None]) -> Kernel:
+        """`body` loads each array but `y` once, and leaves the result in q0."""
+        asm, nest = self.asm, self._nest
+        with asm.repeat("@runs" if "runs" in self._counts else 1):
+            asm(f"ldr {asm.temporary}, [sp, #@length]")
+            with asm.for_each_vector(asm.temporary, self._lanes):
+                body()
+                asm.store("q0", self.pointers["y"], self._dtypes["y"], self._lanes)
+            if "runs" in self._counts:
+                covered = nest.counts[-1] + -nest.counts[-1] % self._lanes
+                for name, dtype in self._dtypes.items():
+                    rest = nest.strides[-2][name] - covered * nest.strides[-1][name]
+                    asm.advance(self.pointers[name], rest * item_bytes(dtype))
+        function = asm.function(f"helium_{stem}", f"Computes runs of elements, {self._lanes} at a time.")
+        outer = nest.outer().outer()
+        arguments = [*(self._argument(name, outer) for name in self.pointers), *self._counts.values()]
+        return Kernel(
+            outer.around([f"{function.name}({', '.join(arguments)});"]), (*self._constants.values(), function)
+        )
+
+    def _argument(self, name: str, outer: Nest) -> str:
+        array = self._constants[name].name if name in self._constants else name
+        return array if name == "table" or outer.index(name) == "0" else f"&{array}[{outer.index(name)}]"

@@ -1,0 +1,23 @@
+"""Kernels for the Cortex-M0 and M3, which multiply one pair at a time."""
+
+from functools import partial
+
+from edgegen.kernels.arm.thumb.assembler import Assembly
+from edgegen.kernels.arm.thumb.baseline import BaselineAssembly
+from edgegen.kernels.arm.thumb.conv import conv
+from edgegen.kernels.common.kernel import InstructionSet
+from edgegen.kernels.portable import portable_kernel
+
+CONDITION = (
+    "defined(__GNUC__) && defined(__ARM_ARCH_PROFILE) && __ARM_ARCH_PROFILE == 'M' && !defined(__ARM_BIG_ENDIAN) \\\n"
+    "    && !defined(EDGEGEN_RESERVE_R9)"
+)
+
+
+def _instruction_set(name: str, macro: str, assembly: type[Assembly]) -> InstructionSet:
+    """Each also runs on every later core."""
+    return InstructionSet(name, f"{CONDITION} && defined({macro})", (partial(conv, assembly=assembly), portable_kernel))
+
+
+V6M = _instruction_set("V6M", "__thumb__", BaselineAssembly)
+V7M = _instruction_set("V7M", "__thumb2__", Assembly)

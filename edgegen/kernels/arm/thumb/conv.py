@@ -1,0 +1,214 @@
+"""Convolution for one pixel and up to six filters at a time, whose sums lie in the high registers.
+
+Two filters' weights share a word (or a halfword, if they are bytes), and an input is multiplied by that whole cell
+and by its upper half. Taking the one sum from the other leaves that of the lower half, which so needs no unpacking.
+The lower half is stored with an offset that makes it positive, and the sum of the inputs takes that back.
+All this wraps around, and is exact because the true sums fit 32 bits.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from edgegen.graph import Array, Format
+from edgegen.kernels.arm.thumb.assembler import Assembly
+from edgegen.kernels.arm.thumb.baseline import BaselineAssembly
+from edgegen.kernels.arm.thumb.blocks import (
+    Blocks,
+    block_bytes,
+    blocks_of,
+    has_adjacent_rows,
+    narrow_conv,
+    packed,
+    padding,
+    stored,
+)
+from edgegen.kernels.arm.thumb.lines import Line, Routine, by_lines
+from edgegen.kernels.arm.thumb.sums import SUMS, LongSums, Sums, load, registers
+from edgegen.kernels.common.kernel import Kernel, Layer
+from edgegen.primitives import IntConv
+
+X, WEIGHTS, VALUE, T, TOTAL = "r0", "r1", "r2", "r3", "r4"
+CELLS = ("r5", "r6", "r7")
+FACTORS = (("r2", "r3"), ("r4", "r5"), ("r6", "r7"))
+MOST_TERMS, MOST_RARE_TERMS, MOST_DEPTHWISE_TERMS = 9, 4, 5  # in one trip of the inner loop
+
+
+def conv(layer: Layer, assembly: type[Assembly]) -> Kernel | None:
+    if (op := narrow_conv(layer)) is None:
+        return None
+    groups = 1 if op.is_depthwise else op.groups
+    kinds = blocks_of(op.filters // groups, len(SUMS), unit=2)
+    weights, offsets = packed(layer, "pairs", kinds, groups, partial(_packed, op))
+    formats = [x.format for x in [*layer.operands, layer.result]]
+    is_adjacent = has_adjacent_rows(layer, op)
+
+    def routines(line: Line) -> list[Routine]:
+        step = formats[0].item_bytes if is_adjacent else line.row_step if op.terms == op.window.rows.kernel else None
+        tiles = {kind: _Tile(assembly(line.parameters), op, formats, line, kind, step) for kind in kinds}
+        return [tile.routine(offsets[kind]) for kind, tile in tiles.items()]
+
+    has_short_rows = is_adjacent and op.terms < MOST_TERMS * op.window.rows.kernel
+    return by_lines(layer, op.window, routines, weights, groups, whole_rows=has_short_rows)
+
+
+def _packed(op: IntConv, filters: slice) -> bytes:
+    bits, bias = 8 * op.weights.itemsize, op.bias[filters].copy()
+    weights: Array = op.weights[filters].reshape(len(bias), -1).astype(np.int64)
+    weights = np.pad(weights, ((0, len(bias) % 2), (0, 0)))
+    if not op.is_depthwise:
+        weights[:: 1 if op.has_byte_weights else 2] += 1 << bits - 1
+        if op.part is None:
+            bias[: len(bias) // 2 * 2 : 2] += bias[1::2] << bits
+    return block_bytes(op, filters, bias, stored(weights.T, f"int{bits}"))
+
+
+@dataclass
+class _Tile:
+    asm: Assembly
+    op: IntConv
+    formats: list[Format]  # of the operands, and then of the result
+    line: Line
+    blocks: Blocks
+    window_step: int | None  # the bytes from each input of a whole window to the next, if that is always the same
+
+    def __post_init__(self) -> None:
+        self.width = self.blocks.width
+        self.pairs = (self.width + 1) // 2
+        self.term_bytes = 2 * self.pairs * self.op.weights.itemsize
+        self.tap_bytes = self.term_bytes * self.op.weights.shape[3]
+        self.row_bytes = self.tap_bytes * self.op.window.cols.kernel
+        self.is_baseline = isinstance(self.asm, BaselineAssembly)
+        # On ARMv7-M, loads that follow one another take a cycle each, which a load of many words does not beat.
+        self.loads_many = self.is_baseline and not self.op.has_byte_weights
+        self.sums = (Sums if self.op.part is None else LongSums)(self.asm, self.op, self.formats, self.width)
+
+    def routine(self, offset: int) -> Routine:
+        asm, line, blocks, op = self.asm, self.line, self.blocks, self.op
+        channels, x_bytes = self.width * blocks.count, self.formats[0].item_bytes * op.is_depthwise
+        with asm.repeat(line.pixels):
+            asm(f"ldr {WEIGHTS}, [sp, #@weights]")
+            with asm.repeat(blocks.count):
+                self._block()
+                asm.advance_slot("@x", self.width * x_bytes, X)
+            asm.advance_slot("@x", line.x_step - channels * x_bytes, X)
+            asm.advance_slot("@y", line.y_step - channels * self.formats[-1].item_bytes, X)
+            if op.residual_gain is not None:
+                asm.advance_slot("@residual", line.residual_step - channels * self.formats[1].item_bytes, X)
+        stem = "depthwise" if op.is_depthwise else "conv"
+        comment = f"{channels} filters, {self.width} at a time, over {len(line.columns)} of the window's columns."
+        function = asm.function(f"thumb_{stem}_line", comment)
+        lead = line.columns.start * self.tap_bytes
+        return Routine(function, blocks.first, blocks.first * op.is_depthwise, offset, self.row_bytes, lead)
+
+    def _block(self) -> None:
+        asm, line = self.asm, self.line
+        self.sums.start()
+        asm(f"ldr {X}, [sp, #@x]", *[f"movs {TOTAL}, #0"] * (not self.op.is_depthwise))
+        self._skip("@lead")
+        if self.window_step and isinstance(line.rows, int):
+            self._run(self.op.terms, self.window_step)
+        else:
+            with asm.repeat(line.rows):
+                self._row()
+                asm.advance(X, line.row_step - len(line.columns) * line.column_step)
+                asm.advance(WEIGHTS, self.row_bytes - len(line.columns) * self.tap_bytes)
+        self._skip("@trail")
+        asm.advance(WEIGHTS, padding(self.term_bytes * self.op.terms))
+        if self.op.part is None:
+            self._unfold()
+        self.sums.finish()
+
+    def _skip(self, slot: str) -> None:
+        if self.line.is_padded:
+            self.asm(f"ldr {T}, [sp, #{slot}]", f"adds {WEIGHTS}, {T}")
+
+    def _row(self) -> None:
+        channels, item = self.op.weights.shape[3], self.formats[0].item_bytes
+        columns, step = len(self.line.columns), self.line.column_step
+        if channels == 1:
+            self._run(columns, step)
+        elif step == channels * item:
+            self._run(columns * channels, item)
+        else:
+            with self.asm.repeat(columns):
+                self._run(channels, item)
+                self.asm.advance(X, step - channels * item)
+
+    def _run(self, count: int, step: int) -> None:
+        """Adds `count` terms, whose inputs are `step` bytes apart."""
+        most = MOST_RARE_TERMS if self.line.is_rare else MOST_DEPTHWISE_TERMS if self.op.is_depthwise else MOST_TERMS
+
+        def part(terms: int) -> None:
+            self.asm.unrolled(terms, most, lambda terms: self._terms(terms, step))
+            if isinstance(self.sums, LongSums):
+                self._unfold()
+                self.sums.end_part()
+                self.asm(f"movs {TOTAL}, #0")
+
+        self.asm.unrolled(count, self.op.part or count, part)
+
+    def _terms(self, count: int, step: int) -> None:
+        item = self.formats[0].item_bytes
+        reach = (32 if self.is_baseline else 1024) * item
+        offset = 0
+        for term in range(count):
+            if offset + self.width * item * self.op.is_depthwise >= reach:
+                self.asm.advance(X, offset)
+                offset = 0
+            (self._depthwise_term if self.op.is_depthwise else self._term)(offset, term * self.term_bytes)
+            offset += step
+        self.asm.advance(X, offset)
+        self.asm.advance(WEIGHTS, 0 if self.loads_many else count * self.term_bytes)
+
+    def _term(self, x_offset: int, offset: int) -> None:
+        asm, cells, cell_bytes = self.asm, CELLS[: self.pairs], self.term_bytes // self.pairs
+        load(asm, VALUE, X, x_offset, self.formats[0])
+        if self.loads_many:
+            asm(f"ldm {WEIGHTS}!, {registers(cells)}")
+        else:
+            mnemonic = "ldrh" if self.op.has_byte_weights else "ldr"
+            asm(*(f"{mnemonic} {cell}, [{WEIGHTS}, #{offset + cell_bytes * at}]" for at, cell in enumerate(cells)))
+        asm(f"adds {TOTAL}, {VALUE}")
+        for index, cell in enumerate(cells):
+            if 2 * index + 1 < self.width:
+                asm(f"lsrs {T}, {cell}, #8" if self.op.has_byte_weights else f"asrs {T}, {cell}, #16")
+                asm(f"muls {T}, {VALUE}, {T}", f"add {SUMS[2 * index + 1]}, {T}")
+            elif self.op.has_byte_weights:
+                asm(f"uxtb {cell}, {cell}")
+            asm(f"muls {cell}, {VALUE}, {cell}", f"add {SUMS[2 * index]}, {cell}")
+
+    def _depthwise_term(self, x_offset: int, offset: int) -> None:
+        asm, x, dtype = self.asm, self.formats[0], self.op.weights.dtype
+        if self.loads_many:
+            asm(f"ldm {WEIGHTS}!, {registers(CELLS[: self.pairs])}")
+            for index, total in enumerate(SUMS[: self.width]):
+                load(asm, VALUE, X, x_offset + index * x.item_bytes, x)
+                asm(f"asrs {T}, {CELLS[index // 2]}, #16" if index % 2 else f"sxth {T}, {CELLS[index // 2]}")
+                asm(f"muls {T}, {VALUE}, {T}", f"add {total}, {T}")
+            return
+        weight_format = Format(np.array(0), np.iinfo(dtype).min, np.iinfo(dtype).max, dtype.name)
+        for first in range(0, self.width, len(FACTORS)):
+            factors = dict(zip(range(first, self.width), FACTORS, strict=False))
+            for index, (value, weight) in factors.items():
+                load(asm, value, X, x_offset + index * x.item_bytes, x)
+                load(asm, weight, WEIGHTS, offset + index * dtype.itemsize, weight_format)
+            for index, (value, weight) in factors.items():
+                asm(f"muls {weight}, {value}, {weight}", f"add {SUMS[index]}, {weight}")
+
+    def _unfold(self) -> None:
+        """Turns the sums over whole cells into those of their lower halves, and takes back the offsets."""
+        if self.op.is_depthwise:
+            return
+        asm, bits = self.asm, 8 * self.op.weights.itemsize
+        asm(f"lsls {TOTAL}, #{bits - 1}", f"negs {TOTAL}, {TOTAL}")
+        for index in range(0, self.width, 2):
+            if index + 1 == self.width:
+                asm(f"add {SUMS[index]}, {TOTAL}")
+                continue
+            lower, upper = SUMS[index : index + 2]
+            asm(f"mov {T}, {upper}", f"lsls {T}, #{bits}", f"subs {T}, {TOTAL}, {T}", f"add {lower}, {T}")
+            asm(*[f"add {upper}, {TOTAL}"] * self.op.has_byte_weights)

@@ -1,0 +1,24 @@
+"""The C function around a kernel's body."""
+
+from edgegen.graph import Tensor
+from edgegen.kernels.common.kernel import Code, Layer
+from edgegen.kernels.common.runtime import identifiers
+from edgegen.kernels.common.syntax import element_type
+from edgegen.resources import render
+
+
+def pointers_of(layer: Layer) -> dict[str, Tensor]:
+    """The tensors that a layer's function takes, by the names of its parameters."""
+    return {**{f"x{index}": x for index, x in enumerate(layer.operands) if x.value is None}, "y": layer.result}
+
+
+def layer_function(layer: Layer, body: str, has_scratch: bool) -> Code:
+    types = {name: f"const {element_type(x.format)} *" for name, x in pointers_of(layer).items()}
+    types["y"] = f"{element_type(layer.result.format)} *"
+    if has_scratch:
+        types["scratch"] = "int16_t *"
+    if layer.by_rows:
+        types |= {"first": "int ", "last": "int "}
+    named = identifiers(body)
+    unused = [name for name in types if name not in named]
+    return Code(layer.name, render("kernels/layer.c", name=layer.name, types=types, unused=unused, body=body))

@@ -1,0 +1,116 @@
+"""What a kernel is given, and what it gives back.
+
+Each layer is a C function, and a kernel is that function's body on one instruction set. The body sees:
+
+- `x0`, `x1`...: the operands, and `y`: the result. All are row-major, so an image is channels-last.
+- `scratch`: an `int16_t *` to `scratch_bytes` bytes that hold nothing between calls.
+- `first` and `last`, if the layer runs by rows (see `Access`): it computes the result's rows [first, last). Then
+  `y` points at row `first`, and an operand at the row where that row's window starts, or at row 0 if it starts in
+  the padding. No other rows than those of the windows may be read, since they need not exist.
+
+A pointer is aligned to 4 bytes, unless it points into a tensor whose rows or pixels are not. The result overlaps no
+operand, except that it may lie exactly on one that the operation's `Access` lists as `in_place`.
+Images have a batch of one.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from edgegen.graph import Array, Node, Tensor
+from edgegen.resources import render
+
+
+@dataclass(frozen=True)
+class Code:
+    """C at file scope that defines `name`. Equal code is written once."""
+
+    name: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Constant:
+    """A const array in flash, aligned to 4 bytes."""
+
+    name: str
+    digest: bytes
+    values: Array = field(compare=False, repr=False)
+
+    @staticmethod
+    def of(name: str, values: ArrayLike, dtype: str | None = None) -> Constant:
+        """Stored as `dtype`, or as the narrowest signed type that holds the values."""
+        exact = np.asarray(values).reshape(-1)
+        stored = np.ascontiguousarray(exact, dtype or narrowest_type(exact))
+        assert stored.dtype == exact.dtype or (stored == exact).all(), f"{name} does not fit {stored.dtype}"
+        return Constant(name, hashlib.sha256(stored.data).digest() + stored.dtype.str.encode(), stored)
+
+    @property
+    def bytes(self) -> int:
+        return -(-self.values.nbytes // 4) * 4
+
+
+Definition = Code | Constant
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """`definitions` come before the layer's function, in this order. Helpers from `runtime_c/` need no listing."""
+
+    body: str
+    definitions: tuple[Definition, ...] = ()
+    scratch_bytes: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    name: str  # of its C function, and the prefix of its constants
+    node: Node
+    pitch: int  # the elements from one pixel of `y` to the next: more than its channels, within a Concat's result
+
+    @cached_property
+    def by_rows(self) -> bool:
+        return self.node.access.by_rows
+
+    @property
+    def operands(self) -> list[Tensor]:
+        return self.node.inputs
+
+    @property
+    def result(self) -> Tensor:
+        return self.node.output
+
+    def constant(self, role: str, values: ArrayLike, dtype: str | None = None) -> Constant:
+        return Constant.of(f"{self.name}_{role}", values, dtype)
+
+
+# Gives None for a layer that the instruction set has no kernel for.
+KernelMaker = Callable[[Layer], Kernel | None]
+
+
+@dataclass(frozen=True)
+class InstructionSet:
+    name: str  # in capitals, as part of a macro
+    condition: str  # on the compiler's own macros
+    makers: tuple[KernelMaker, ...]  # the first that has a kernel for a layer is taken
+    headers: tuple[str, ...] = ()
+
+
+def shared_function(stem: str, template: str, /, **values: Any) -> Code:
+    """A function named after its own text, so that layers of one shape share it. The template gets `name`."""
+    placeholder = "FUNCTION_NAME"
+    text = render(template, name=placeholder, **values)
+    name = f"{stem}_{hashlib.sha256(text.encode()).hexdigest()[:6]}"
+    return Code(name, text.replace(placeholder, name))
+
+
+def narrowest_type(values: Array) -> str:
+    low, high = values.min(), values.max()
+    return next(t for t in ("int8", "int16", "int32", "int64") if np.iinfo(t).min <= low and high <= np.iinfo(t).max)

@@ -1,0 +1,26 @@
+"""Every instruction set that has kernels, under the name that a target knows it by."""
+
+from edgegen.kernels import vector
+from edgegen.kernels.arm.dsp import DSP
+from edgegen.kernels.arm.helium import HELIUM
+from edgegen.kernels.arm.thumb import V6M, V7M
+from edgegen.kernels.common.kernel import InstructionSet
+from edgegen.kernels.portable import PORTABLE
+from edgegen.targets import Target
+
+INSTRUCTION_SETS = {
+    "portable": PORTABLE,
+    "v6m": V6M,
+    "v7m": V7M,
+    "dsp": DSP,
+    "helium": HELIUM,
+    "avx512": vector.AVX512,
+    "avx2": vector.AVX2,
+    "sse2": vector.SSE2,
+    "neon": vector.NEON,
+    "plain lanes": vector.PLAIN,
+}
+
+
+def instruction_sets_of(target: Target) -> tuple[InstructionSet, ...]:
+    return tuple(INSTRUCTION_SETS[name] for name in target.instruction_sets)

@@ -1,0 +1,54 @@
+"""Finds the Concats that need no copy, because each piece can be written where it belongs."""
+
+from dataclasses import dataclass
+from itertools import accumulate
+
+from edgegen.graph import ALIGNMENT, Graph, Loop, Node, Tensor
+from edgegen.graph.arrays import around
+from edgegen.primitives import Concat
+
+
+@dataclass(frozen=True)
+class ConcatPiece:
+    """A piece starts `offset` bytes into the Concat's `result`, with its pixels `pitch` elements apart."""
+
+    result: Tensor
+    offset: int
+    pitch: int
+
+
+def pieces_in_place(graph: Graph) -> dict[Tensor, ConcatPiece]:
+    finder = _Finder(graph)
+    for node in reversed(graph.nodes):
+        if isinstance(node.op, Concat) and node.output not in finder.pieces:
+            finder.pieces |= finder.pieces_of(node, node.output.shape[-1]) or {}
+    return finder.pieces
+
+
+class _Finder:
+    def __init__(self, graph: Graph) -> None:
+        self.pieces: dict[Tensor, ConcatPiece] = {}
+        consumers = graph.consumers()
+        private = (pair for pair in graph.producers().items() if len(consumers[pair[0]]) == 1)
+        self._producers = {tensor: node for tensor, node in private if tensor not in graph.outputs}
+
+    def pieces_of(self, concat: Node, pitch: int) -> dict[Tensor, ConcatPiece] | None:
+        """For a result whose pixels lie `pitch` apart. Pieces that are Concats themselves are joined too."""
+        assert isinstance(concat.op, Concat)
+        result, axis, item = concat.output, concat.op.axis, concat.output.format.item_bytes
+        outer, _, inner = around(result.shape, axis)
+        contiguous = outer == 1 and pitch == result.shape[-1]
+        if not contiguous and (len(result.shape) != 4 or result.shape[0] > 1 or axis != 3 or pitch * item % ALIGNMENT):
+            return None
+        offsets = accumulate((piece.shape[axis] * inner * item for piece in concat.inputs), initial=0)
+        pieces = {}
+        for piece, offset in zip(concat.inputs, offsets, strict=False):
+            node = self._producers.get(piece)
+            if not node or offset % ALIGNMENT or node.is_view or isinstance(node.op, Loop):
+                return None
+            pieces[piece] = ConcatPiece(result, offset, piece.shape[-1] if contiguous else pitch)
+            inside = self.pieces_of(node, pieces[piece].pitch) if isinstance(node.op, Concat) else None
+            if not (contiguous or inside or node.access.strided_result):
+                return None
+            pieces |= inside or {}
+        return pieces

@@ -1,0 +1,159 @@
+"""Gives each tensor a place in a buffer, and lists the steps that run a graph."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from math import inf
+
+from edgegen.graph import ALIGNMENT, Graph, Loop, Model, Node, Tensor
+from edgegen.kernels import Lowered
+from edgegen.memory.plan import Buffer, Call, Copy, Index, Place, Repeat, Step, aligned
+from edgegen.schedule.concats import ConcatPiece
+from edgegen.schedule.pipeline import Pipeline
+from edgegen.schedule.strips import Overlap, StripSchedule
+
+
+class StepList:
+    """The steps of a model, before any buffer has its offset.
+
+    A pipeline's steps come wrapped in a Repeat of one trip, so that all its buffers are in use together.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        layers: Mapping[Node, Lowered],
+        pieces: Mapping[Tensor, ConcatPiece],
+        schedules: Sequence[StripSchedule],
+    ) -> None:
+        self._layers, self._pieces = layers, pieces
+        self._schedules = {node: schedule for schedule in schedules for node in schedule.nodes}
+        self.overlaps: dict[Node, Overlap] = {}  # by the last node of each strip schedule
+        self._places: dict[Tensor, Place] = {}
+        graph, self.state_bytes = model.graph, 0
+        for _, tensor in model.input_tensors:
+            self._new_place(tensor)
+        for _, tensor in model.state_tensors:
+            buffer = Buffer(tensor.name, tensor.bytes, in_state=True, offset=self.state_bytes)
+            self._places[tensor], self.state_bytes = Place(buffer), buffer.end
+        state = [self._places[tensor] for _, tensor in model.state_tensors]
+        self.inputs = [self._places[tensor] for tensor in graph.inputs]
+        self.steps = self._steps_of(graph, depth=0, owned=graph.inputs[: len(model.inputs)])
+        self.outputs = [*(self._outside(tensor, state, self.steps) for _, tensor in model.output_tensors), *state]
+        self.steps += self._carry([after for after, _ in model.state_tensors], state)
+
+    def _new_place(self, tensor: Tensor) -> Place:
+        if tensor not in self._places:
+            piece = self._pieces.get(tensor)
+            self._places[tensor] = (
+                self._new_place(piece.result) + piece.offset if piece else Place(Buffer(tensor.name, tensor.bytes))
+            )
+        return self._places[tensor]
+
+    def _steps_of(self, graph: Graph, depth: int, owned: Sequence[Tensor] = ()) -> list[Step]:
+        """`owned` are the inputs that may be overwritten."""
+        last_read = _last_reads(graph)
+        free_after = {self._places[tensor].buffer: last_read[tensor] for tensor in owned}
+        steps: list[Step] = []
+        for position, node in enumerate(graph.nodes):
+            schedule = self._schedules.get(node)
+            if node.is_view:
+                self._places[node.output] = self._places[node.inputs[0]] + _view_offset(node)
+                continue
+            dying = {buffer for buffer, last in free_after.items() if last <= position}
+            if isinstance(node.op, Loop):
+                steps += self._loop(node, node.op, depth)
+            elif isinstance(schedule, Pipeline):
+                self._new_place(node.output)
+                if node is schedule.nodes[-1]:
+                    steps.append(Repeat("", 1, schedule.steps(self._places)))
+                    self._allow_overlap(schedule, dying)
+            elif node in self._layers:
+                reused = [x for x in self._overwritable(node) if self._places[x].buffer in dying]
+                self._places[node.output] = self._places[reused[0]] if reused else self._new_place(node.output)
+                steps.append(self._call(node))
+                if schedule and not reused:
+                    self._allow_overlap(schedule, dying)
+            if not isinstance(schedule, Pipeline) or node is schedule.nodes[-1]:
+                free_after = {buffer: last for buffer, last in free_after.items() if last > position}
+            free_after |= {self._places[x].buffer: last_read[x] for x in node.outputs if x not in self._pieces}
+        return steps
+
+    def _allow_overlap(self, schedule: StripSchedule, dying: set[Buffer]) -> None:
+        result = schedule.nodes[-1].output
+        options = [schedule.overlap(x, self._places[x].buffer, self._places[result].buffer) for x in schedule.operands]
+        if (possible := [each for each in options if each and each.operand in dying]) and result not in self._pieces:
+            self.overlaps[schedule.nodes[-1]] = max(possible, key=lambda overlap: overlap.saving)
+
+    def _overwritable(self, node: Node) -> list[Tensor]:
+        """The operands that the result may lie exactly on."""
+        variables, result = {index: x for index, x in enumerate(node.inputs) if x.value is None}, node.output
+        if result in self._pieces:
+            return []
+        alike = {i: x for i, x in variables.items() if (x.shape, x.bytes) == (result.shape, result.bytes)}
+        candidates = {index: x for index, x in alike.items() if index in node.access.in_place}
+        still_read = {self._places[x].buffer for index, x in variables.items() if index not in candidates}
+        filling = (x for x in candidates.values() if aligned(x.bytes) == self._places[x].buffer.size)
+        return [x for x in filling if self._places[x].buffer not in still_read]
+
+    def _call(self, node: Node) -> Call:
+        layer = self._layers[node]
+        operands = tuple(self._places[tensor] for tensor in node.inputs if tensor.value is None)
+        scratch = Place(Buffer(f"scratch of {layer.layer.name}", layer.scratch_bytes)) if layer.scratch_bytes else None
+        rows = (Index(0), Index(node.row_count)) if layer.layer.by_rows else None
+        return Call(layer, operands, self._places[node.output], scratch, rows)
+
+    def _loop(self, node: Node, loop: Loop, depth: int) -> list[Step]:
+        counter, body = f"trip{depth or ''}", loop.body
+        position = Index(loop.trips - 1, ((counter, -1),)) if loop.backwards else Index(0, ((counter, 1),))
+        results = [self._new_place(tensor) for tensor in node.outputs]
+        before: list[Step] = []
+        steps: list[Step] = []
+        for index, (outer, inner) in enumerate(zip(node.inputs, body.inputs, strict=True)):
+            source = self._places[outer]
+            if index < loop.carried:
+                before.append(Copy(source, results[index], inner.bytes))
+                self._places[inner] = results[index]
+            elif index >= loop.carried + loop.scanned:
+                self._places[inner] = source
+            elif inner.bytes % ALIGNMENT:
+                steps.append(Copy(source + position * inner.bytes, self._new_place(inner), inner.bytes))
+            else:
+                self._places[inner] = source + position * inner.bytes
+        steps += self._steps_of(body, depth + 1)
+        for tensor, sequence in zip(body.outputs[loop.carried :], results[loop.carried :], strict=True):
+            steps.append(Copy(self._places[tensor], sequence + position * tensor.bytes, tensor.bytes))
+        steps += self._carry(body.outputs[: loop.carried], results[: loop.carried])
+        return [*before, Repeat(counter, loop.trips, steps, node)]
+
+    def _carry(self, values: Sequence[Tensor], targets: Sequence[Place]) -> list[Step]:
+        """Copies each value to its target as if all at once, although one may lie in another's target."""
+        steps: list[Step] = []
+        moving = [
+            (tensor, target) for tensor, target in zip(values, targets, strict=True) if self._places[tensor] != target
+        ]
+        sources = [self._outside(tensor, targets, steps) for tensor, _ in moving]
+        return steps + [Copy(source, target, x.bytes) for source, (x, target) in zip(sources, moving, strict=True)]
+
+    def _outside(self, tensor: Tensor, places: Sequence[Place], steps: list[Step]) -> Place:
+        """The tensor's place, or that of a copy added to `steps` if it lies in one of `places`."""
+        place = self._places[tensor]
+        if all(place.buffer is not other.buffer for other in places):
+            return place
+        steps.append(copy := Copy(place, Place(Buffer(tensor.name, tensor.bytes)), tensor.bytes))
+        return copy.target
+
+
+def _view_offset(node: Node) -> int:
+    return (node.access.view_offset or 0) * node.output.format.item_bytes
+
+
+def _last_reads(graph: Graph) -> dict[Tensor, float]:
+    """The position of the last node that reads each tensor or a view of it."""
+    last: dict[Tensor, float] = dict.fromkeys([*graph.inputs, *graph.producers()], -1) | dict.fromkeys(
+        graph.outputs, inf
+    )
+    for position, node in reversed(list(enumerate(graph.nodes))):
+        for tensor in node.inputs:
+            last[tensor] = max(last.get(tensor, -1), last[node.output] if node.is_view else position)
+    return last

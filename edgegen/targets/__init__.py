@@ -1,0 +1,43 @@
+"""The processors that `--target` names: which kernels each gets, and what things cost on it."""
+
+from dataclasses import dataclass
+
+from edgegen.errors import EdgegenError, listed, quoted
+from edgegen.targets import costs
+from edgegen.targets.costs import Costs
+
+__all__ = ["TARGETS", "Costs", "Target", "target_named"]
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    # By their names in `kernels/instruction_sets.py`. The C compiler takes the first that its processor has.
+    instruction_sets: tuple[str, ...]
+    costs: Costs
+    core: str  # where it is profiled by default
+
+
+TARGETS = {
+    target.name: target
+    for target in [
+        # One schedule serves the whole family, so it is made for the commonest cores.
+        Target("cortex-m", ("helium", "dsp", "v7m", "v6m", "portable"), costs.DSP, "cortex-m4"),
+        Target("cortex-m0", ("v6m", "portable"), costs.SCALAR, "cortex-m0"),
+        Target("cortex-m3", ("v7m", "portable"), costs.SCALAR, "cortex-m3"),
+        Target("cortex-m4", ("dsp", "portable"), costs.DSP, "cortex-m4"),
+        Target("cortex-m7", ("dsp", "portable"), costs.DSP, "cortex-m7"),
+        Target("cortex-m33", ("dsp", "portable"), costs.DSP, "cortex-m33"),
+        Target("cortex-m55", ("helium", "portable"), costs.HELIUM, "cortex-m55"),
+        Target("cortex-m85", ("helium", "portable"), costs.HELIUM, "cortex-m55"),
+        Target("host", ("avx512", "avx2", "sse2", "neon", "plain lanes"), costs.VECTOR, "host"),
+        Target("cortex-a", ("neon", "plain lanes"), costs.VECTOR, "host"),
+        Target("portable", ("portable",), costs.SCALAR, "host"),
+    ]
+}
+
+
+def target_named(name: str) -> Target:
+    if name not in TARGETS:
+        raise EdgegenError(f"There is no target {quoted(name)}. The targets are {listed(TARGETS)}.")
+    return TARGETS[name]

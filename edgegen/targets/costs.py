@@ -1,0 +1,22 @@
+"""What a schedule must know of a target's kernels. The cycles are rough, and serve only to rank schedules."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Costs:
+    tile_pixels: int  # that a convolution computes at once
+    leftover_cycles: float  # what each MAC costs extra in a pixel that fills no tile
+    strip_pixels: int = 6  # the fewest that a call must get for its kernel to run at full speed
+    call_cycles: float = 80
+    copy_cycles: float = 40  # to start a copy
+    copy_cycles_a_byte: float = 0.6
+
+    def of_copy(self, size: int) -> float:
+        return self.copy_cycles + self.copy_cycles_a_byte * size
+
+
+SCALAR = Costs(tile_pixels=1, leftover_cycles=0)
+DSP = Costs(tile_pixels=3, leftover_cycles=0.6)
+HELIUM = Costs(tile_pixels=2, leftover_cycles=0.15)
+VECTOR = Costs(tile_pixels=6, leftover_cycles=0.05, strip_pixels=96)
