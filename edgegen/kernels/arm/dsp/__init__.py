@@ -2,7 +2,7 @@
 
 A weighted layer is a few lines of C (`conv`) that call functions in assembly. Each of those computes tiles of some
 pixels by some filters (`tile`), from constants in the order that it reads them (`packing`). An elementwise layer is
-one such function (`sweep`), and a pooling is C that takes two channels at a time.
+one such function (`lane_loop`), and a pooling is C that takes two channels at a time.
 """
 
 from edgegen.kernels.arm.dsp.conv import conv

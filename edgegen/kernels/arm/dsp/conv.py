@@ -13,7 +13,7 @@ from itertools import accumulate, groupby
 from typing import Any
 
 from edgegen.graph import Window, WindowAxis
-from edgegen.kernels.arm.dsp.assembler import DoesNotFit
+from edgegen.kernels.arm.assembler import DoesNotFit
 from edgegen.kernels.arm.dsp.packing import ITEM
 from edgegen.kernels.arm.dsp.tiling import Pattern, Tiling, sure_taps
 from edgegen.kernels.common.geometry import patch_copier
@@ -35,7 +35,7 @@ def conv(layer: Layer) -> Kernel | None:
     cols = op.window.cols
     is_signal = layer.operands[0].shape[2] == cols.kernel == 1 and not (cols.before or cols.after)
     is_line = is_signal or op.window.is_pointwise
-    for driver in [_along_line] * is_line + [_row_by_row, _on_patches]:
+    for driver in (_along_line, _row_by_row, _on_patches) if is_line else (_row_by_row, _on_patches):
         for most_pixels in (3, 2, 1):
             with suppress(DoesNotFit):
                 return driver(layer, op, most_pixels)
@@ -64,7 +64,8 @@ def _along_line(layer: Layer, op: IntConv, most_pixels: int) -> Kernel:
                 stretches.append({"stop": stop, "pixels": pixels, "call": call})
     start, stride = _first_window(axis, tiling.row_bytes), axis.stride * tiling.pixel_bytes
     body = render("kernels/dsp/line.c", start=start, stride=stride, stretches=stretches)
-    return tiling.kernel(body, axis.extent * tiling.pixel_bytes * any(taps is None for taps, _ in runs))
+    copies_windows = any(taps is None for taps, _ in runs)
+    return tiling.kernel(body, axis.extent * tiling.pixel_bytes if copies_windows else 0)
 
 
 def _line_runs(axis: WindowAxis, height: int, width: int, pixel_bytes: int) -> list[tuple[range | None, int]]:
@@ -102,7 +103,9 @@ def _row_by_row(layer: Layer, op: IntConv, most_pixels: int) -> Kernel:
     calls, col = [], 0
     for taps, count in runs:
         x = affine([("x", 1)], cols.start(col) * tiling.pixel_bytes)
-        calls.append(tiling.call(taps, count * y_height, x, pixel=(y_width, col), tiles=str(count) * (count > 1)))
+        calls.append(
+            tiling.call(taps, count * y_height, x, pixel=(y_width, col), tiles=str(count) if count > 1 else "")
+        )
         col += count * len(taps)
     mask = f"{(2 << rows.kernel) - 1:#x}" if rows.kernel > 1 else None
     if len(sure_taps(rows, height)) < rows.kernel:

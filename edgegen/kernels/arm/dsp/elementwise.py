@@ -1,14 +1,17 @@
-"""Sums, products and tables, as the lanes of a sweep."""
+"""Sums, products and tables, in the lanes of a LaneLoop."""
 
 from collections.abc import Sequence
 from math import prod
 
 import numpy as np
 
-from edgegen.kernels.arm.dsp.assembler import if_it_fits
+from edgegen.kernels.arm.assembler import if_it_fits
 from edgegen.kernels.arm.dsp.epilogue import Epilogue
 from edgegen.kernels.arm.dsp.lane_loop import Lane, LaneLoop
 from edgegen.kernels.arm.dsp.tables import table
+from edgegen.kernels.arm.operands import (
+    Register,
+)
 from edgegen.kernels.common.kernel import Kernel, Layer
 from edgegen.primitives import IntProduct, IntSum, Table
 from edgegen.primitives.accumulator import INT32_MAX
@@ -42,16 +45,20 @@ def _sum(layer: Layer, op: IntSum) -> Kernel | None:
             if role not in literals:
                 loop.load(role, lanes, register)
             elif not is_direct:
-                loop.each(lanes, f"mov {{{register}}}, {literals[role]}")
+                for lane in lanes:
+                    loop.asm("mov", lane[register], literals[role])
         for index in range(len(op.gains)):
             loop.load(f"x{index}", lanes, x_at)
             if (role := f"gain{index}") not in literals:
                 loop.load(role, lanes, gain_at)
-            factors = f"{{{x_at}}}, {literals.get(role, f'{{{gain_at}}}')}"
-            start = literals["bias"] if is_direct and index == 0 else "{0}"
-            loop.each(lanes, f"smlal {{0}}, {{1}}, {factors}" if is_long else f"mla {{0}}, {factors}, {start}")
+            for lane in lanes:
+                factors = lane[x_at], literals.get(role) or lane[gain_at]
+                if is_long:
+                    loop.asm("smlal", lane[0], lane[1], *factors)
+                else:
+                    loop.asm("mla", lane[0], *factors, literals["bias"] if is_direct and index == 0 else lane[0])
 
-    registers = gain_at + any(gain.ndim for gain in op.gains)
+    registers = gain_at + 1 if any(gain.ndim for gain in op.gains) else gain_at
     return loop.kernel("sum", body, registers, Epilogue(layer.result.format, op.shift, is_long))
 
 
@@ -64,32 +71,49 @@ def _product(layer: Layer, op: IntProduct) -> Kernel | None:
     if magnitudes[smaller] << int(np.ptp(op.shift)) > INT32_MAX:
         return None
     loop, half = LaneLoop(layer, {"raise_by": np.asarray(shift - op.shift)}), 1 << shift >> 1
-    if is_long := prod(magnitudes) + half > INT32_MAX:
-        rounding = [f"adds {{0}}, #{half}", "adc {1}, {1}, #0"] if shift <= 32 else [f"add {{1}}, #{half >> 32}"]
-        multiply = ["smull {0}, {1}, {0}, {1}", *rounding]
-    else:
-        multiply = [f"mla {{0}}, {{0}}, {{1}}, {loop.literal(half)}"]
+    asm, is_long = loop.asm, prod(magnitudes) + half > INT32_MAX
+    start = None if is_long else loop.literal(half)
+
+    def multiply(low: Register, high: Register) -> None:
+        """The factors come in the two registers in which the rounded product is left."""
+        if start:
+            asm("mla", low, low, high, start)
+            return
+        asm("smull", low, high, low, high)
+        if shift <= 32:
+            asm("adds", low, half)
+            asm("adc", high, high, 0)
+        else:
+            asm("add", high, half >> 32)
 
     def body(lanes: Sequence[Lane]) -> None:
         loop.load(f"x{smaller}", lanes, 0)
         if op.shift.ndim:
             loop.load("raise_by", lanes, 1)
-            loop.each(lanes, "lsl {0}, {1}")
+            for value, amount in lanes:
+                asm("lsl", value, amount)
         loop.load(f"x{1 - smaller}", lanes, 1)
-        loop.each(lanes, *multiply)
+        for lane in lanes:
+            multiply(*lane)
 
     return loop.kernel("product", body, 2, Epilogue(layer.result.format, shift, is_long))
 
 
 def _product_with_shifts(layer: Layer, op: IntProduct) -> Kernel:
-    """The last bit shifted out becomes the carry, and rounds. A shift by zero leaves the carry as it was."""
-    loop, clear_carry = LaneLoop(layer, op.constants()), ["cmn {0}, #0"] * (not op.shift.all())
+    """The last bit shifted out becomes the carry, and rounds."""
+    loop = LaneLoop(layer, op.constants())
+    asm = loop.asm
 
     def body(lanes: Sequence[Lane]) -> None:
         loop.load("x0", lanes, 0)
         loop.load("x1", lanes, 1)
-        loop.each(lanes, "mul {0}, {0}, {1}")
+        for value, factor in lanes:
+            asm("mul", value, value, factor)
         loop.load("shift", lanes, 1)
-        loop.each(lanes, *clear_carry, "asrs {0}, {0}, {1}", "adc {0}, {0}, #0")
+        for value, shift in lanes:
+            if not op.shift.all():
+                asm("cmn", value, 0)  # clears the carry, which a shift by zero would leave as it was
+            asm("asrs", value, value, shift)
+            asm("adc", value, value, 0)
 
     return loop.kernel("product", body, 2, Epilogue(layer.result.format, 0, is_long=False))

@@ -4,9 +4,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from edgegen.graph import WIDE_BITS, Format
-from edgegen.kernels.arm.dsp.assembler import WORD, Assembly, DoesNotFit
+from edgegen.kernels.arm.assembler import DoesNotFit
+from edgegen.kernels.arm.dsp.assembler import DspAssembler
 from edgegen.kernels.arm.dsp.packing import WEIGHTS
 from edgegen.kernels.arm.dsp.products import Accumulator
+from edgegen.kernels.arm.instructions import Instruction, if_then
+from edgegen.kernels.arm.operands import (
+    TOP_BIT,
+    WORD,
+    Address,
+    Register,
+    Shift,
+    shifted_right,
+)
 
 Sums = Sequence[Sequence[Accumulator]]  # by pixel and filter
 
@@ -19,75 +29,79 @@ class Epilogue:
     pitch: int = 0  # of the result, in elements
     residual_pitch: int | None = None
 
-    def shift_each_filter(self, assembly: Assembly, sums: Sums, shifts_at: int, spare: Sequence[str]) -> None:
+    def shift_each_filter(self, asm: DspAssembler, sums: Sums, shifts_at: int, spare: Sequence[Register]) -> None:
         if self.is_long:
             raise DoesNotFit
         for start in range(0, len(sums[0]), len(spare)):
             shifts = dict(zip(range(start, len(sums[0])), spare, strict=False))
             for filter, shift in shifts.items():
-                assembly.emit(f"ldrb {shift}, {assembly.address(WEIGHTS, shifts_at + filter)}")
+                asm("ldrb", shift, asm.address(WEIGHTS, shifts_at + filter))
             for filter, shift in shifts.items():
-                assembly.emit(*(f"asr {pixel[filter][0]}, {pixel[filter][0]}, {shift}" for pixel in sums))
+                for (total,) in (pixel[filter] for pixel in sums):
+                    asm("asr", total, total, shift)
 
-    def store(self, assembly: Assembly, sums: Sums, y: str, spare: Sequence[str]) -> None:
+    def store(self, asm: DspAssembler, sums: Sums, y: Register, spare: Sequence[Register]) -> None:
         """Leaves `y` after the first pixel's results. Needs a `spare` register, and two if there are `limits`."""
         item, stores = self.result.item_bytes, []
         for pixel, accumulators in enumerate(sums):
-            values = [self._saturated(assembly, accumulator) for accumulator in accumulators]
+            values = [self._saturated(asm, accumulator) for accumulator in accumulators]
             for at in range(0, len(values), WORD // item):
                 stores.append((item * (pixel * self.pitch + at), values[at : at + WORD // item]))
         if self.limits:
-            self._limit(assembly, [values for _, values in stores], spare)
-        assembly.position[y] = 0
+            self._limit(asm, [values for _, values in stores], spare)
+        asm.position[y] = 0
         for offset, (value, *other) in reversed(stores):
             if other and not self.limits:
-                assembly.emit(f"pkhbt {spare[0]}, {value}, {other[0]}, lsl #16")
+                asm("pkhbt", spare[0], value, other[0], Shift("lsl", 16))
                 value = spare[0]
-            address = assembly.address(y, offset) + (f", #{item * len(sums[0])}" if offset == 0 else "")
-            assembly.emit(f"{'str' if other or item == WORD else 'strh'} {value}, {address}")
+            address = asm.address(y, offset) if offset else Address(y, item * len(sums[0]), writeback="after")
+            asm("str" if other or item == WORD else "strh", value, address)
 
     @property
     def limits(self) -> list[tuple[int, bool]]:
-        """The bounds that one saturating instruction does not reach, and whether each is the upper one."""
-        low, high = self.result.low, self.result.high
-        lowest, highest = -(1 << self._bits) * (low < 0), (1 << self._bits) - 1
-        return [(low, False)] * (low != lowest) + [(high, True)] * (high != highest)
+        """The bounds that one saturating instruction cannot enforce, and whether each is the upper one."""
+        lowest, highest = -(1 << self._bits) if self.result.low < 0 else 0, (1 << self._bits) - 1
+        bounds = [(self.result.low, lowest, False), (self.result.high, highest, True)]
+        return [(bound, is_upper) for bound, saturated_at, is_upper in bounds if bound != saturated_at]
 
     @property
     def _bits(self) -> int:
         """The magnitude bits of the narrowest range that holds the result's."""
         return min(max(self.result.high, ~self.result.low, 0).bit_length(), WIDE_BITS)
 
-    def _limit(self, assembly: Assembly, pairs: Sequence[Sequence[str]], spare: Sequence[str]) -> None:
+    def _limit(self, asm: DspAssembler, pairs: Sequence[Sequence[Register]], spare: Sequence[Register]) -> None:
         """Leaves both values of each pair in its first register."""
         if self.result.is_wide:
             raise DoesNotFit
         difference, limit = spare[:2]
         for value, *other in pairs:
-            assembly.emit(*(f"pkhbt {value}, {value}, {top}, lsl #16" for top in other))
+            if other:
+                asm("pkhbt", value, value, other[0], Shift("lsl", 16))
         for bound, is_upper in self.limits:
-            assembly.set(limit, bound % (1 << 16) * 0x10001)
+            asm.constant(limit, bound % (1 << 16) * 0x10001)
             for value, *_ in pairs:
-                choices = f"{limit}, {value}" if is_upper else f"{value}, {limit}"
-                assembly.emit(f"ssub16 {difference}, {value}, {limit}", f"sel {value}, {choices}")
+                asm("ssub16", difference, value, limit)
+                asm("sel", value, *((limit, value) if is_upper else (value, limit)))
 
-    def _saturated(self, assembly: Assembly, accumulator: Accumulator) -> str:
+    def _saturated(self, asm: DspAssembler, accumulator: Accumulator) -> Register:
         value, source, shift = accumulator[0], accumulator[0], self.shift or 0
         if self.is_long and shift >= 32:
             source, shift = accumulator[1], shift - 32
         elif self.is_long:
-            shift = _narrow(assembly, value, accumulator[1], shift)
-        saturate = f"ssat {value}, #{self._bits + 1}" if self.result.low < 0 else f"usat {value}, #{self._bits}"
-        assembly.emit(f"{saturate}, {source}" + f", asr #{min(shift, 31)}" * bool(shift))
+            shift = _narrow(asm, value, accumulator[1], shift)
+        mnemonic, bits = ("ssat", self._bits + 1) if self.result.low < 0 else ("usat", self._bits)
+        asm(mnemonic, value, bits, *shifted_right(source, min(shift, 31)))
         return value
 
 
-def _narrow(assembly: Assembly, low: str, high: str, shift: int) -> int:
+def _narrow(asm: DspAssembler, low: Register, high: Register, shift: int) -> int:
     """Brings a 64-bit sum into `low`, and gives the shift that remains. One that does not fit stays far too large."""
+    sign = Shift("asr", 31)
     if shift < 2:
-        overflows = [f"cmp {high}, {low}, asr #31", "itt ne"]
-        assembly.emit(*overflows, f"mvnne {low}, #0x80000000", f"eorne {low}, {low}, {high}, asr #31")
+        saturate = Instruction("mvn", low, TOP_BIT), Instruction("eor", low, low, high, sign)
+        asm.emit(if_then(Instruction("cmp", high, low, sign), "ne", *saturate))
         return shift
-    assembly.emit(f"ssat {high}, #{shift}, {high}", f"lsr {low}, {low}, #{shift}")
-    assembly.emit(f"orr {low}, {low}, {high}, lsl #{32 - shift}")
+    asm("ssat", high, shift, high)
+    asm("lsr", low, low, shift)
+    asm("orr", low, low, high, Shift("lsl", 32 - shift))
     return 0

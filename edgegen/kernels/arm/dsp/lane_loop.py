@@ -10,14 +10,20 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from edgegen.graph import Array, Tensor
-from edgegen.kernels.arm.dsp.assembler import WORD, Assembly, DoesNotFit
+from edgegen.kernels.arm.assembler import DoesNotFit
+from edgegen.kernels.arm.dsp.assembler import DspAssembler
 from edgegen.kernels.arm.dsp.epilogue import Epilogue
+from edgegen.kernels.arm.opcodes import LOADS
+from edgegen.kernels.arm.operands import (
+    WORD,
+    Address,
+    RegisterList,
+)
 from edgegen.kernels.common.kernel import Constant, Kernel, Layer
 from edgegen.kernels.common.loops import Nest, strides_of
 
 REGISTERS = ("r0", "r1", "r2", "r3", "r12", "lr", *(f"r{number}" for number in range(4, 12)))
 FIRST_SAVED = REGISTERS.index("r4")
-LOADS = {"uint8": "ldrb", "int8": "ldrsb", "int16": "ldrsh", "int32": "ldr"}
 TRIP_ELEMENTS = 8
 
 Lane = Sequence[str]  # its sum ends up in the first register, or the first two
@@ -28,7 +34,7 @@ class LaneLoop:
     """Each operand and each of `constants` that varies is read through a pointer of its name. `table` is one more."""
 
     def __init__(self, layer: Layer, constants: Mapping[str, Array] = {}, table: Constant | None = None) -> None:
-        self.assembly = Assembly()
+        self.asm = DspAssembler()
         self._layer = layer
         varying = {role: array for role, array in constants.items() if array.ndim}
         self._constants = {role: layer.constant(role, array) for role, array in varying.items()}
@@ -43,7 +49,9 @@ class LaneLoop:
         if table:
             self._constants["table"] = table
         self._repeats = self._nest.bounds[-2] != "1"
-        names = [*arrays, *["table"] * bool(table), *["count"] * self._repeats]
+        names = [*arrays, "table"] if table else [*arrays]
+        if self._repeats:
+            names.append("count")
         if len(names) + 2 > len(REGISTERS) or not set(self._dtypes.values()) <= set(LOADS):
             raise DoesNotFit
         self.arguments = dict(zip(names, REGISTERS, strict=False))
@@ -62,39 +70,35 @@ class LaneLoop:
     def load(self, name: str, lanes: Sequence[Lane], register: int) -> None:
         pointer, stride = self.arguments[name], self._stride(name)
         for index, lane in enumerate(lanes):
-            address = self.assembly.address(pointer, index * stride, stay=lane is lanes[-1])
-            self.assembly.emit(f"{LOADS[self._dtypes[name]]} {lane[register]}, {address}")
-        self.assembly.position[pointer] -= len(lanes) * stride
+            address = self.asm.address(pointer, index * stride, stay=lane is lanes[-1])
+            self.asm(LOADS[self._dtypes[name]], lane[register], address)
+        self.asm.position[pointer] -= len(lanes) * stride
 
     def add(self, lanes: Sequence[Lane], register: int, amount: int) -> None:
         for lane in lanes:
-            self.assembly.add(lane[register], amount)
-
-    def each(self, lanes: Sequence[Lane], *lines: str) -> None:
-        """In `lines`, {0}, {1}... are a lane's registers."""
-        self.assembly.emit(*(line.format(*lane) for lane in lanes for line in lines))
+            self.asm.add(lane[register], amount)
 
     def kernel(self, stem: str, body: Body, lane_registers: int, epilogue: Epilogue) -> Kernel:
         """`body` loads each array but `y` once."""
         lanes, spare = self._lanes(lane_registers, epilogue)
-        assembly, used = self.assembly, {*self.arguments.values(), self._counter, *self._literals.values(), *spare}
+        asm, used = self.asm, {*self.arguments.values(), self._counter, *self._literals.values(), *spare}
         used |= {register for lane in lanes for register in lane}
         saved = [register for register in REGISTERS[FIRST_SAVED:] if register in used]
-        assembly.emit(f"push {{{', '.join([*saved, 'lr'])}}}")
+        asm("push", RegisterList(*saved, "lr"))
         for index, register in enumerate(list(self.arguments.values())[4:]):
-            assembly.emit(f"ldr {register}, [sp, #{WORD * (len(saved) + 1 + index)}]")
+            asm("ldr", register, Address("sp", WORD * (len(saved) + 1 + index)))
         for value, register in self._literals.items():
-            assembly.set(register, value)
+            asm.constant(register, value)
 
         def group(count: int) -> None:
             body(lanes[:count])
-            sums = [tuple(lane[: 1 + epilogue.is_long]) for lane in lanes[:count]]
-            epilogue.store(assembly, [sums], self.arguments["y"], spare)
+            sums = [tuple(lane[: 2 if epilogue.is_long else 1]) for lane in lanes[:count]]
+            epilogue.store(asm, [sums], self.arguments["y"], spare)
 
         self._loops(group, len(lanes))
-        assembly.emit(f"pop {{{', '.join([*saved, 'pc'])}}}")
+        asm("pop", RegisterList(*saved, "pc"))
         types = {name: {"y": "void *", "count": "int "}.get(name, "const void *") for name in self.arguments}
-        function = assembly.function(stem, f"Computes runs of {self._nest.counts[-1]} elements.", types)
+        function = asm.function(stem, f"Computes runs of {self._nest.counts[-1]} elements.", types)
         outer = self._nest.outer().outer()
         call = f"{function.name}({', '.join(self._argument(name, outer) for name in self.arguments)});"
         return Kernel(outer.around([call]), (*self._constants.values(), function))
@@ -119,30 +123,31 @@ class LaneLoop:
         return self._nest.strides[loop][name] * np.dtype(self._dtypes[name]).itemsize
 
     def _loops(self, group: Callable[[int], None], lanes: int) -> None:
-        """A pointer rests on the element before its next one, where the last load of a group leaves it for free."""
-        assembly, length = self.assembly, self._nest.counts[-1]
+        """Pointers are kept one element behind, so that the last load of a group also advances them."""
+        asm, length = self.asm, self._nest.counts[-1]
         read = {name: self.arguments[name] for name in self._dtypes if name != "y"}
         rest = {pointer: -self._stride(name) for name, pointer in read.items()}
-        assembly.position = dict.fromkeys(rest, 0)
-        assembly.move(rest)
+        asm.position = dict.fromkeys(rest, 0)
+        asm.move(rest)
 
         def groups(elements: int) -> None:
             for start in range(0, elements, lanes):
                 group(min(lanes, elements - start))
-                assembly.move(rest)
+                asm.move(rest)
 
-        next_run = assembly.label_here()
+        next_run = asm.label_here()
         a_trip = min(TRIP_ELEMENTS, 2 * lanes) if length >= 4 * TRIP_ELEMENTS else lanes
         trips = length // a_trip if length >= 2 * a_trip else 0
         if trips:
-            beside_count = assembly.loop_above(self._counter, trips, self._nest.counts[-2])
-            with beside_count if self._repeats else assembly.loop(self._counter, trips):
+            beside_count = asm.loop_above(self._counter, trips, self._nest.counts[-2])
+            with beside_count if self._repeats else asm.loop(self._counter, trips):
                 groups(a_trip)
         groups(length - trips * a_trip)
         if self._repeats:
             for name, pointer in read.items():
-                assembly.add(pointer, self._stride(name, -2) - length * self._stride(name))
-            assembly.emit(f"subs {self._counter}, #1", f"bne {next_run}b")
+                asm.add(pointer, self._stride(name, -2) - length * self._stride(name))
+            asm("subs", self._counter, 1)
+            asm("bne", next_run.behind)
 
 
 def _split_into_rows(nest: Nest) -> Nest:

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from edgegen.kernels.arm.dsp.assembler import DoesNotFit
+from edgegen.kernels.arm.assembler import DoesNotFit
 from edgegen.kernels.arm.dsp.epilogue import Epilogue
 from edgegen.kernels.arm.dsp.packing import ITEM, WEIGHTS, Block, Iteration, Term, block_sizes, inputs_at
 from edgegen.kernels.arm.dsp.tile import Tile
@@ -25,7 +25,7 @@ def _matmul(layer: Layer, op: IntMatMul) -> Kernel:
     epilogue = Epilogue(layer.result.format, op.shift, op.part is not None, columns)
     most, width = tile_shape(rows, columns, is_long=epilogue.is_long, in_pairs=True)
     blocks = [
-        Block(size, count, _steps(size, terms), ITEM * size * terms) for size, count in block_sizes(columns, width)
+        Block(size, count, _iterations(size, terms), ITEM * size * terms) for size, count in block_sizes(columns, width)
     ]
     nest = Nest.over((batch,), {"x0": (rows * terms,), "x1": (columns * terms,), "y": (rows * columns,)}, by_rows=False)
     calls, functions, done = [], [], 0
@@ -33,18 +33,20 @@ def _matmul(layer: Layer, op: IntMatMul) -> Kernel:
         budget = budget_for(batch * count * pixels * columns * terms)
         tile = Tile(blocks, epilogue, (range(1),) * pixels, ITEM * terms, count > 1, budget, start=1 << op.shift >> 1)
         x, y = nest.index("x0", done * terms), nest.index("y", done * columns)
-        arguments = [f"(uintptr_t)&x0[{x}]", f"&x1[{nest.index('x1')}]", f"&y[{y}]", *[str(count)] * tile.repeats]
+        arguments = [f"(uintptr_t)&x0[{x}]", f"&x1[{nest.index('x1')}]", f"&y[{y}]"]
+        if tile.repeats:
+            arguments.append(str(count))
         calls.append(f"{tile.function.name}({', '.join(arguments)});")
         functions.append(tile.function)
         done += pixels * count
     return Kernel(nest.around(calls), tuple(functions))
 
 
-def _steps(filters: int, terms: int) -> list[Iteration]:
-    steps = []
+def _iterations(filters: int, terms: int) -> list[Iteration]:
+    iterations = []
     for term in range(0, terms, 2):
         x = inputs_at(term, count := min(2, terms - term))
         first = x._replace(load=x.load._replace(pointer=WEIGHTS))
         column = [Term(filter, (0,) * count, x, first.moved(ITEM * filter * terms)) for filter in range(filters)]
-        steps.append(Iteration(ITEM * term, ITEM * term, [column]))
-    return steps
+        iterations.append(Iteration(ITEM * term, ITEM * term, [column]))
+    return iterations

@@ -13,13 +13,15 @@ from typing import NamedTuple
 import numpy as np
 
 from edgegen.graph import Array, WindowAxis
-from edgegen.kernels.arm.dsp.assembler import WORD
 from edgegen.kernels.arm.dsp.products import BOTTOM, PAIR, TOP, Factor, Load
+from edgegen.kernels.arm.operands import (
+    WORD,
+)
 from edgegen.primitives import IntConv
 
 X, WEIGHTS = "r0", "r1"  # the pointers
 ITEM = 2  # the bytes of an activation
-LONGEST_STEP = 9  # taps; with more, one step would not fit an inner loop
+LONGEST_ITERATION = 9  # taps; with more, one iteration would not fit an inner loop
 FEW_CHANNELS = 16
 
 
@@ -46,7 +48,7 @@ class Block:
 
     filters: int
     count: int
-    steps: list[Iteration]  # of one kernel row
+    iterations: list[Iteration]  # of one kernel row
     row_bytes: int
     rows: int = 1
     bias_bytes: int = 0
@@ -56,7 +58,7 @@ class Block:
 
     @property
     def gains_at(self) -> int:
-        return self.bias_bytes + _whole_words(self.rows * self.row_bytes)
+        return self.bias_bytes + _padded_to_words(self.rows * self.row_bytes)
 
     @property
     def shifts_at(self) -> int:
@@ -91,8 +93,8 @@ def pack(op: IntConv, weights: Array, axis: WindowAxis, width: int) -> tuple[lis
         ]
         stored = [_as_words(part) for part in parts]
         bias, _, gains, shifts = (WORD * part.shape[1] for part in stored)
-        x_bytes = ITEM * size * op.is_depthwise
-        blocks.append(Block(size, count, row.steps, row.bytes, weights.shape[1], bias, gains, shifts, x_bytes))
+        x_bytes = ITEM * size if op.is_depthwise else 0
+        blocks.append(Block(size, count, row.iterations, row.bytes, weights.shape[1], bias, gains, shifts, x_bytes))
         pieces.append(np.hstack(stored).reshape(groups, -1))
         done += size * count
     return blocks, np.hstack(pieces)
@@ -110,19 +112,19 @@ class _Row:
         self._filters, self._channels, self._item = filters, op.weights.shape[3], op.weights.itemsize
         self._tap_pitch = axis.dilation * op.groups * self._channels
         self._cells: list[tuple[int, int]] = []  # the filter and the term of each stored weight
-        self.steps: list[Iteration] = []
+        self.iterations: list[Iteration] = []
         # In this order, a tap reads what the one before it read for the next pixel.
         taps = sorted(range(axis.kernel), key=lambda tap: tap * axis.dilation % axis.stride)
-        is_long = axis.kernel > LONGEST_STEP
+        is_long = axis.kernel > LONGEST_ITERATION
         if op.is_depthwise:
-            for step in [[tap] for tap in range(axis.kernel)] if is_long else [taps]:
-                self._add_step([[tap] for tap in step], depthwise=True)
+            for iteration in [[tap] for tap in range(axis.kernel)] if is_long else [taps]:
+                self._add_iteration([[tap] for tap in iteration], depthwise=True)
         elif self._tap_pitch == self._channels and (is_long or (self._channels % 2 and self._channels < FEW_CHANNELS)):
             for terms in _pairs_of_a_run(axis, self._channels):
-                self._add_step([terms])
+                self._add_iteration([terms])
         else:
             for channels in _in_pairs(self._channels):
-                self._add_step([[tap * self._channels + channel for channel in channels] for tap in taps])
+                self._add_iteration([[tap * self._channels + channel for channel in channels] for tap in taps])
         while self.bytes % WORD and not op.is_depthwise:
             self._cells.append((filters, 0))
 
@@ -136,9 +138,9 @@ class _Row:
         filters, terms = np.array(self._cells).T
         return padded.swapaxes(1, 2)[:, :, filters, terms].astype(f"<i{self._item}")
 
-    def _add_step(self, columns: list[list[int]], *, depthwise: bool = False) -> None:
+    def _add_iteration(self, columns: list[list[int]], *, depthwise: bool = False) -> None:
         column = self._depthwise_column if depthwise else self._column
-        self.steps.append(
+        self.iterations.append(
             Iteration(ITEM * self._element(columns[0][0]), self.bytes, [column(terms) for terms in columns])
         )
 
@@ -189,7 +191,7 @@ def _pairs_of_a_run(axis: WindowAxis, channels: int) -> list[list[int]]:
     return _in_pairs(terms)
 
 
-def _whole_words(size: int) -> int:
+def _padded_to_words(size: int) -> int:
     return size + -size % WORD
 
 

@@ -9,10 +9,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from edgegen.kernels.arm.dsp.assembler import Assembly
+from edgegen.kernels.arm.dsp.assembler import DspAssembler
+from edgegen.kernels.arm.operands import (
+    Shift,
+)
 
 # Which bits of a register a factor is. The halves are named as in SMLABT.
-PAIR, BOTTOM, TOP, WHOLE = "pair", "b", "t", "whole"
+PAIR, BOTTOM, TOP, FULL_WORD = "pair", "b", "t", "word"
 
 Accumulator = tuple[str, ...]  # its register, or the low and the high one of 64 bits
 
@@ -27,7 +30,7 @@ class Load(NamedTuple):
 
     @property
     def registers(self) -> int:
-        return 1 + self.widens
+        return 2 if self.widens else 1
 
 
 class Factor(NamedTuple):
@@ -49,14 +52,14 @@ class Product(NamedTuple):
 def code_bytes(products: Sequence[Product]) -> int:
     """An estimate: loads are two bytes long or four."""
     loads = _loads(products)
-    return 4 * len(products) + sum(3 + 8 * load.widens for load in loads)
+    return 4 * len(products) + sum(11 if load.widens else 3 for load in loads)
 
 
 class Multiplier:
     """Emits products, with their operands in the `spare` registers."""
 
-    def __init__(self, assembly: Assembly, spare: Sequence[str]) -> None:
-        self._assembly, self._spare = assembly, spare
+    def __init__(self, asm: DspAssembler, spare: Sequence[str]) -> None:
+        self._asm, self._spare = asm, spare
         self._copies: dict[str, str] = {}
 
     def copy(self, target: str, source: str) -> None:
@@ -67,7 +70,7 @@ class Multiplier:
         """Makes the copies that were put off, or only those of `sources`."""
         for target, source in list(self._copies.items()):
             if sources is None or source in sources:
-                self._assembly.emit(f"mov {target}, {self._copies.pop(target)}")
+                self._asm("mov", target, self._copies.pop(target))
 
     def run(self, products: Sequence[Product], then: Mapping[str, int] = {}) -> None:
         """`then` is where some pointers are to stand afterwards."""
@@ -81,10 +84,10 @@ class Multiplier:
             self._load(fresh, then)
             held |= fresh
             if batch is batches[-1]:
-                self._assembly.move(then)  # before the products, since a load has to wait for a new address
+                self._asm.move(then)  # before the products, since a load has to wait for a new address
             for product in batch:
                 self._multiply(product, *(held[factor.load][factor.register] for factor in product[1:]))
-        self._assembly.move(then)
+        self._asm.move(then)
 
     def _batches(self, products: Sequence[Product]) -> list[list[Product]]:
         batches: list[list[Product]] = []
@@ -100,21 +103,22 @@ class Multiplier:
             return then.get(load.pointer) == load.offset
 
         for load in sorted(loads, key=lambda load: (load.pointer, is_last(load), load.offset)):
-            address = self._assembly.address(load.pointer, load.offset, stay=is_last(load))
-            self._assembly.emit(f"{load.mnemonic} {loads[load][0]}, {address}")
+            address = self._asm.address(load.pointer, load.offset, stay=is_last(load))
+            self._asm(load.mnemonic, loads[load][0], address)
         for even, odd in (registers for load, registers in loads.items() if load.widens):
-            self._assembly.emit(f"sxtb16 {odd}, {even}, ror #8", f"sxtb16 {even}, {even}")
+            self._asm("sxtb16", odd, even, Shift("ror", 8))
+            self._asm("sxtb16", even, even)
 
     def _multiply(self, product: Product, x: str, weight: str) -> None:
         low, *high = product.accumulator
-        suffix = {PAIR: "d", WHOLE: ""}.get(product.weight.bits, product.x.bits + product.weight.bits)
+        suffix = {PAIR: "d", FULL_WORD: ""}.get(product.weight.bits, product.x.bits + product.weight.bits)
         if high:
             self.settle()
-            self._assembly.emit(f"smlal{suffix} {low}, {high[0]}, {x}, {weight}")
+            self._asm(f"smlal{suffix}", low, high[0], x, weight)
         else:
             self.settle([low])
             mnemonic = f"smla{suffix}" if suffix else "mla"
-            self._assembly.emit(f"{mnemonic} {low}, {x}, {weight}, {self._copies.pop(low, low)}")
+            self._asm(mnemonic, low, x, weight, self._copies.pop(low, low))
 
 
 def _loads(products: Sequence[Product]) -> dict[Load, None]:

@@ -1,4 +1,4 @@
-"""Finds the loops in a row's products: steps that differ only in where they read."""
+"""Finds the loops in a row's products: iterations that differ only in where they read."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
@@ -18,10 +18,10 @@ class Piece(NamedTuple):
     weights_stride: int = 0
 
 
-def rolled(steps: Sequence[Piece], budget: int) -> list[Piece]:
-    """The same products, with each run of like steps in about `budget` bytes of code."""
+def rolled(iterations: Sequence[Piece], budget: int) -> list[Piece]:
+    """The same products, with each run of like iterations in about `budget` bytes of code."""
     pieces: list[Piece] = []
-    for _, run in groupby((step for step in steps if step.products), key=_pattern):
+    for _, run in groupby((iteration for iteration in iterations if iteration.products), key=_pattern):
         for piece in _rolled_run(list(run), budget):
             if pieces and pieces[-1].trips == piece.trips == 1:
                 pieces[-1].products.extend(piece.products)
@@ -30,13 +30,16 @@ def rolled(steps: Sequence[Piece], budget: int) -> list[Piece]:
     return pieces
 
 
-def _pattern(step: Piece) -> list[Product]:
-    return [Product(total, x.moved(-step.x), weight.moved(-step.weights)) for total, x, weight in step.products]
+def _pattern(iteration: Piece) -> list[Product]:
+    return [
+        Product(total, x.moved(-iteration.x), weight.moved(-iteration.weights))
+        for total, x, weight in iteration.products
+    ]
 
 
 def _rolled_run(run: list[Piece], budget: int) -> Iterator[Piece]:
-    """The steps that fill no trip come first, where they can take up the biases."""
-    assert len({(b.x - a.x, b.weights - a.weights) for a, b in pairwise(run)}) <= 1, "like steps are evenly spaced"
+    """The iterations that fill no trip come first, where they can take up the biases."""
+    assert len({(b.x - a.x, b.weights - a.weights) for a, b in pairwise(run)}) <= 1, "like iterations are evenly spaced"
     most = max(1, budget // code_bytes(run[0].products))
     lengths = [length for length in range(1, min(most, len(run)) + 1) if length + len(run) % length <= most * 5 // 4]
     length = min(lengths, key=lambda length: (len(run) // length, len(run) % length))
@@ -52,5 +55,5 @@ def _rolled_run(run: list[Piece], budget: int) -> Iterator[Piece]:
     yield body
 
 
-def _products(steps: Sequence[Piece]) -> list[Product]:
-    return [product for step in steps for product in step.products]
+def _products(iterations: Sequence[Piece]) -> list[Product]:
+    return [product for iteration in iterations for product in iteration.products]

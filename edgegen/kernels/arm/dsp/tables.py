@@ -1,4 +1,4 @@
-"""Interpolated tables, as the lanes of a sweep."""
+"""Interpolated tables, in the lanes of a LaneLoop."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,8 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from edgegen.graph import NARROW_BITS, WIDE_BITS
+from edgegen.kernels.arm.dsp.assembler import DspAssembler
 from edgegen.kernels.arm.dsp.epilogue import Epilogue
-from edgegen.kernels.arm.dsp.lane_loop import LOADS, Lane, LaneLoop
+from edgegen.kernels.arm.dsp.lane_loop import Lane, LaneLoop
+from edgegen.kernels.arm.instructions import Instruction, if_then
+from edgegen.kernels.arm.opcodes import LOADS
+from edgegen.kernels.arm.operands import (
+    Address,
+    Shift,
+)
 from edgegen.kernels.common.kernel import Kernel, Layer
 from edgegen.kernels.portable.tables import octave_segment
 from edgegen.primitives import Table
@@ -28,22 +35,30 @@ def table(layer: Layer, op: Table) -> Kernel | None:
 
 def _short_steps(loop: LaneLoop, layer: Layer, op: Table, epilogue: Epilogue) -> Kernel:
     """One SMLAD weighs both knots of a segment, by the distances to them."""
-    x, start, span = layer.operands[0].format, int(op.knots[0]), int(np.ptp(op.knots))
+    asm, x, start, span = loop.asm, layer.operands[0].format, int(op.knots[0]), int(np.ptp(op.knots))
     step = int(op.knots[1]) - start
     half, bits, span_bits = loop.literal(step // 2), step.bit_length() - 1, (span - 1).bit_length()
-    # USAT clamps to a power of two: it first meets the table's end, and then its start.
+    # USAT clamps only to a power of two. So the value is first moved until the table's end meets one, and then back.
     slack = (1 << span_bits) - span
     is_clamped = x.low < start or x.high >= start + span
-    moves = [slack - start, *[-slack] * bool(slack)] if is_clamped else [-start]
+    moves = [slack - start, -slack] if is_clamped and slack else [-start]
 
     def body(lanes: Sequence[Lane]) -> None:
         loop.load("x0", lanes, 0)
         for distance in moves:
             loop.add(lanes, 0, distance)
-            loop.each(lanes, *[f"usat {{0}}, #{span_bits}, {{0}}"] * is_clamped)
-        loop.each(lanes, f"lsr {{1}}, {{0}}, #{bits}", f"ubfx {{0}}, {{0}}, #0, #{bits}")
-        loop.each(lanes, f"ldr {{1}}, [{loop.arguments['table']}, {{1}}, lsl #1]")
-        loop.each(lanes, "rsb {0}, {0}, {0}, lsl #16", f"add {{0}}, #{step}", f"smlad {{0}}, {{0}}, {{1}}, {half}")
+            if is_clamped:
+                for value, _ in lanes:
+                    asm("usat", value, span_bits, value)
+        for value, segment in lanes:
+            asm("lsr", segment, value, bits)
+            asm("ubfx", value, value, 0, bits)
+        for _, segment in lanes:
+            asm("ldr", segment, Address(loop.arguments["table"], segment, Shift("lsl", 1)))
+        for along, knots in lanes:
+            asm("rsb", along, along, along, Shift("lsl", 16))
+            asm("add", along, step)
+            asm("smlad", along, along, knots, half)
 
     return loop.kernel("table", body, 2, replace(epilogue, shift=bits))
 
@@ -51,31 +66,58 @@ def _short_steps(loop: LaneLoop, layer: Layer, op: Table, epilogue: Epilogue) ->
 def _any_steps(loop: LaneLoop, layer: Layer, op: Table, epilogue: Epilogue) -> Kernel:
     """The way along a segment becomes a fraction of 31 bits, by which SMMLAR multiplies twice the rise."""
     x, result, start, stop = layer.operands[0].format, layer.result.format, int(op.knots[0]), int(op.knots[-1])
-    ends = [(start, "lt")] * (x.low < start) + [(stop - 1, "gt")] * (x.high >= stop)
-    limits = {condition: loop.literal(end) for end, condition in ends}
-    if op.octave_bits is None:
-        bits = int(op.knots[1] - start).bit_length() - 1
-        first = start >> bits
-        locate = [f"asr {{1}}, {{0}}, #{bits}", f"lsl {{0}}, #{32 - bits}"] if bits else ["mov {1}, {0}", "mov {0}, #0"]
-    else:
-        first, locate = octave_segment(start, op.octave_bits), _in_octaves(op.octave_bits)
+    asm, step_bits, limits = loop.asm, int(op.knots[1] - start).bit_length() - 1, {}
+    if x.low < start:
+        limits["lt"] = loop.literal(start)
+    if x.high >= stop:
+        limits["gt"] = loop.literal(stop - 1)
+    first = start >> step_bits if op.octave_bits is None else octave_segment(start, op.octave_bits)
 
     def body(lanes: Sequence[Lane]) -> None:
         loop.load("x0", lanes, 0)
         for condition, limit in limits.items():
-            loop.each(lanes, f"cmp {{0}}, {limit}", f"it {condition}", f"mov{condition} {{0}}, {limit}")
-        loop.each(lanes, *locate)
+            for value, *_ in lanes:
+                asm.emit(if_then(Instruction("cmp", value, limit), condition, Instruction("mov", value, limit)))
+        for lane in lanes:
+            if op.octave_bits is None:
+                _locate_in_even_steps(asm, lane, step_bits)
+            else:
+                _locate_in_octaves(asm, lane, op.octave_bits)
         loop.add(lanes, 1, -first)
-        item, load = result.item_bytes, LOADS[result.dtype]
-        loop.each(lanes, f"add {{1}}, {loop.arguments['table']}, {{1}}, lsl #{item // 2}", "lsr {0}, #1")
-        loop.each(lanes, f"{load} {{2}}, [{{1}}, #{item}]", f"{load} {{1}}, [{{1}}]")
-        loop.each(lanes, "sub {2}, {1}", "add {2}, {2}", "smmlar {0}, {0}, {2}, {1}")
+        for along, segment, _ in lanes:
+            asm("add", segment, loop.arguments["table"], segment, Shift("lsl", result.item_bytes // 2))
+            asm("lsr", along, 1)
+        for _, knot, next_knot in lanes:
+            asm(LOADS[result.dtype], next_knot, Address(knot, result.item_bytes))
+            asm(LOADS[result.dtype], knot, Address(knot))
+        for along, knot, rise in lanes:
+            asm("sub", rise, knot)
+            asm("add", rise, rise)
+            asm("smmlar", along, along, rise, knot)
 
     return loop.kernel("table", body, 3, epilogue)
 
 
-def _in_octaves(octave_bits: int) -> list[str]:
-    """From a value in {0} to its segment in {1}, and the way along it in the top bits of {0}."""
-    step_bits = ["eor {1}, {0}, {0}, asr #31", f"lsr {{2}}, {{1}}, #{octave_bits + 1}", "clz {2}, {2}", "rsb {2}, #32"]
-    segment = ["lsr {1}, {2}", f"add {{1}}, {{1}}, {{2}}, lsl #{octave_bits}", "eor {1}, {1}, {0}, asr #31"]
-    return [*step_bits, *segment, "rsb {2}, #32", "lsl {0}, {2}"]
+def _locate_in_even_steps(asm: DspAssembler, lane: Lane, step_bits: int) -> None:
+    """Finds the value's segment, and leaves the way along it in the top bits of the value's register."""
+    value, segment, _ = lane
+    if step_bits:
+        asm("asr", segment, value, step_bits)
+        asm("lsl", value, 32 - step_bits)
+    else:
+        asm("mov", segment, value)
+        asm("mov", value, 0)
+
+
+def _locate_in_octaves(asm: DspAssembler, lane: Lane, octave_bits: int) -> None:
+    """Likewise, by the arithmetic of `octave_segment`."""
+    (value, segment, step_bits), sign = lane, Shift("asr", 31)
+    asm("eor", segment, value, value, sign)
+    asm("lsr", step_bits, segment, octave_bits + 1)
+    asm("clz", step_bits, step_bits)
+    asm("rsb", step_bits, 32)
+    asm("lsr", segment, step_bits)
+    asm("add", segment, segment, step_bits, Shift("lsl", octave_bits))
+    asm("eor", segment, segment, value, sign)
+    asm("rsb", step_bits, 32)
+    asm("lsl", value, step_bits)

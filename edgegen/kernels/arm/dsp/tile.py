@@ -10,18 +10,26 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from edgegen.kernels.arm.dsp.assembler import OFFSETS, WORD, Assembly, DoesNotFit
+from edgegen.kernels.arm.assembler import DoesNotFit
+from edgegen.kernels.arm.dsp.assembler import OFFSETS, DspAssembler
 from edgegen.kernels.arm.dsp.epilogue import Epilogue, Sums
 from edgegen.kernels.arm.dsp.packing import ITEM, WEIGHTS, Block, Iteration, Term, X
-from edgegen.kernels.arm.dsp.products import BOTTOM, TOP, WHOLE, Factor, Load, Multiplier, Product, code_bytes
+from edgegen.kernels.arm.dsp.products import BOTTOM, FULL_WORD, TOP, Factor, Load, Multiplier, Product, code_bytes
 from edgegen.kernels.arm.dsp.rolling import Piece, rolled
+from edgegen.kernels.arm.operands import (
+    WORD,
+    Address,
+    Label,
+    RegisterList,
+    RegisterRange,
+)
 from edgegen.kernels.common.kernel import Code
 
 COUNTER = "r2"  # the mask of rows in its low bits, and the trips of an inner loop above them
 REGISTERS = (*(f"r{number}" for number in range(3, 13)), "lr")  # for operands from the front, sums from the back
 SAVED_WORDS = 12  # r1 to r11, and lr
-END = "[sp]"  # holds where the weights' pointer stands after the last full block
-# A pointer rests on the word before its next one, where the last load of a loop can leave it for free.
+END = Address("sp")  # holds where the weights' pointer stands after the last full block
+# Pointers are kept 4 bytes behind, so that a pre-indexed load also advances them.
 LAG = WORD
 LONGEST_LOOP = 512  # bytes: half of the cache that a flash memory usually has
 
@@ -52,37 +60,38 @@ class Tile:
         types = {"x": "uintptr_t ", "weights": "const void *", "y": f"{self.epilogue.result.dtype}_t *"}
         return types | {name: c_type for name, c_type, needed in optional if needed}
 
-    def slot(self, parameter: str) -> str:
+    def slot(self, parameter: str) -> Address:
         """Where an argument is kept: the first four come in registers and are pushed, the others lie above those."""
         index = list(self.parameters).index(parameter)
-        return f"[sp, #{WORD * (index - 1 if index < 4 else SAVED_WORDS + index - 4)}]"
+        return Address("sp", WORD * (index - 1 if index < 4 else SAVED_WORDS + index - 4))
 
     @cached_property
     def function(self) -> Code:
-        assembly = Assembly()
-        assembly.emit("push {r1-r11, lr}")
-        writers = [_BlockWriter(assembly, self, block) for block in self.blocks]
-        assembly.position = {X: 0, WEIGHTS: 0}
-        assembly.move(writers[0].home)
-        again = assembly.label_here()
+        asm = DspAssembler()
+        asm("push", RegisterList(RegisterRange("r", 1, 11), "lr"))
+        writers = [_BlockWriter(asm, self, block) for block in self.blocks]
+        asm.position = {X: 0, WEIGHTS: 0}
+        asm.move(writers[0].home)
+        again = asm.label_here()
         for writer in writers:
             writer.write()
         if self.repeats:
-            self._next_tile(assembly, writers[0].home)
-            assembly.emit(f"bne {again}b")
-        assembly.emit(f"add sp, #{3 * WORD}", "pop {r4-r11, pc}")
+            self._next_tile(asm, writers[0].home)
+            asm("bne", again.behind)
+        asm("add", "sp", 3 * WORD)
+        asm("pop", RegisterList(RegisterRange("r", 4, 11), "pc"))
         for writer in writers:
             writer.write_skipped_row()
-        if assembly.longest_inner_loop >= LONGEST_LOOP:
+        if asm.longest_inner_loop >= LONGEST_LOOP:
             if self.budget <= 0:
                 raise DoesNotFit
             return replace(self, budget=self.budget - LONGEST_LOOP // 8).function
         filters = self.blocks[0].filters
         summary = f"Sums for {self.pixels} x {filters} results at a time (pixels x filters)."
-        return assembly.function(f"tile_{self.pixels}x{filters}", summary, self.parameters)
+        return asm.function(f"tile_{self.pixels}x{filters}", summary, self.parameters)
 
-    def _next_tile(self, assembly: Assembly, home: Mapping[str, int]) -> None:
-        assembly.comment("On to the next pixels")
+    def _next_tile(self, asm: DspAssembler, home: Mapping[str, int]) -> None:
+        asm.comment("On to the next pixels")
         filters = sum(block.filters * block.count for block in self.blocks)
         arrays = [
             ("y", self.epilogue.result.item_bytes, self.epilogue.pitch),
@@ -91,26 +100,29 @@ class Tile:
         changes = {name: item * (self.pixels * pitch - filters) for name, item, pitch in arrays if pitch}
         changes = {name: change for name, change in changes.items() if change} | {"tiles": -1}
         registers = dict(zip(changes, REGISTERS, strict=False))
-        assembly.emit(*(f"ldr {register}, {self.slot(name)}" for name, register in registers.items()))
+        for name, register in registers.items():
+            asm("ldr", register, self.slot(name))
         x_done = sum(block.x_bytes * block.count for block in self.blocks)
         weights_done = sum(block.bytes * block.count for block in self.blocks)
-        assembly.move({X: home[X] + self.pixels * self.x_stride - x_done, WEIGHTS: home[WEIGHTS] - weights_done})
+        asm.move({X: home[X] + self.pixels * self.x_stride - x_done, WEIGHTS: home[WEIGHTS] - weights_done})
         for name, register in registers.items():
-            assembly.add(register, changes[name])  # the count of tiles comes last, and sets the flags
-            assembly.emit(f"str {register}, {self.slot(name)}")
+            asm.add(register, changes[name])  # the count of tiles comes last, and sets the flags
+            asm("str", register, self.slot(name))
 
 
 class _BlockWriter:
     """Writes the loop over one kind of block. Positions count from the block's first input and first constant."""
 
-    def __init__(self, assembly: Assembly, tile: Tile, block: Block) -> None:
-        self._assembly, self._tile, self._block = assembly, tile, block
-        registers, size = list(REGISTERS), 1 + tile.epilogue.is_long
+    def __init__(self, asm: DspAssembler, tile: Tile, block: Block) -> None:
+        self._asm, self._tile, self._block = asm, tile, block
+        registers, size = list(REGISTERS), 2 if tile.epilogue.is_long else 1
         self._sums: Sums = [
             [tuple(registers.pop() for _ in range(size)) for _ in range(block.filters)] for _ in tile.taps
         ]
-        steps = [Piece(self._products(step), step.x, step.weights) for step in block.steps]
-        self._row = rolled(steps, tile.budget if block is tile.blocks[0] else tile.budget // 2)
+        iterations = [
+            Piece(self._products(iteration), iteration.x, iteration.weights) for iteration in block.iterations
+        ]
+        self._row = rolled(iterations, tile.budget if block is tile.blocks[0] else tile.budget // 2)
         is_straight = all(piece.trips == 1 for piece in self._row)
         row_bytes = sum(code_bytes(piece.products) for piece in self._row)
         self._loops_over_rows = "rows" in tile.parameters and not (
@@ -119,26 +131,28 @@ class _BlockWriter:
         self._tests_rows = not self._loops_over_rows and len(tile.sure_rows) < block.rows
         self._holds_y = is_straight and not self._loops_over_rows and not self._tests_rows
         self._spare = registers
-        self._multiplier = Multiplier(assembly, registers)
-        self._skip = assembly.new_label()
-        self._next_row = assembly.new_label()
+        self._multiplier = Multiplier(asm, registers)
+        self._skip = asm.new_label()
+        self._next_row = asm.new_label()
 
     @cached_property
     def home(self) -> dict[str, int]:
         """Where the pointers stand at the start of a block."""
         far = not self._loops_over_rows and self._block.rows * self._tile.x_row_stride not in OFFSETS
-        return {X: self._row_order[0] * self._tile.x_row_stride * far - LAG, WEIGHTS: -LAG}
+        first_row = self._row_order[0] if far else 0
+        return {X: first_row * self._tile.x_row_stride - LAG, WEIGHTS: -LAG}
 
     def write(self) -> None:
-        assembly, block = self._assembly, self._block
-        assembly.move(self.home)
+        asm, block = self._asm, self._block
+        asm.move(self.home)
         if self._holds_y or self._tests_rows:
-            assembly.emit(f"ldr {COUNTER}, {self._tile.slot('y' if self._holds_y else 'rows')}")
+            asm("ldr", COUNTER, self._tile.slot("y" if self._holds_y else "rows"))
         if block.count > 1:
-            assembly.set(self._spare[0], block.count * block.bytes)
-            assembly.emit(f"add {self._spare[0]}, {WEIGHTS}", f"str {self._spare[0]}, {END}")
-        assembly.comment(f"{block.filters * block.count} filters, {block.filters} at a time")
-        again = assembly.label_here()
+            asm.constant(self._spare[0], block.count * block.bytes)
+            asm("add", self._spare[0], WEIGHTS)
+            asm("str", self._spare[0], END)
+        asm.comment(f"{block.filters * block.count} filters, {block.filters} at a time")
+        again = asm.label_here()
         self._start_sums()
         if self._loops_over_rows:
             self._loop_over_rows()
@@ -147,73 +161,79 @@ class _BlockWriter:
         self._multiplier.settle()
         self._finish(again)
         if self._holds_y:
-            assembly.emit(f"str {COUNTER}, {self._tile.slot('y')}")
-        assembly.position = dict(self.home)
+            asm("str", COUNTER, self._tile.slot("y"))
+        asm.position = dict(self.home)
 
     def write_skipped_row(self) -> None:
         """Lies after the function's end, out of the usual path."""
         if self._loops_over_rows:
-            self._assembly.comment("A kernel row that falls on padding")
-            self._assembly.emit(f"{self._skip}:")
-            self._assembly.add(X, self._tile.x_row_stride)
-            self._assembly.add(WEIGHTS, self._block.row_bytes)
-            self._assembly.emit(f"b {self._next_row}b")
+            self._asm.comment("A kernel row that falls on padding")
+            self._asm.emit(self._skip)
+            self._asm.add(X, self._tile.x_row_stride)
+            self._asm.add(WEIGHTS, self._block.row_bytes)
+            self._asm("b", self._next_row.behind)
 
     @property
     def _row_order(self) -> list[int]:
         """A row that always runs comes first, to take up the biases."""
         return sorted(range(self._block.rows), key=lambda row: row not in self._tile.sure_rows[:1])
 
-    def _products(self, step: Iteration) -> list[Product]:
+    def _products(self, iteration: Iteration) -> list[Product]:
         return [
             Product(self._sums[pixel][term.filter], x.moved(pixel * self._tile.x_stride), weight)
-            for column in step.columns
+            for column in iteration.columns
             for pixel, taps in enumerate(self._tile.taps)
             for term in column
             for x, weight in _factors_inside(term, taps)
         ]
 
     def _start_sums(self) -> None:
-        assembly, block = self._assembly, self._block
+        asm, block = self._asm, self._block
         *others, last = ([register for total in pixel for register in total] for pixel in self._sums)
         starts_with_loop = self._loops_over_rows or any(piece.trips > 1 for piece in self._row[:1])
         if self._loops_over_rows:
-            assembly.emit(f"ldr {COUNTER}, {self._tile.slot('rows')}")
+            asm("ldr", COUNTER, self._tile.slot("rows"))
         for index, register in enumerate(last):
             if block.bias_bytes:
                 stay = starts_with_loop and register == last[-1]
-                assembly.emit(f"ldr {register}, {assembly.address(WEIGHTS, WORD * index, stay=stay)}")
+                asm("ldr", register, asm.address(WEIGHTS, WORD * index, stay=stay))
             else:
-                assembly.set(register, 0 if self._tile.epilogue.is_long and index % 2 else self._tile.start)
+                asm.constant(register, 0 if self._tile.epilogue.is_long and index % 2 else self._tile.start)
             for pixel in others:
                 self._multiplier.copy(pixel[index], register)
 
     def _loop_over_rows(self) -> None:
         """The mask has a one above its last row, so that it becomes zero just after that."""
-        assembly, block = self._assembly, self._block
+        asm, block = self._asm, self._block
         self._multiplier.settle()
-        assembly.move(self._row_start(0))
-        assembly.comment("Each kernel row whose bit is set")
-        assembly.emit(f"lsrs {COUNTER}, {COUNTER}, #1", f"bcc {self._skip}f")
-        inside = assembly.label_here()
+        asm.move(self._row_start(0))
+        asm.comment("Each kernel row whose bit is set")
+        asm("lsrs", COUNTER, COUNTER, 1)
+        asm("bcc", self._skip.ahead)
+        inside = asm.label_here()
         self._write_row(0, then=self._row_start(1))
-        assembly.emit(f"{self._next_row}:", f"lsrs {COUNTER}, {COUNTER}, #1", f"bhi {inside}b", f"bne {self._skip}f")
-        assembly.position |= self._row_start(block.rows)
+        asm.emit(self._next_row)
+        asm("lsrs", COUNTER, COUNTER, 1)
+        asm("bhi", inside.behind)
+        asm("bne", self._skip.ahead)
+        asm.position |= self._row_start(block.rows)
 
     def _unrolled_rows(self) -> None:
-        assembly, tile = self._assembly, self._tile
+        asm, tile = self._asm, self._tile
         for row in self._row_order:
-            assembly.comment(f"Kernel row {row}" if self._block.rows > 1 else "The products")
+            asm.comment(f"Kernel row {row}" if self._block.rows > 1 else "The products")
             if self._block.rows * tile.x_row_stride not in OFFSETS:
-                assembly.move({X: self._row_start(row)[X]})
+                asm.move({X: self._row_start(row)[X]})
             if row in tile.sure_rows:
                 is_last = row == self._row_order[-1] and bool(self._block.bias_bytes)
                 self._write_row(row, then={WEIGHTS: self._block.gains_at - LAG} if is_last else {})
             else:
                 self._multiplier.settle()
-                assembly.emit(f"tst {COUNTER}, #{1 << row}", f"beq {(skipped := assembly.new_label())}f")
+                skipped = asm.new_label()
+                asm("tst", COUNTER, 1 << row)
+                asm("beq", skipped.ahead)
                 self._write_row(row, then={})
-                assembly.emit(f"{skipped}:")
+                asm.emit(skipped)
 
     def _row_start(self, row: int) -> dict[str, int]:
         block = self._block
@@ -231,55 +251,58 @@ class _BlockWriter:
                 self._write_loop(piece, products, starts[index])
             else:
                 self._multiplier.run(products, then=[*starts, then][index + 1])
-        self._assembly.move(then)
+        self._asm.move(then)
 
     def _write_loop(self, piece: Piece, products: list[Product], start: Mapping[str, int]) -> None:
-        assembly, strides = self._assembly, {X: piece.x_stride, WEIGHTS: piece.weights_stride}
-        assembly.move(start)
+        asm, strides = self._asm, {X: piece.x_stride, WEIGHTS: piece.weights_stride}
+        asm.move(start)
         self._multiplier.settle()
-        beside_mask = assembly.loop_above(COUNTER, piece.trips, (1 << self._block.rows) - 1)
-        with beside_mask if self._loops_over_rows else assembly.loop(COUNTER, piece.trips):
+        beside_mask = asm.loop_above(COUNTER, piece.trips, (1 << self._block.rows) - 1)
+        with beside_mask if self._loops_over_rows else asm.loop(COUNTER, piece.trips):
             self._multiplier.run(products, then={pointer: start[pointer] + strides[pointer] for pointer in start})
-        assembly.position |= {pointer: start[pointer] + piece.trips * strides[pointer] for pointer in start}
+        asm.position |= {pointer: start[pointer] + piece.trips * strides[pointer] for pointer in start}
 
-    def _finish(self, again: int) -> None:
-        assembly, tile, block = self._assembly, self._tile, self._block
+    def _finish(self, again: Label) -> None:
+        asm, tile, block = self._asm, self._tile, self._block
         if tile.epilogue.residual_pitch is not None:
             self._add_residual(tile.epilogue.residual_pitch)
-        assembly.comment("Shift, saturate and store")
+        asm.comment("Shift, saturate and store")
         if tile.epilogue.shift is None:
-            tile.epilogue.shift_each_filter(assembly, self._sums, block.shifts_at, self._spare)
-        assembly.move({X: self.home[X] + block.x_bytes, WEIGHTS: self.home[WEIGHTS] + block.bytes})
+            tile.epilogue.shift_each_filter(asm, self._sums, block.shifts_at, self._spare)
+        asm.move({X: self.home[X] + block.x_bytes, WEIGHTS: self.home[WEIGHTS] + block.bytes})
         end, *spare = self._spare
         y = COUNTER if self._holds_y else spare.pop(0)
-        assembly.emit(*[f"ldr {y}, {tile.slot('y')}"] * (not self._holds_y))
+        if not self._holds_y:
+            asm("ldr", y, tile.slot("y"))
         if block.count > 1:
-            assembly.emit(f"ldr {end}, {END}")
-        tile.epilogue.store(assembly, self._sums, y, [*spare, *self._sums[0][0][1:]])
-        assembly.emit(*[f"str {y}, {tile.slot('y')}"] * (not self._holds_y))
+            asm("ldr", end, END)
+        tile.epilogue.store(asm, self._sums, y, [*spare, *self._sums[0][0][1:]])
+        if not self._holds_y:
+            asm("str", y, tile.slot("y"))
         if block.count > 1:
-            assembly.emit(f"cmp {WEIGHTS}, {end}", f"bne {again}b")
+            asm("cmp", WEIGHTS, end)
+            asm("bne", again.behind)
 
     def _add_residual(self, pitch: int) -> None:
-        assembly, (residual, *spare) = self._assembly, self._spare
-        assembly.comment("The residual")
-        assembly.emit(f"ldr {residual}, {self._tile.slot('residual')}")
-        assembly.position[residual] = 0
+        asm, (residual, *spare) = self._asm, self._spare
+        asm.comment("The residual")
+        asm("ldr", residual, self._tile.slot("residual"))
+        asm.position[residual] = 0
         products = [
             Product(
                 pixel[filter],
-                Factor(Load(residual, ITEM * (index * pitch + filter), "ldrsh"), WHOLE),
-                Factor(Load(WEIGHTS, self._block.gains_at + WORD * filter), WHOLE),
+                Factor(Load(residual, ITEM * (index * pitch + filter), "ldrsh"), FULL_WORD),
+                Factor(Load(WEIGHTS, self._block.gains_at + WORD * filter), FULL_WORD),
             )
             for filter in range(self._block.filters)
             for index, pixel in enumerate(self._sums)
         ]
-        Multiplier(assembly, spare).run(products, then={residual: ITEM * self._block.filters})
-        assembly.emit(f"str {residual}, {self._tile.slot('residual')}")
+        Multiplier(asm, spare).run(products, then={residual: ITEM * self._block.filters})
+        asm("str", residual, self._tile.slot("residual"))
 
 
 def _factors_inside(term: Term, taps: range) -> list[tuple[Factor, Factor]]:
-    """The term's factors, without the half or the whole that falls on padding."""
+    """The term's factors, without what falls on padding."""
     inside = [index for index, tap in enumerate(term.taps) if tap in taps]
     if len(inside) == len(term.taps):
         return [(term.x, term.weight)]

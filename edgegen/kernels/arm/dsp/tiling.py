@@ -3,10 +3,12 @@
 from dataclasses import replace
 
 from edgegen.graph import WindowAxis
-from edgegen.kernels.arm.dsp.assembler import WORD
 from edgegen.kernels.arm.dsp.epilogue import Epilogue
 from edgegen.kernels.arm.dsp.packing import ITEM, pack
 from edgegen.kernels.arm.dsp.tile import Tile
+from edgegen.kernels.arm.operands import (
+    WORD,
+)
 from edgegen.kernels.common.kernel import Code, Kernel, Layer
 from edgegen.kernels.common.syntax import affine
 from edgegen.primitives import IntConv
@@ -63,7 +65,7 @@ class Tiling:
         self._functions[tile.function] = None
 
         def of_group(total: int, group: str = "group") -> tuple[str, int]:
-            return group, total // self._groups * (self._groups > 1)
+            return group, total // self._groups if self._groups > 1 else 0
 
         def at_pixel(pointer: str, pitch: int) -> str:
             return affine([(pointer, 1), ("done", pixel[0] * pitch), of_group(op.filters)], pixel[1] * pitch)

@@ -3,7 +3,10 @@
 from abc import ABC, abstractmethod
 
 from edgegen.graph import Format
-from edgegen.kernels.arm.helium.assembler import LANES, UNROLLED_INSTRUCTIONS, VectorAssembly
+from edgegen.kernels.arm.helium.assembler import LANES, UNROLLED_INSTRUCTIONS, HeliumAssembler
+from edgegen.kernels.arm.operands import (
+    on_stack,
+)
 from edgegen.kernels.arm.thumb.lines import Line
 from edgegen.kernels.common.kernel import Code
 
@@ -19,7 +22,7 @@ class ByChannel(ABC):
 
     def __init__(self, line: Line, channels: int, x: Format, result: Format) -> None:
         self.line, self.channels, self.x, self.result = line, channels, x, result
-        self.asm = VectorAssembly(line.parameters, counters=COUNTERS)
+        self.asm = HeliumAssembler(line.parameters, counters=COUNTERS)
 
     def prepare(self) -> None:  # noqa: B027
         """Once in a call."""
@@ -42,8 +45,9 @@ class ByChannel(ABC):
 
     def function(self, stem: str, summary: str) -> Code:
         asm, line, (vectors, rest) = self.asm, self.line, divmod(self.channels, self.lanes)
-        covered = (vectors + bool(rest)) * self.lanes
-        asm(f"ldr {self._window}, [sp, #@x]", f"ldr {Y}, [sp, #@y]")
+        covered = self.channels + -self.channels % self.lanes
+        asm("ldr", self._window, on_stack("x"))
+        asm("ldr", Y, on_stack("y"))
         self.prepare()
         if rest:
             asm.mask(range(rest), self.lanes)
@@ -65,7 +69,11 @@ class ByChannel(ABC):
 
     def _vector(self, *, masked: bool) -> None:
         asm, line, columns = self.asm, self.line, len(self.line.columns)
-        read, most = self.lanes * self.x.item_bytes, UNROLLED_INSTRUCTIONS // (self.tap_instructions + 1 + masked)
+        load_instructions = 2 if masked else 1
+        read, most = (
+            self.lanes * self.x.item_bytes,
+            UNROLLED_INSTRUCTIONS // (self.tap_instructions + load_instructions),
+        )
 
         def taps(count: int) -> None:
             for _ in range(count):
@@ -84,7 +92,7 @@ class ByChannel(ABC):
             asm.unrolled(line.rows, line.rows if line.rows * columns <= most else 1, rows)
             asm.advance(X, read - line.rows * line.row_step)
         else:
-            asm(f"mov {X}, {WINDOW}")
+            asm("mov", X, WINDOW)
             asm.advance(WINDOW, read)
             with asm.repeat(line.rows):
                 rows(1)

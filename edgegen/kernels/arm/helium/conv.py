@@ -12,8 +12,13 @@ from functools import partial
 from math import prod
 
 from edgegen.graph import Format
-from edgegen.kernels.arm.helium.assembler import LANES, UNROLLED_INSTRUCTIONS, VECTOR_BYTES, VectorAssembly
+from edgegen.kernels.arm.helium.assembler import LANES, UNROLLED_INSTRUCTIONS, VECTOR_BYTES, HeliumAssembler
 from edgegen.kernels.arm.helium.sums import LONG, SHORT, Sums
+from edgegen.kernels.arm.instructions import Instruction
+from edgegen.kernels.arm.operands import (
+    Slot,
+    on_stack,
+)
 from edgegen.kernels.arm.thumb.blocks import Blocks, block_bytes, blocks_of, narrow_conv, packed, padding, stored
 from edgegen.kernels.arm.thumb.lines import Line, Routine, by_lines
 from edgegen.kernels.common.kernel import Constant, Kernel, Layer
@@ -42,7 +47,7 @@ def packed_blocks(layer: Layer, op: IntConv) -> tuple[Constant, dict[Blocks, int
     if pixels > 1 and filters % width and filters % 2 == 0 and op.terms <= SHORT_SUM:
         width = 2
     kinds = blocks_of(filters, width)
-    slack = VECTOR_BYTES * bool(_run_terms(op) % LANES)  # a short chunk of weights is loaded whole
+    slack = VECTOR_BYTES if _run_terms(op) % LANES else 0  # a short chunk of weights is loaded as a full vector
     return packed(layer, "chunks", kinds, op.groups, partial(_packed, op), slack)
 
 
@@ -74,12 +79,12 @@ class Chunk:
 class Tiles:
     """Writes the routine of one kind of block."""
 
-    inputs_slot = "@x"
+    inputs_slot = "x"
 
     def __init__(self, op: IntConv, formats: list[Format], line: Line, blocks: Blocks) -> None:
         self.op, self.formats, self.line, self.blocks = op, formats, line, blocks
         self.registers = SHORT if op.part is None else LONG
-        self.asm = VectorAssembly(line.parameters, self.registers.temporary, self.registers.counters)
+        self.asm = HeliumAssembler(line.parameters, self.registers.temporary, self.registers.counters)
         channels, length = op.weights.shape[3], _run_terms(op)
         self.term_bytes = blocks.width * op.weights.itemsize
         self.row_bytes = self.term_bytes * channels * op.window.cols.kernel
@@ -94,11 +99,11 @@ class Tiles:
         self.lead = (line.columns.start * channels - self.early) * self.term_bytes
         self.masks = {chunk.active for chunk in self.chunks if chunk.is_masked}
         # The inputs' registers are set anew for each block if they cannot be wound back, or serve the residual.
-        self.reloads = isinstance(line.rows, str) or op.residual_gain is not None
+        self.reloads = isinstance(line.rows, Slot) or op.residual_gain is not None
 
     def routine(self, offset: int) -> Routine:
         asm, line, blocks = self.asm, self.line, self.blocks
-        asm(f"ldr {self.registers.y}, [sp, #@y]")
+        asm("ldr", self.registers.y, on_stack("y"))
         if len(self.masks) == 1:
             asm.mask(next(iter(self.masks)), LANES)
         if isinstance(line.pixels, int):
@@ -108,12 +113,17 @@ class Tiles:
             if single:
                 self._tiles(1, 1, is_rare=line.is_rare or pairs > 2)
         else:
-            t, single, done = asm.temporary, asm.label(), asm.label()
-            asm(f"ldr {t}, [sp, #@pixels]", f"lsrs {t}, {t}, #1", f"beq {single}f")
+            t, odd, done = asm.temporary, asm.new_label(), asm.new_label()
+            asm("ldr", t, on_stack(line.pixels))
+            asm("lsrs", t, t, 1)
+            asm("beq", odd.ahead)
             self._tiles(TILE_PIXELS, t, is_rare=line.is_rare)
-            asm(f"{single}:", f"ldr {t}, [sp, #@pixels]", f"lsls {t}, {t}, #31", f"beq {done}f")
+            asm.emit(odd)
+            asm("ldr", t, on_stack(line.pixels))
+            asm("lsls", t, t, 31)
+            asm("beq", done.ahead)
             self._tiles(1, 1, is_rare=True)
-            asm(f"{done}:")
+            asm.emit(done)
         summary = f"{blocks.width * blocks.count} filters, {blocks.width} at a time, by dot products."
         return Routine(asm.function("helium_conv_line", summary), blocks.first, 0, offset, self.row_bytes, self.lead)
 
@@ -121,7 +131,7 @@ class Tiles:
         """Comes before the blocks of each tile."""
 
     def leave_pixels(self, count: int) -> None:
-        self.asm.advance_slot("@x", count * self.line.x_step, self.asm.temporary)
+        self.asm.advance_slot("x", count * self.line.x_step, self.asm.temporary)
 
     def load_input(self, pixel: int, chunk: Chunk) -> None:
         if chunk.is_masked and len(self.masks) > 1 and pixel == 0:
@@ -135,7 +145,7 @@ class Tiles:
         )
         with asm.repeat(count):
             self.take_pixels(pixels)
-            asm(f"ldr {self.registers.weights}, [sp, #@weights]")
+            asm("ldr", self.registers.weights, on_stack("weights"))
             if not self.reloads:
                 self._point_at_inputs(sums.inputs)
             with asm.repeat(self.blocks.count):
@@ -146,11 +156,11 @@ class Tiles:
             self.leave_pixels(pixels)
             if self.op.residual_gain is not None:
                 rest = pixels * line.residual_step - channels * self.formats[1].item_bytes
-                asm.advance_slot("@residual", rest, asm.temporary)
+                asm.advance_slot("residual", rest, asm.temporary)
 
     def _point_at_inputs(self, inputs: Sequence[str]) -> None:
         for pixel, x in enumerate(inputs):
-            self.asm(f"ldr {x}, [sp, #{self.inputs_slot}]")
+            self.asm("ldr", x, on_stack(self.inputs_slot))
             self.asm.advance(x, pixel * self.line.x_step - self.early * self.formats[0].item_bytes)
 
     def add_products(self, sums: Sums, budget: int) -> None:
@@ -160,22 +170,23 @@ class Tiles:
         run_bytes = sum(chunk.terms for chunk in self.chunks) * self.term_bytes
         if self.reloads:
             self._point_at_inputs(sums.inputs)
-        self._skip("@lead")
+        self._skip("lead")
         for _ in asm.times(line.rows, size * self.runs, budget):
             for _ in asm.times(self.runs, size, budget):
                 self._run(sums, unrolled=size <= budget)
                 self._advance(sums.inputs, line.column_step - read)
             self._advance(sums.inputs, line.row_step - self.runs * line.column_step)
             asm.advance(weights, self.row_bytes - self.runs * run_bytes)
-        if not self.reloads:
-            self._advance(sums.inputs, -int(line.rows) * line.row_step)
-        self._skip("@trail")
+        if not self.reloads and isinstance(line.rows, int):
+            self._advance(sums.inputs, -line.rows * line.row_step)
+        self._skip("trail")
         asm.advance(weights, padding(self.term_bytes * self.op.terms))
 
     def _skip(self, slot: str) -> None:
         if self.line.is_padded:
             t, weights = self.asm.temporary, self.registers.weights
-            self.asm(f"ldr {t}, [sp, #{slot}]", f"add {weights}, {weights}, {t}")
+            self.asm("ldr", t, on_stack(slot))
+            self.asm("add", weights, weights, t)
 
     def _advance(self, pointers: Sequence[str], amount: int) -> None:
         for pointer in pointers:
@@ -183,24 +194,26 @@ class Tiles:
 
     def _run(self, sums: Sums, *, unrolled: bool) -> None:
         """A chunk's last product is put off, to stand between the next chunk's first two loads."""
-        whole = sum(not chunk.is_masked for chunk in self.chunks[1:])
-        looped = range(1, 1 + whole) if whole > 1 and not unrolled else range(0)
-        late: list[str] = []
+        full = sum(not chunk.is_masked for chunk in self.chunks[1:])
+        looped = range(1, 1 + full) if full > 1 and not unrolled else range(0)
+        late: list[Instruction] = []
         for index, chunk in enumerate(self.chunks):
             if index not in looped[1:]:
                 with self.asm.repeat(len(looped) if index in looped else 1):
                     late = self._chunk(sums, chunk, late)
-        self.asm(*late)
+        self.asm.emit(*late)
 
-    def _chunk(self, sums: Sums, chunk: Chunk, late: list[str]) -> list[str]:
+    def _chunk(self, sums: Sums, chunk: Chunk, late: list[Instruction]) -> list[Instruction]:
         asm, dtype = self.asm, self.op.weights.dtype.name
         self.load_input(0, chunk)
         for filter in range(sums.width):
             weights = f"q{2 + filter % 2}"
-            asm(*late * (filter == 0))
+            if filter == 0:
+                asm.emit(*late)
+                late = []
             asm.load(weights, self.registers.weights, dtype, LANES)
             asm.advance(self.registers.weights, (chunk.terms - LANES) * self.op.weights.itemsize)
-            asm(*late * (filter > 0), sums.product(0, filter, "q0", weights))
+            asm.emit(*late, sums.product(0, filter, "q0", weights))
             late = [sums.product(pixel, filter, f"q{pixel}", weights) for pixel in range(1, sums.pixels)]
             if filter == 0 and late:
                 self.load_input(1, chunk)

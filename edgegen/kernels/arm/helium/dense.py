@@ -8,9 +8,13 @@ from functools import partial
 from itertools import pairwise
 
 from edgegen.graph import Format
-from edgegen.kernels.arm.dsp.assembler import WORD
-from edgegen.kernels.arm.helium.assembler import LANES, VECTOR_BYTES, VectorAssembly
+from edgegen.kernels.arm.helium.assembler import LANES, VECTOR_BYTES, HeliumAssembler
 from edgegen.kernels.arm.helium.sums import LONG, SHORT, Sums
+from edgegen.kernels.arm.operands import (
+    WORD,
+    Address,
+    on_stack,
+)
 from edgegen.kernels.arm.thumb.blocks import Blocks, biases, epilogue_constants, narrow_conv, packed, padding, stored
 from edgegen.kernels.common.kernel import Code, Kernel, Layer
 from edgegen.kernels.common.syntax import affine, element_type
@@ -27,7 +31,8 @@ def dense(layer: Layer) -> Kernel | None:
         return None
     if not op.window.is_pointwise or op.filters < FEWEST_FILTERS:
         return None
-    batch = op.filters - op.filters % 2 if op.terms <= PASS_TERMS else WAITING_WORDS // (1 + (op.part is not None))
+    sum_words = 1 if op.part is None else 2
+    batch = op.filters - op.filters % 2 if op.terms <= PASS_TERMS else WAITING_WORDS // sum_words
     batches, rest = divmod(op.filters, batch)
     kinds = [
         Blocks(0, batch, batches),
@@ -35,7 +40,7 @@ def dense(layer: Layer) -> Kernel | None:
         Blocks(op.filters - 1, rest % 2, 1),
     ]
     kinds = [kind for kind in kinds if kind.width and kind.count]
-    weights, offsets = packed(layer, "passes", kinds, 1, partial(_packed, op), VECTOR_BYTES * bool(op.terms % LANES))
+    weights, offsets = packed(layer, "passes", kinds, 1, partial(_packed, op), VECTOR_BYTES if op.terms % LANES else 0)
     formats = [x.format for x in [*layer.operands, layer.result]]
     functions, calls = [_Batches(op, formats, kind).function() for kind in kinds], []
     for kind, function in zip(kinds, functions, strict=True):
@@ -56,8 +61,11 @@ def _packed(op: IntConv, batch: slice) -> bytes:
         for first in range(batch.start, batch.stop, 2):
             pair = slice(first, min(first + 2, batch.stop))
             values = stored(weights[pair, terms.start : terms.stop], weights.dtype.name)
-            pieces += [biases(op, op.bias[pair]) * (terms.start == 0), values, bytes(padding(len(values)))]
-            pieces.append(epilogue_constants(op, pair) * (terms.stop == op.terms))
+            if terms.start == 0:
+                pieces.append(biases(op, op.bias[pair]))
+            pieces += [values, bytes(padding(len(values)))]
+            if terms.stop == op.terms:
+                pieces.append(epilogue_constants(op, pair))
     return b"".join(pieces)
 
 
@@ -68,17 +76,18 @@ class _Batches:
         x, *residual = (f"const {element_type(format)} *" for format in formats[:-1])
         parameters = {"x": x, "y": f"{element_type(formats[-1])} *", "weights": "const void *"}
         parameters |= {"residual": residual[0]} if residual else {}
-        self.asm = VectorAssembly(parameters, registers.temporary, registers.counters)
+        self.asm = HeliumAssembler(parameters, registers.temporary, registers.counters)
         self.sums = Sums(self.asm, registers, op, formats, 1, min(batches.width, 2))
         self.waiting = registers.sums[-1][0]  # points at the sums on the stack
 
     def function(self) -> Code:
         asm, registers, (first, *later) = self.asm, self.registers, _passes(self.op.terms)
-        asm(f"ldr {registers.y}, [sp, #@y]", f"ldr {registers.weights}, [sp, #@weights]")
+        asm("ldr", registers.y, on_stack("y"))
+        asm("ldr", registers.weights, on_stack("weights"))
         if self.op.terms % LANES:
             asm.mask(range(self.op.terms % LANES), LANES)
         with asm.repeat(self.batches.count):
-            asm(f"ldr {registers.inputs[0]}, [sp, #@x]")
+            asm("ldr", registers.inputs[0], on_stack("x"))
             self._pass(first)
             if len(later) > 1:
                 with asm.repeat(len(later) - 1):
@@ -95,21 +104,21 @@ class _Batches:
         for vector, size in held.items():
             asm.load(vector, self.registers.inputs[0], self.x.dtype, LANES, masked=size < LANES)
         if not (is_first and is_last):
-            asm(f"add {self.waiting}, sp, #{asm.local('waiting', WAITING_WORDS)}")
-        pairs = sums.pairs_of_words(0)
+            asm("add", self.waiting, "sp", asm.local("waiting", WAITING_WORDS))
+        loads, stores = sums.transfers(0, "ldr"), sums.transfers(0, "str")
         with asm.repeat(self.batches.width // sums.width):
             if is_first:
                 sums.start()
             else:
-                asm(*(f"ldr{words}, [{self.waiting}, #{offset}]" for offset, words in pairs.items()))
+                asm.emit(*(load.at(Address(self.waiting, offset)) for offset, load in loads.items()))
             for filter in range(sums.width):
                 for vector, size in held.items():
                     asm.load("q0", weights, self.op.weights.dtype.name, LANES)
                     asm.advance(weights, (size - LANES) * item)
-                    asm(sums.product(0, filter, vector, "q0"))
+                    asm.emit(sums.product(0, filter, vector, "q0"))
             asm.advance(weights, padding(sums.width * len(terms) * item))
             if is_last:
                 sums.finish()
-                asm.advance(self.waiting, 2 * WORD * len(pairs) * (not is_first))
+                asm.advance(self.waiting, 0 if is_first else 2 * WORD * len(loads))
             else:
-                asm(*(f"str{words}, [{self.waiting}], #{2 * WORD}" for words in pairs.values()))
+                asm.emit(*(store.at(Address(self.waiting, 2 * WORD, writeback="after")) for store in stores.values()))

@@ -11,6 +11,9 @@ import numpy as np
 from edgegen.graph import NARROW_BITS, Array, Format
 from edgegen.kernels.arm.helium.assembler import LANES, WIDE_LANES
 from edgegen.kernels.arm.helium.channels import ByChannel
+from edgegen.kernels.arm.operands import (
+    on_stack,
+)
 from edgegen.kernels.arm.thumb.blocks import constant_of, narrow_conv, stored
 from edgegen.kernels.arm.thumb.lines import Line, Routine, by_lines
 from edgegen.kernels.common.kernel import Kernel, Layer
@@ -38,7 +41,11 @@ def depthwise(layer: Layer) -> Kernel | None:
         return [Routine(function, row_bytes=op.window.cols.kernel * tap_bytes, lead=line.columns.start * tap_bytes)]
 
     return by_lines(
-        layer, op.window, routines, constant_of(layer, "lanes", [weights, stored(table, "int32")]), whole_rows=True
+        layer,
+        op.window,
+        routines,
+        constant_of(layer, "lanes", [weights, stored(table, "int32")]),
+        unpadded_routines=True,
     )
 
 
@@ -65,31 +72,33 @@ class _Depthwise(ByChannel):
         super().__init__(line, op.filters, formats[0], formats[-1])
         self.op, self.residual, self.table_offset = op, formats[1:-1], table_offset
         self.is_unsigned, self.rounds = self.result.low == 0, rounds
+        self.spans_int16 = self.result.low == ~self.result.high == -1 << NARROW_BITS
 
     def prepare(self) -> None:
         asm, t = self.asm, self.asm.temporary
-        asm(f"ldr {FIRST_WEIGHTS}, [sp, #@weights]", f"mov {FIRST_TABLE}, {FIRST_WEIGHTS}")
+        asm("ldr", FIRST_WEIGHTS, on_stack("weights"))
+        asm("mov", FIRST_TABLE, FIRST_WEIGHTS)
         asm.advance(FIRST_TABLE, self.table_offset)
         if self.line.is_padded:
-            asm(f"ldr {t}, [sp, #@lead]", f"ldr {GAP}, [sp, #@trail]")
-            asm(f"add {FIRST_WEIGHTS}, {FIRST_WEIGHTS}, {t}", f"add {GAP}, {GAP}, {t}")
+            asm("ldr", t, on_stack("lead"))
+            asm("ldr", GAP, on_stack("trail"))
+            asm("add", FIRST_WEIGHTS, FIRST_WEIGHTS, t)
+            asm("add", GAP, GAP, t)
         if self.residual:
-            asm(f"ldr {RESIDUAL}, [sp, #@residual]")
+            asm("ldr", RESIDUAL, on_stack("residual"))
             asm.advance(RESIDUAL, -self._residual_rest)
         if self.is_unsigned:
             asm.fill("q6", self.result.high, LANES)
-            self.clamp = ["vmin.u16 q0, q0, q6"]
-        elif self.result.low == ~self.result.high == -1 << NARROW_BITS:
-            self.clamp = []
-        else:
-            self.clamp = asm.clamping(self.result, LANES)
+        elif not self.spans_int16:
+            asm.prepare_clamp(self.result, LANES)
 
     @property
     def _residual_rest(self) -> int:
         return self.line.residual_step - (self.channels + -self.channels % LANES) * self.residual[0].item_bytes
 
     def start_pixel(self) -> None:
-        self.asm(f"mov {WEIGHTS}, {FIRST_WEIGHTS}", f"mov {TABLE}, {FIRST_TABLE}")
+        self.asm("mov", WEIGHTS, FIRST_WEIGHTS)
+        self.asm("mov", TABLE, FIRST_TABLE)
         if self.residual:
             self.asm.advance(RESIDUAL, self._residual_rest)
 
@@ -100,7 +109,8 @@ class _Depthwise(ByChannel):
     def tap(self) -> None:
         self.asm.load("q3", WEIGHTS, self.op.weights.dtype.name, LANES)
         for half, sums, products in HALVES:
-            self.asm(f"vmull{half}.s16 {products}, q2, q3", f"vadd.i32 {sums}, {sums}, {products}")
+            self.asm(f"vmull{half}.s16", products, "q2", "q3")
+            self.asm("vadd.i32", sums, sums, products)
 
     def end_row(self) -> None:
         left_out = self.op.window.cols.kernel - len(self.line.columns)
@@ -109,25 +119,29 @@ class _Depthwise(ByChannel):
     def finish(self, *, masked: bool) -> None:
         asm = self.asm
         if self.line.is_padded:
-            asm(f"add {WEIGHTS}, {WEIGHTS}, {GAP}")
+            asm("add", WEIGHTS, WEIGHTS, GAP)
         for format in self.residual:
             asm.load("q2", RESIDUAL, format.dtype, LANES, masked=masked)
             for half, sums, spare in HALVES:
                 asm.load("q3", TABLE, "int32", WIDE_LANES)
-                asm(f"vmovl{half}.s16 {spare}, q2", f"vmul.i32 {spare}, {spare}, q3")
-                asm(f"vadd.i32 {sums}, {sums}, {spare}")
+                asm(f"vmovl{half}.s16", spare, "q2")
+                asm("vmul.i32", spare, spare, "q3")
+                asm("vadd.i32", sums, sums, spare)
         for half, sums, spare in HALVES:
             self._narrow(half, sums, spare)
-        asm(*self.clamp)
+        if self.is_unsigned:
+            asm("vmin.u16", "q0", "q0", "q6")
+        elif not self.spans_int16:
+            asm.clamp("q0", LANES)
 
     def _narrow(self, half: str, sums: str, spare: str) -> None:
-        asm, shift, unsigned = self.asm, self.op.shift, "u" * self.is_unsigned
+        asm, shift, unsigned = self.asm, self.op.shift, "u" if self.is_unsigned else ""
         if shift.ndim:
             asm.load(spare, TABLE, "int32", WIDE_LANES)
-            asm(f"vshl.s32 {sums}, {sums}, {spare}")
+            asm("vshl.s32", sums, sums, spare)
         elif self.rounds:
-            asm(f"vqrshr{unsigned}n{half}.s32 q0, {sums}, #{shift}")
+            asm(f"vqrshr{unsigned}n{half}.s32", "q0", sums, int(shift))
             return
         elif shift:
-            asm(f"vshr.s32 {sums}, {sums}, #{shift}")
-        asm(f"vqmov{unsigned}n{half}.s32 q0, {sums}")
+            asm("vshr.s32", sums, sums, int(shift))
+        asm(f"vqmov{unsigned}n{half}.s32", "q0", sums)

@@ -5,9 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from edgegen.graph import NARROW_BITS, WIDE_BITS, Format
-from edgegen.kernels.arm.dsp.assembler import if_it_fits
+from edgegen.kernels.arm.assembler import if_it_fits
 from edgegen.kernels.arm.helium.assembler import LANES, WIDE_LANES, item_bytes
 from edgegen.kernels.arm.helium.vector_loop import VectorLoop
+from edgegen.kernels.arm.instructions import Instruction
+from edgegen.kernels.arm.operands import (
+    Address,
+    Register,
+    Shift,
+)
 from edgegen.kernels.common.kernel import Kernel, Layer
 from edgegen.kernels.portable.tables import octave_segment
 from edgegen.primitives import IntProduct, IntSum, Table
@@ -32,7 +38,7 @@ def _sum(layer: Layer, op: IntSum) -> Kernel | None:
             return None
     loop = VectorLoop(layer, {**lower.constants(), "upper_bias": upper.bias} if is_split else op.constants())
     asm, literals = loop.asm, loop.literals()
-    clamp = asm.clamping(layer.result.format, WIDE_LANES)
+    asm.prepare_clamp(layer.result.format, WIDE_LANES)
     if is_split:
         asm.fill("q5", below, WIDE_LANES)
     terms = {"q0": "q1", "q4": "q3"} if is_split else {"q0": "q1"}  # by the sum that they join
@@ -40,20 +46,27 @@ def _sum(layer: Layer, op: IntSum) -> Kernel | None:
     def body() -> None:
         for total, bias in zip(terms, ("bias", "upper_bias"), strict=False):
             if bias in literals:
-                asm(f"vdup.32 {total}, {literals[bias]}")
+                asm("vdup.32", total, literals[bias])
             else:
                 loop.load(total, bias)
         for index in range(len(op.gains)):
             loop.load("q1", f"x{index}")
-            asm(*[f"vshr.s32 q3, q1, #{op.shift}", "vand q1, q1, q5"] * is_split)
+            if is_split:
+                asm("vshr.s32", "q3", "q1", op.shift)
+                asm("vand", "q1", "q1", "q5")
             if (gain := f"gain{index}") in literals:
-                asm(*(f"vmla.s32 {total}, {term}, {literals[gain]}" for total, term in terms.items()))
+                for total, term in terms.items():
+                    asm("vmla.s32", total, term, literals[gain])
             else:
                 loop.load("q2", gain)
                 for total, term in terms.items():
-                    asm(f"vmul.i32 {term}, {term}, q2", f"vadd.i32 {total}, {total}, {term}")
-        asm(*[f"vshr.s32 q0, q0, #{min(op.shift, LONGEST_SHIFT)}"] * bool(op.shift))
-        asm(*["vadd.i32 q0, q0, q4"] * is_split, *clamp)
+                    asm("vmul.i32", term, term, "q2")
+                    asm("vadd.i32", total, total, term)
+        if op.shift:
+            asm("vshr.s32", "q0", "q0", min(op.shift, LONGEST_SHIFT))
+        if is_split:
+            asm("vadd.i32", "q0", "q0", "q4")
+        asm.clamp("q0", WIDE_LANES)
 
     return loop.kernel("sum", body)
 
@@ -66,30 +79,43 @@ def _product(layer: Layer, op: IntProduct) -> Kernel | None:
         return None
     loop = VectorLoop(layer, {"left_shift": np.asarray(-op.shift)})
     asm, literals = loop.asm, loop.literals()
-    clamp = asm.clamping(layer.result.format, WIDE_LANES)
-    multiply = _long_product(loop) if is_long else ["vmul.i32 q0, q0, q1", "vrshl.s32 q0, q0, q4"]
+    asm.prepare_clamp(layer.result.format, WIDE_LANES)
+    multiply = _long_product(loop) if is_long else _short_product()
     if literals:
-        asm(f"vdup.32 q4, {literals['left_shift']}")
+        asm("vdup.32", "q4", literals["left_shift"])
 
     def body() -> None:
         loop.load("q0", f"x{wider}")
         loop.load("q1", f"x{narrower}")
         if not literals:
             loop.load("q4", "left_shift")
-        asm(*multiply, *clamp)
+        asm.emit(*multiply)
+        asm.clamp("q0", WIDE_LANES)
 
     return loop.kernel("product", body)
 
 
-def _long_product(loop: VectorLoop) -> list[str]:
+def _short_product() -> list[Instruction]:
+    """Of q0 and q1, shifted left by q4."""
+    return [Instruction("vmul.i32", "q0", "q0", "q1"), Instruction("vrshl.s32", "q0", "q0", "q4")]
+
+
+def _long_product(loop: VectorLoop) -> list[Instruction]:
     """Of q0 and the int16 values in q1, shifted left by q4. Its lowest 15 bits go apart from the others.
 
     Whichever of the two parts loses bits to the shift is rounded, and the other is then exact, or zero.
     """
     loop.asm.fill("q5", (1 << NARROW_BITS) - 1, WIDE_LANES)
-    lower = ["vmul.i32 q2, q0, q1", "vand q2, q2, q5", "vrshl.s32 q2, q2, q4"]
-    upper = ["vshl.i32 q1, q1, #16", "vqdmulh.s32 q0, q0, q1", f"vadd.i32 q3, q4, {loop.literal(NARROW_BITS)}"]
-    return [*lower, *upper, "vqrshl.s32 q0, q0, q3", "vqadd.s32 q0, q0, q2"]
+    return [
+        Instruction("vmul.i32", "q2", "q0", "q1"),
+        Instruction("vand", "q2", "q2", "q5"),
+        Instruction("vrshl.s32", "q2", "q2", "q4"),
+        Instruction("vshl.i32", "q1", "q1", 16),
+        Instruction("vqdmulh.s32", "q0", "q0", "q1"),
+        Instruction("vadd.i32", "q3", "q4", loop.literal(NARROW_BITS)),
+        Instruction("vqrshl.s32", "q0", "q0", "q3"),
+        Instruction("vqadd.s32", "q0", "q0", "q2"),
+    ]
 
 
 def _table(layer: Layer, op: Table) -> Kernel | None:
@@ -107,7 +133,7 @@ def _table(layer: Layer, op: Table) -> Kernel | None:
     for vector, end in (("q4", x.low), ("q5", x.high)):
         asm.fill(vector, int(np.clip(end, start, op.knots[-1] - 1)), lanes)
     next_knots = loop.literal(size)
-    asm(f"add {next_knots}, {next_knots}, {knots}")
+    asm("add", next_knots, next_knots, knots)
     if op.octave_bits is None:
         locate = _in_even_steps(loop.literal(start), step_bits, bits)
     else:
@@ -116,25 +142,43 @@ def _table(layer: Layer, op: Table) -> Kernel | None:
 
     def body() -> None:
         loop.load("q3", "x0")
-        asm(f"vmax.s{bits} q3, q3, q4", f"vmin.s{bits} q3, q3, q5", *locate, f"vshr.u{bits} q3, q3, #1")
-        asm(*(f"{gather} {v}, [{base}, q2, uxtw #{size // 2}]" for v, base in (("q0", knots), ("q1", next_knots))))
-        asm(f"vsub.i{bits} q1, q1, q0", f"vqrdmulh.s{bits} q1, q1, q3", f"vadd.i{bits} q0, q0, q1")
+        asm(f"vmax.s{bits}", "q3", "q3", "q4")
+        asm(f"vmin.s{bits}", "q3", "q3", "q5")
+        asm.emit(*locate)
+        asm(f"vshr.u{bits}", "q3", "q3", 1)
+        asm(gather, "q0", Address(knots, "q2", Shift("uxtw", size // 2)))
+        asm(gather, "q1", Address(next_knots, "q2", Shift("uxtw", size // 2)))
+        asm(f"vsub.i{bits}", "q1", "q1", "q0")
+        asm(f"vqrdmulh.s{bits}", "q1", "q1", "q3")
+        asm(f"vadd.i{bits}", "q0", "q0", "q1")
 
     return loop.kernel("table", body)
 
 
-def _in_even_steps(start: str, step_bits: int, bits: int) -> list[str]:
+def _in_even_steps(start: Register, step_bits: int, bits: int) -> list[Instruction]:
     """From a value in q3 to its segment in q2, and the way along that in the top bits of q3."""
+    distance = Instruction(f"vsub.i{bits}", "q2", "q3", start)
     if not step_bits:
-        return [f"vsub.i{bits} q2, q3, {start}", "vmov.i32 q3, #0"]
-    segment = [f"vsub.i{bits} q2, q3, {start}", f"vshr.u{bits} q2, q2, #{step_bits}"]
-    return [*segment, f"vshl.i{bits} q3, q3, #{bits - step_bits}"]
+        return [distance, Instruction("vmov.i32", "q3", 0)]
+    return [
+        distance,
+        Instruction(f"vshr.u{bits}", "q2", "q2", step_bits),
+        Instruction(f"vshl.i{bits}", "q3", "q3", bits - step_bits),
+    ]
 
 
-def _in_octaves(loop: VectorLoop, octave_bits: int, first_segment: int) -> list[str]:
-    """Likewise. q0 has the sign, and q1 first 32 less the bits of a step, and then minus those bits."""
+def _in_octaves(loop: VectorLoop, octave_bits: int, first_segment: int) -> list[Instruction]:
+    """Likewise, by the arithmetic of `octave_segment`."""
     word, octave, first = (loop.literal(value) for value in (32, -1 << octave_bits, first_segment))
-    magnitude = ["vshr.s32 q0, q3, #31", "veor q2, q3, q0"]
-    along = [f"vshr.u32 q1, q2, #{octave_bits + 1}", "vclz.i32 q1, q1", "vshl.u32 q3, q3, q1"]
-    distance = [f"vsub.i32 q1, q1, {word}", "vshl.u32 q2, q2, q1", f"vmla.s32 q2, q1, {octave}"]
-    return [*magnitude, *along, *distance, "veor q2, q2, q0", f"vsub.i32 q2, q2, {first}"]
+    return [
+        Instruction("vshr.s32", "q0", "q3", 31),  # the sign
+        Instruction("veor", "q2", "q3", "q0"),  # the magnitude
+        Instruction("vshr.u32", "q1", "q2", octave_bits + 1),
+        Instruction("vclz.i32", "q1", "q1"),  # 32 less the bits of a step
+        Instruction("vshl.u32", "q3", "q3", "q1"),
+        Instruction("vsub.i32", "q1", "q1", word),  # minus the bits of a step, which shifts to the right
+        Instruction("vshl.u32", "q2", "q2", "q1"),
+        Instruction("vmla.s32", "q2", "q1", octave),
+        Instruction("veor", "q2", "q2", "q0"),
+        Instruction("vsub.i32", "q2", "q2", first),
+    ]

@@ -8,10 +8,15 @@ from dataclasses import replace
 import numpy as np
 
 from edgegen.graph import Format, Window
-from edgegen.kernels.arm.dsp.assembler import WRITEBACK_OFFSETS
+from edgegen.kernels.arm.assembler import Advance
 from edgegen.kernels.arm.helium.assembler import LANES, UNROLLED_INSTRUCTIONS, VECTOR_BYTES
 from edgegen.kernels.arm.helium.conv import TILE_PIXELS, Tiles, joins_columns, packed_blocks
-from edgegen.kernels.arm.thumb.assembler import Advance
+from edgegen.kernels.arm.instructions import Instruction
+from edgegen.kernels.arm.operands import (
+    WRITEBACK_OFFSETS,
+    Slot,
+    on_stack,
+)
 from edgegen.kernels.arm.thumb.blocks import Blocks, narrow_conv
 from edgegen.kernels.arm.thumb.lines import Line, Routine, by_lines
 from edgegen.kernels.common.kernel import Kernel, Layer
@@ -38,7 +43,7 @@ def conv_on_patches(layer: Layer) -> Kernel | None:
         return [_PatchTiles(op, dense, formats, line, kind).routine(offset) for kind, offset in kinds.items()]
 
     scratch_bytes = TILE_PIXELS * in_patch * VECTOR_BYTES + VECTOR_BYTES  # the last store may run over
-    return by_lines(layer, op.window, routines, constant, scratch_bytes=scratch_bytes, whole_rows=True)
+    return by_lines(layer, op.window, routines, constant, scratch_bytes=scratch_bytes, unpadded_routines=True)
 
 
 def _vectors(terms: int) -> int:
@@ -48,7 +53,7 @@ def _vectors(terms: int) -> int:
 class _PatchTiles(Tiles):
     """Here `lead` is the bytes of a patch that come before its first input from the image."""
 
-    inputs_slot = "@scratch"
+    inputs_slot = "scratch"
 
     def __init__(self, op: IntConv, dense: IntConv, formats: list[Format], image: Line, blocks: Blocks) -> None:
         self.image, self.x, self.channels = image, formats[0], op.weights.shape[3]
@@ -59,8 +64,9 @@ class _PatchTiles(Tiles):
 
     def routine(self, offset: int) -> Routine:
         asm, (_, patch) = self.asm, self.registers.inputs
-        if isinstance(self.image.rows, str) or ITEM * self.channels * len(self.image.columns) < self.patch_row:
-            asm(f"ldr {patch}, [sp, #@scratch]", "vmov.i32 q0, #0")
+        if isinstance(self.image.rows, Slot) or ITEM * self.channels * len(self.image.columns) < self.patch_row:
+            asm("ldr", patch, on_stack("scratch"))
+            asm("vmov.i32", "q0", 0)
             with asm.repeat(TILE_PIXELS * self.patch_bytes // VECTOR_BYTES):
                 asm.store("q0", patch, "int16", LANES)
         if (tail := self.channels * len(self.image.columns) % LANES) > 1:
@@ -70,26 +76,32 @@ class _PatchTiles(Tiles):
     def take_pixels(self, count: int) -> None:
         """A row's last store runs over, with zeros, into places that are padding or are written later."""
         asm, image, (x, patch) = self.asm, self.image, self.registers.inputs
-        vectors, tail = divmod(self.channels * len(image.columns), LANES)
+        terms = self.channels * len(image.columns)
+        # A single input that is left over goes through a core register, and several through a masked vector.
+        full, tail = divmod(terms, LANES)
+        vectors = full + 1 if tail > 1 else full
         for pixel in range(count):
-            asm(f"ldr {x}, [sp, #@x]", f"ldr {patch}, [sp, #@scratch]")
+            asm("ldr", x, on_stack("x"))
+            asm("ldr", patch, on_stack("scratch"))
             asm.advance(x, pixel * image.x_step)
             asm.advance(patch, pixel * self.patch_bytes)
             if isinstance(image.rows, int):
                 asm.advance(patch, self.column_lead)
             else:
-                asm(f"ldr {asm.temporary}, [sp, #@lead]", f"add {patch}, {patch}, {asm.temporary}")
-            for _ in asm.times(image.rows, 2 * (vectors + bool(tail)), UNROLLED_INSTRUCTIONS // 8):
-                for masked in [False] * vectors + [True] * (tail > 1):
-                    asm.load("q0", x, self.x.dtype, LANES, masked=masked)
+                asm("ldr", asm.temporary, on_stack("lead"))
+                asm("add", patch, patch, asm.temporary)
+            for _ in asm.times(image.rows, 2 * _vectors(terms), UNROLLED_INSTRUCTIONS // 8):
+                for vector in range(vectors):
+                    asm.load("q0", x, self.x.dtype, LANES, masked=vector == full)
                     asm.store("q0", patch, "int16", LANES)
                 if tail == 1:
-                    asm(Advance(x, 0, f"ldr{'bh'[self.x.item_bytes - 1]} {asm.temporary}", WRITEBACK_OFFSETS))
-                    asm(Advance(patch, 0, f"strh {asm.temporary}", WRITEBACK_OFFSETS))
-                copied = LANES * (vectors + (tail > 1))
+                    load = Instruction("ldrb" if self.x.item_bytes == 1 else "ldrh", asm.temporary)
+                    asm.emit(Advance(x, 0, load, WRITEBACK_OFFSETS))
+                    asm.emit(Advance(patch, 0, Instruction("strh", asm.temporary), WRITEBACK_OFFSETS))
+                copied = LANES * vectors
                 asm.advance(x, image.row_step - copied * self.x.item_bytes)
                 asm.advance(patch, self.patch_row - copied * ITEM)
-        asm.advance_slot("@x", count * image.x_step, asm.temporary)
+        asm.advance_slot("x", count * image.x_step, asm.temporary)
 
     def leave_pixels(self, count: int) -> None:
         pass

@@ -5,8 +5,13 @@ from dataclasses import dataclass
 
 from edgegen.graph import Format
 from edgegen.graph.arrays import around
-from edgegen.kernels.arm.helium.assembler import LANES, WIDE_LANES
+from edgegen.kernels.arm.helium.assembler import LANES, WIDE_LANES, HeliumAssembler, lane_bits
 from edgegen.kernels.arm.helium.channels import ByChannel
+from edgegen.kernels.arm.instructions import Instruction, if_then
+from edgegen.kernels.arm.operands import (
+    Register,
+    on_stack,
+)
 from edgegen.kernels.arm.thumb.lines import Line, Routine, always_sees_image, by_lines
 from edgegen.kernels.common.kernel import Kernel, Layer
 from edgegen.kernels.common.syntax import element_type
@@ -87,10 +92,14 @@ class Scaling:
             return None
         return Scaling(missing - gain_shift, gain_shift, max(shift - HIGH_HALF_SHIFT, 0))
 
-    def instructions(self) -> list[str]:
+    def apply(self, asm: HeliumAssembler, vector: Register) -> None:
         if self.later_shift:
-            return [f"vqdmulh.s32 q0, q0, {GAIN}", f"vrshr.s32 q0, q0, #{self.later_shift}"]
-        return [*[f"vshl.i32 q0, q0, #{self.value_shift}"] * bool(self.value_shift), f"vqrdmulh.s32 q0, q0, {GAIN}"]
+            asm("vqdmulh.s32", vector, vector, GAIN)
+            asm("vrshr.s32", vector, vector, self.later_shift)
+            return
+        if self.value_shift:
+            asm("vshl.i32", vector, vector, self.value_shift)
+        asm("vqrdmulh.s32", vector, vector, GAIN)
 
 
 class _Extremes(ByChannel):
@@ -102,10 +111,10 @@ class _Extremes(ByChannel):
         self.asm.fill("q1", self.x.low if self.largest else self.x.high, self.lanes)
 
     def start(self) -> None:
-        self.asm("vmov q0, q1")
+        self.asm("vmov", "q0", "q1")
 
     def tap(self) -> None:
-        self.asm(f"{'vmax' if self.largest else 'vmin'}.s{32 if self.x.is_wide else 16} q0, q0, q2")
+        self.asm(f"{'vmax' if self.largest else 'vmin'}.s{lane_bits(self.lanes)}", "q0", "q0", "q2")
 
     def finish(self, *, masked: bool) -> None:
         pass
@@ -128,14 +137,16 @@ class _Means(ByChannel):
             asm.constant("r4" if index else GAIN, gain << self.scaling.gain_shift)
             if index:
                 asm.constant("r5", rows)
-                asm("ldr r6, [sp, #@rows]", f"cmp r5, r6; it eq; moveq {GAIN}, r4")
-        self.clamp = asm.clamping(self.result, self.lanes)
+                asm("ldr", "r6", on_stack("rows"))
+                asm.emit(if_then(Instruction("cmp", "r5", "r6"), "eq", Instruction("mov", GAIN, "r4")))
+        asm.prepare_clamp(self.result, self.lanes)
 
     def start(self) -> None:
-        self.asm("vmov.i32 q0, #0")
+        self.asm("vmov.i32", "q0", 0)
 
     def tap(self) -> None:
-        self.asm("vadd.i32 q0, q0, q2")
+        self.asm("vadd.i32", "q0", "q0", "q2")
 
     def finish(self, *, masked: bool) -> None:
-        self.asm(*self.scaling.instructions(), *self.clamp)
+        self.scaling.apply(self.asm, "q0")
+        self.asm.clamp("q0", self.lanes)

@@ -4,92 +4,68 @@ A vector instruction keeps its unit (memory, multiplier or integer) for two cycl
 the second of them, unless it needs the same unit.
 """
 
-from __future__ import annotations
-
-import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
 from itertools import groupby, pairwise
+from typing import NamedTuple
+
+from edgegen.kernels.arm.assembler import Item
+from edgegen.kernels.arm.instructions import Bundle, Instruction
+from edgegen.kernels.arm.opcodes import Unit
 
 LOOKAHEAD = 48
-_FIXED = re.compile(r"\d+:|(b|beq|bne|bhs|le|letp|dlstp\.\d+|subs|lsrs|lsls) ")
-_REGISTER = re.compile(r"\b(?:[rq]\d+|lr|p0)\b")
-_TWO_RESULTS = ("ldrd", "smlal", "sqshll", "vmlaldav", "vidup")
 
 
-@dataclass(frozen=True)
-class _Item:
-    """An instruction, or several that stay together. Memory counts as one register."""
-
-    text: str
-    uses: frozenset[str]
-    changes: frozenset[str]
-    first_unit: str | None
-    last_unit: str | None
-
-    @staticmethod
-    @lru_cache(maxsize=4096)
-    def of(text: str) -> _Item:
-        instructions = text.split("; ")
-        changes = frozenset(name for each in instructions for name in _changed_by(each))
-        implied = {"memory"} if "[" in text else set()
-        implied |= {"p0"} if text.startswith(("vpst", "vcmp")) else set()
-        uses = frozenset({*_REGISTER.findall(text), *implied})
-        return _Item(text, uses, changes, _unit(instructions[0]), _unit(instructions[-1]))
+class _Movable(NamedTuple):
+    item: Instruction | Bundle
+    touches: frozenset[str]  # all that it reads or writes
+    first_unit: Unit | None
+    last_unit: Unit | None
 
 
-def _changed_by(instruction: str) -> list[str]:
-    mnemonic, names = instruction.partition(" ")[0], _REGISTER.findall(instruction)
-    if mnemonic.startswith("vcmp"):
-        return ["p0"]
-    pointer = re.findall(r"\[(\w+)\], ", instruction)
-    if mnemonic.startswith(("str", "vstr")):
-        return ["memory", *pointer]
-    return [*names[: 2 if mnemonic.startswith(_TWO_RESULTS) else 1], *pointer]
+def reordered(items: Sequence[Item]) -> Iterator[Item]:
+    for is_fixed, group in groupby(items, _is_fixed):
+        if is_fixed:
+            yield from group
+        else:
+            block = [_movable(item) for item in group if isinstance(item, Instruction | Bundle)]
+            orders = (list(_greedy(list(block), eager)) for eager in (None, "memory"))
+            yield from (each.item for each in min(orders, key=_stalls))
 
 
-def _unit(instruction: str) -> str | None:
-    if not re.search(r"\bq\d\b", instruction):
-        return None
-    if instruction.startswith(("vld", "vst")):
-        return "memory"
-    return "multiplier" if re.match(r"\w*(mul|mla|addv)", instruction) else "integer"
+def _is_fixed(item: Item) -> bool:
+    """Labels and branches bound a block, and what sets the flags stays beside its branch."""
+    if isinstance(item, Instruction):
+        return item.opcode.branches or "flags" in item.writes
+    return not isinstance(item, Bundle)
 
 
-def scheduled(lines: Sequence[str]) -> Iterator[str]:
-    for is_fixed, group in groupby(lines, lambda line: bool(_FIXED.match(line))):
-        block = list(group)
-        yield from block if is_fixed else _in_best_order([_Item.of(line) for line in block])
+def _movable(item: Instruction | Bundle) -> _Movable:
+    instructions = item.instructions if isinstance(item, Bundle) else (item,)
+    return _Movable(item, item.reads | item.writes, instructions[0].opcode.unit, instructions[-1].opcode.unit)
 
 
-def _in_best_order(items: Sequence[_Item]) -> list[str]:
-    orders = (list(_greedy(list(items), eager)) for eager in (None, "memory"))
-    return [item.text for item in min(orders, key=_stalls)]
+def _stalls(order: Sequence[_Movable]) -> int:
+    return sum(a.last_unit is not None and a.last_unit == b.first_unit for a, b in pairwise(order))
 
 
-def _stalls(items: Sequence[_Item]) -> int:
-    return sum(a.last_unit is not None and a.last_unit == b.first_unit for a, b in pairwise(items))
-
-
-def _greedy(waiting: list[_Item], eager: str | None) -> Iterator[_Item]:
+def _greedy(waiting: list[_Movable], eager: str | None) -> Iterator[_Movable]:
     """The `eager` unit starts as early as it can. Scalar instructions wait until they are needed, or fill a gap."""
     busy = None
     while waiting:
         ready = list(_ready(waiting[:LOOKAHEAD]))
-        free = [item for item in ready if item.first_unit is None or item.first_unit != busy]
-        chosen = min(free or ready, key=lambda item: (item.last_unit is None, item.last_unit != eager))
+        free = [each for each in ready if each.first_unit is None or each.first_unit != busy]
+        chosen = min(free or ready, key=lambda each: (each.last_unit is None, each.last_unit != eager))
         waiting.remove(chosen)
         busy = chosen.last_unit
         yield chosen
 
 
-def _ready(items: Sequence[_Item]) -> Iterator[_Item]:
+def _ready(waiting: Sequence[_Movable]) -> Iterator[_Movable]:
     """Those that depend on none before them."""
-    used: set[str] = set()
-    changed: set[str] = set()
-    for item in items:
-        if changed.isdisjoint(item.uses) and used.isdisjoint(item.changes):
-            yield item
-        used |= item.uses
-        changed |= item.changes
+    touched: set[str] = set()
+    written: set[str] = set()
+    for each in waiting:
+        if written.isdisjoint(each.touches) and touched.isdisjoint(each.item.writes):
+            yield each
+        touched |= each.touches
+        written |= each.item.writes

@@ -1,8 +1,13 @@
 """Sums along the last axis: of a row's elements or squares, or of its products with another activation's rows."""
 
 from edgegen.graph.arrays import around
-from edgegen.kernels.arm.helium.assembler import LANES, VectorAssembly
-from edgegen.kernels.arm.thumb.assembler import Advance
+from edgegen.kernels.arm.assembler import Advance
+from edgegen.kernels.arm.helium.assembler import LANES, HeliumAssembler
+from edgegen.kernels.arm.instructions import Instruction
+from edgegen.kernels.arm.operands import (
+    Address,
+    on_stack,
+)
 from edgegen.kernels.common.kernel import Kernel, Layer
 from edgegen.kernels.common.loops import Nest
 from edgegen.kernels.portable.along_axis import total_result
@@ -19,14 +24,18 @@ def total(layer: Layer) -> Kernel | None:
     outer, length, inner = around(x.shape, op.axis)
     if inner > 1 or length < 2 * LANES:
         return None
-    asm = VectorAssembly({"x": "const int16_t *", "sum": "int64_t *"})
-    asm(f"ldr {LEFT}, [sp, #@x]", f"ldr {Y}, [sp, #@sum]", f"mov {LOW}, #0", f"mov {HIGH}, #0", "vmov.i16 q1, #1")
+    asm = HeliumAssembler({"x": "const int16_t *", "sum": "int64_t *"})
+    asm("ldr", LEFT, on_stack("x"))
+    asm("ldr", Y, on_stack("sum"))
+    asm("mov", LOW, 0)
+    asm("mov", HIGH, 0)
+    asm("vmov.i16", "q1", 1)
     asm.constant(REST, length)
     with asm.for_each_vector(REST, LANES):
         asm.load("q0", LEFT, "int16", LANES)
-        asm(f"vmlaldava.s16 {LOW}, {HIGH}, q0, {'q0' if op.squares else 'q1'}")
-    asm(f"strd {LOW}, {HIGH}, [{Y}]")
-    function = asm.function("helium_total", f"The sum of {length} values{' squared' * op.squares}.")
+        asm("vmlaldava.s16", LOW, HIGH, "q0", "q0" if op.squares else "q1")
+    asm("strd", LOW, HIGH, Address(Y))
+    function = asm.function("helium_total", f"The sum of {length} values{' squared' if op.squares else ''}.")
     nest = Nest.over((outer,), {"x": (length,), "y": (1,)}, by_rows=False)
     call = f"{function.name}(&x0[{nest.index('x')}], &sum);"
     result = f"y[{nest.index('y')}] = {total_result(layer, op, 'sum')};"
@@ -40,10 +49,10 @@ def matmul(layer: Layer) -> Kernel | None:
     (batch, rows, terms), columns = layer.operands[0].shape, layer.result.shape[2]
     vectors, tail = divmod(terms, LANES)
     # The short vector comes first, so that it is always among those that are held.
-    sizes = [*[tail] * bool(tail), *[LANES] * vectors]
+    sizes = ([tail] if tail else []) + [LANES] * vectors
     held, streamed = dict(zip(HELD, sizes, strict=False)), len(sizes[len(HELD) :])
     parameters = {"left": "const int16_t *", "right": "const int16_t *", "y": "int16_t *"}
-    asm = VectorAssembly(parameters, counters=("r11", "r10"))
+    asm = HeliumAssembler(parameters, counters=("r11", "r10"))
     total, product = ([LOW], "vmladava") if op.part is None else ([LOW, HIGH], "vmlaldava")
 
     def load(vector: str, pointer: str, size: int = LANES) -> None:
@@ -52,26 +61,30 @@ def matmul(layer: Layer) -> Kernel | None:
 
     def add_products(left: str, size: int = LANES) -> None:
         load("q0", RIGHT, size)
-        asm(f"{product}.s16 {', '.join(total)}, {left}, q0")
+        asm(f"{product}.s16", *total, left, "q0")
 
-    asm(f"ldr {LEFT}, [sp, #@left]", f"ldr {Y}, [sp, #@y]")
+    asm("ldr", LEFT, on_stack("left"))
+    asm("ldr", Y, on_stack("y"))
     asm.constant(HALF, 1 << op.shift >> 1)
     if tail:
         asm.mask(range(tail), LANES)
     with asm.repeat(rows):
-        asm(f"ldr {RIGHT}, [sp, #@right]")
+        asm("ldr", RIGHT, on_stack("right"))
         for vector, size in held.items():
             load(vector, LEFT, size)
         with asm.repeat(columns):
-            asm(f"mov {LOW}, {HALF}", *[f"mov {HIGH}, #0"] * (HIGH in total))
+            asm("mov", LOW, HALF)
+            if HIGH in total:
+                asm("mov", HIGH, 0)
             for vector, size in held.items():
                 add_products(vector, size)
             if streamed:
-                asm(f"mov {REST}, {LEFT}")
+                asm("mov", REST, LEFT)
                 with asm.repeat(streamed):
                     load("q1", REST)
                     add_products("q1")
-            asm(Advance(Y, 2, f"strh {asm.narrowed(total, op.shift, layer.result.format)}"))
+            result = asm.narrowed(total, op.shift, layer.result.format)
+            asm.emit(Advance(Y, 2, Instruction("strh", result)))
         asm.advance(LEFT, 2 * LANES * streamed)
     function = asm.function("helium_matmul", f"Each of {rows} rows times each of {columns}, over {terms} terms.")
     nest = Nest.over((batch,), {"x0": (rows * terms,), "x1": (columns * terms,), "y": (rows * columns,)}, by_rows=False)

@@ -6,6 +6,10 @@ from edgegen.graph import Format, Window
 from edgegen.kernels.arm.helium.assembler import LANES
 from edgegen.kernels.arm.helium.conv import Chunk, Tiles, packed_blocks
 from edgegen.kernels.arm.helium.sums import Sums
+from edgegen.kernels.arm.operands import (
+    Keyword,
+    on_stack,
+)
 from edgegen.kernels.arm.thumb.blocks import Blocks, has_adjacent_rows, narrow_conv
 from edgegen.kernels.arm.thumb.lines import Line, Routine, by_lines
 from edgegen.kernels.common.kernel import Kernel, Layer
@@ -31,7 +35,9 @@ def conv_on_signal(layer: Layer) -> Kernel | None:
             tiles = _CroppedTiles(flat, formats, as_pointwise, kind, row_terms)
         return replace(tiles.routine(kinds[kind]), row_bytes=row_terms * formats[0].item_bytes)
 
-    return by_lines(layer, op.window, lambda line: [routine(line, kind) for kind in kinds], weights, whole_rows=True)
+    return by_lines(
+        layer, op.window, lambda line: [routine(line, kind) for kind in kinds], weights, unpadded_routines=True
+    )
 
 
 class _CroppedTiles(Tiles):
@@ -46,18 +52,28 @@ class _CroppedTiles(Tiles):
 
     def routine(self, offset: int) -> Routine:
         asm = self.asm
-        asm("ldr r0, [sp, #@x]", "ldr r1, [sp, #@lead]", "sub r0, r0, r1", "str r0, [sp, #@x]")
-        asm("mov r0, #0", "vidup.u16 q6, r0, #1", *["lsr r1, r1, #1"] * (self.formats[0].item_bytes > 1))
-        asm("vsub.i16 q6, q6, r1", "ldr r2, [sp, #@rows]")
+        asm("ldr", "r0", on_stack("x"))
+        asm("ldr", "r1", on_stack("lead"))
+        asm("sub", "r0", "r0", "r1")
+        asm("str", "r0", on_stack("x"))
+        asm("mov", "r0", 0)
+        asm("vidup.u16", "q6", "r0", 1)
+        if self.formats[0].item_bytes > 1:
+            asm("lsr", "r1", "r1", 1)
+        asm("vsub.i16", "q6", "q6", "r1")
+        asm("ldr", "r2", on_stack("rows"))
         asm.constant("r3", self.row_terms)
-        asm("mul r2, r2, r3", "vdup.16 q5, r2", f"vmov.i16 q7, #{LANES}")
+        asm("mul", "r2", "r2", "r3")
+        asm("vdup.16", "q5", "r2")
+        asm("vmov.i16", "q7", LANES)
         return super().routine(offset)
 
     def add_products(self, sums: Sums, budget: int) -> None:
-        self.asm("vmov q4, q6")
+        self.asm("vmov", "q4", "q6")
         super().add_products(sums, budget // 2)
 
     def load_input(self, pixel: int, chunk: Chunk) -> None:
         if pixel == 0:
-            self.asm("vcmp.u16 hi, q5, q4", "vadd.i16 q4, q4, q7")
+            self.asm("vcmp.u16", Keyword("hi"), "q5", "q4")
+            self.asm("vadd.i16", "q4", "q4", "q7")
         self.asm.load(f"q{pixel}", self.registers.inputs[pixel], self.formats[0].dtype, LANES, masked=True)

@@ -2,7 +2,8 @@
 
 from edgegen.graph import NARROW_BITS
 from edgegen.graph.arrays import around
-from edgegen.kernels.arm.helium.assembler import WIDE_LANES, VectorAssembly
+from edgegen.kernels.arm.helium.assembler import WIDE_LANES, HeliumAssembler
+from edgegen.kernels.arm.operands import TOP_BIT, Address, Register, Shift, on_stack
 from edgegen.kernels.common.kernel import Kernel, Layer
 from edgegen.kernels.common.syntax import element_type
 from edgegen.primitives import IntSoftmax
@@ -21,8 +22,10 @@ def softmax(layer: Layer) -> Kernel | None:
         return None
     powers = layer.constant("powers", POWERS, "uint16")
     parameters = {"x": f"const {element_type(x.format)} *", "y": "int16_t *", "powers": "const uint16_t *"}
-    asm = VectorAssembly(parameters, counters=["r11"])
-    asm(f"ldr {X}, [sp, #@x]", f"ldr {Y}, [sp, #@y]", f"ldr {KNOTS}, [sp, #@powers]", f"add {NEXT_KNOTS}, {KNOTS}, #2")
+    asm = HeliumAssembler(parameters, counters=["r11"])
+    for register, parameter in zip((X, Y, KNOTS), parameters, strict=True):
+        asm("ldr", register, on_stack(parameter))
+    asm("add", NEXT_KNOTS, KNOTS, 2)
     asm.constant(MULTIPLIER, op.multiplier)
     asm.constant(LENGTH, length)
     for vector, value in {"q5": op.farthest, "q6": HALVINGS, "q7": (1 << NARROW_BITS) - 1}.items():
@@ -37,45 +40,72 @@ def softmax(layer: Layer) -> Kernel | None:
     return Kernel(f"{function.name}(x0, y, {powers.name});", (powers, function))
 
 
-def _largest(asm: VectorAssembly, dtype: str, lowest: int) -> None:
+def _largest(asm: HeliumAssembler, dtype: str, lowest: int) -> None:
     """Leaves it in q4."""
     asm.constant(SCALAR, lowest)
-    asm(f"mov {READ}, {X}")
+    asm("mov", READ, X)
     with asm.for_each_vector(LENGTH, WIDE_LANES):
         asm.load("q0", READ, dtype, WIDE_LANES)
-        asm(f"vmaxv.s32 {SCALAR}, q0")
-    asm(f"vdup.32 q4, {SCALAR}")
+        asm("vmaxv.s32", SCALAR, "q0")
+    asm("vdup.32", "q4", SCALAR)
 
 
-def _terms(asm: VectorAssembly, op: IntSoftmax, dtype: str) -> None:
+def _terms(asm: HeliumAssembler, op: IntSoftmax, dtype: str) -> None:
     """Writes them to the result, and leaves their total in SCALAR."""
-    asm(f"mov {READ}, {X}", f"mov {WRITE}, {Y}", f"mov {SCALAR}, #0")
+    asm("mov", READ, X)
+    asm("mov", WRITE, Y)
+    asm("mov", SCALAR, 0)
     with asm.for_each_vector(LENGTH, WIDE_LANES):
         asm.load("q3", READ, dtype, WIDE_LANES)
-        asm("vsub.i32 q3, q4, q3", "vmin.u32 q3, q3, q5", *[f"vshr.u32 q3, q3, #{op.dropped}"] * bool(op.dropped))
-        asm(f"vmul.i32 q3, q3, {MULTIPLIER}", *[f"vshr.u32 q3, q3, #{op.shift}"] * bool(op.shift))
-        asm(*_bit_field("q2", "q3", REST_BITS, SEGMENT_BITS))
-        asm(f"vldrh.u32 q0, [{KNOTS}, q2, uxtw #1]", f"vldrh.u32 q1, [{NEXT_KNOTS}, q2, uxtw #1]")
-        asm(*_bit_field("q2", "q3", 0, REST_BITS), "vsub.i32 q1, q0, q1", "vmul.i32 q1, q1, q2")
-        asm(f"vshr.u32 q1, q1, #{REST_BITS}", "vsub.i32 q0, q0, q1")
-        asm(f"vshr.u32 q3, q3, #{EXPONENT_FRAC_BITS}", "vmin.u32 q3, q3, q6", "vmvn q3, q3")
-        asm("vrshl.u32 q0, q0, q3", "vmin.u32 q0, q0, q7", f"vaddva.u32 {SCALAR}, q0")
+        # The exponent: how many times the term is to be halved.
+        asm("vsub.i32", "q3", "q4", "q3")
+        asm("vmin.u32", "q3", "q3", "q5")
+        if op.dropped:
+            asm("vshr.u32", "q3", "q3", op.dropped)
+        asm("vmul.i32", "q3", "q3", MULTIPLIER)
+        if op.shift:
+            asm("vshr.u32", "q3", "q3", op.shift)
+        # Its fraction goes through the table.
+        _bit_field(asm, "q2", "q3", REST_BITS, SEGMENT_BITS)
+        asm("vldrh.u32", "q0", Address(KNOTS, "q2", Shift("uxtw", 1)))
+        asm("vldrh.u32", "q1", Address(NEXT_KNOTS, "q2", Shift("uxtw", 1)))
+        _bit_field(asm, "q2", "q3", 0, REST_BITS)
+        asm("vsub.i32", "q1", "q0", "q1")
+        asm("vmul.i32", "q1", "q1", "q2")
+        asm("vshr.u32", "q1", "q1", REST_BITS)
+        asm("vsub.i32", "q0", "q0", "q1")
+        # Its integer part is a shift.
+        asm("vshr.u32", "q3", "q3", EXPONENT_FRAC_BITS)
+        asm("vmin.u32", "q3", "q3", "q6")
+        asm("vmvn", "q3", "q3")
+        asm("vrshl.u32", "q0", "q0", "q3")
+        asm("vmin.u32", "q0", "q0", "q7")
+        asm("vaddva.u32", SCALAR, "q0")
         asm.store("q0", WRITE, "int16", WIDE_LANES)
 
 
-def _shares(asm: VectorAssembly, op: IntSoftmax) -> None:
+def _shares(asm: HeliumAssembler, op: IntSoftmax) -> None:
     """The total loses the bits by which it exceeds 16, and so does each product with its reciprocal."""
     excess, t = "r9", asm.temporary
-    asm(f"lsr {t}, {SCALAR}, #16", f"clz {t}, {t}", f"rsb {excess}, {t}, #32", f"lsr {SCALAR}, {SCALAR}, {excess}")
-    asm(f"mov {t}, #0x80000000", f"udiv {SCALAR}, {t}, {SCALAR}", f"rsb {excess}, {excess}, #0")
+    asm("lsr", t, SCALAR, 16)
+    asm("clz", t, t)
+    asm("rsb", excess, t, 32)
+    asm("lsr", SCALAR, SCALAR, excess)
+    asm("mov", t, TOP_BIT)
+    asm("udiv", SCALAR, t, SCALAR)
+    asm("rsb", excess, excess, 0)
     asm.fill("q4", (1 << op.frac_bits) - 1, WIDE_LANES)
-    asm(f"mov {READ}, {Y}", f"mov {WRITE}, {Y}")
+    asm("mov", READ, Y)
+    asm("mov", WRITE, Y)
     with asm.for_each_vector(LENGTH, WIDE_LANES):
         asm.load("q0", READ, "int16", WIDE_LANES)
-        asm(f"vmul.i32 q0, q0, {SCALAR}", f"vshl.u32 q0, {excess}", f"vrshr.u32 q0, q0, #{31 - op.frac_bits}")
-        asm("vmin.u32 q0, q0, q4")
+        asm("vmul.i32", "q0", "q0", SCALAR)
+        asm("vshl.u32", "q0", excess)
+        asm("vrshr.u32", "q0", "q0", 31 - op.frac_bits)
+        asm("vmin.u32", "q0", "q0", "q4")
         asm.store("q0", WRITE, "int16", WIDE_LANES)
 
 
-def _bit_field(result: str, vector: str, lowest: int, bits: int) -> list[str]:
-    return [f"vshl.i32 {result}, {vector}, #{32 - lowest - bits}", f"vshr.u32 {result}, {result}, #{32 - bits}"]
+def _bit_field(asm: HeliumAssembler, result: Register, vector: Register, lowest: int, bits: int) -> None:
+    asm("vshl.i32", result, vector, 32 - lowest - bits)
+    asm("vshr.u32", result, result, 32 - bits)

@@ -3,9 +3,17 @@
 from dataclasses import dataclass
 
 from edgegen.graph import Format
-from edgegen.kernels.arm.dsp.assembler import WORD, WRITEBACK_OFFSETS
-from edgegen.kernels.arm.helium.assembler import VectorAssembly
-from edgegen.kernels.arm.thumb.assembler import Advance, store_of
+from edgegen.kernels.arm.assembler import Advance
+from edgegen.kernels.arm.helium.assembler import HeliumAssembler
+from edgegen.kernels.arm.instructions import Instruction
+from edgegen.kernels.arm.opcodes import LOADS, STORES
+from edgegen.kernels.arm.operands import (
+    WORD,
+    WRITEBACK_OFFSETS,
+    Address,
+    Register,
+    on_stack,
+)
 from edgegen.primitives import IntConv
 
 
@@ -27,7 +35,7 @@ LONG = Registers(tuple((f"r{n + 1}", f"r{n}") for n in range(5, 13, 2)), ("r0", 
 
 @dataclass
 class Sums:
-    asm: VectorAssembly
+    asm: HeliumAssembler
     registers: Registers
     op: IntConv
     formats: list[Format]  # of the operands, and then of the result
@@ -40,21 +48,21 @@ class Sums:
     def inputs(self) -> tuple[str, ...]:
         return self.registers.inputs[: self.pixels]
 
-    def product(self, pixel: int, filter: int, inputs: str, weights: str) -> str:
-        mnemonic = "vmladava" if self.op.part is None else "vmlaldava"
-        return f"{mnemonic}.s16 {', '.join(self._sum(pixel, filter))}, {inputs}, {weights}"
+    def product(self, pixel: int, filter: int, inputs: Register, weights: Register) -> Instruction:
+        mnemonic = "vmladava.s16" if self.op.part is None else "vmlaldava.s16"
+        return Instruction(mnemonic, *self._sum(pixel, filter), inputs, weights)
 
-    def pairs_of_words(self, pixel: int) -> dict[int, str]:
-        """What follows `ldr` or `str` to move a pixel's sums two words at a time, by the offset of those in memory."""
+    def transfers(self, pixel: int, mnemonic: str) -> dict[int, Instruction]:
+        """Loads or stores of a pixel's sums, two words at a time, by their offset. They have no address yet."""
         words = [register for filter in range(self.width) for register in self._sum(pixel, filter)]
         pairs = {index * WORD: words[index : index + 2] for index in range(0, len(words), 2)}
-        return {offset: f"{'d' * (len(pair) - 1)} {', '.join(pair)}" for offset, pair in pairs.items()}
+        return {at: Instruction(f"{mnemonic}d" if len(pair) == 2 else mnemonic, *pair) for at, pair in pairs.items()}
 
     def start(self) -> None:
+        """Every pixel loads the same biases. The last load is at offset 0, and so can move past them."""
         weights, size = self.registers.weights, WORD * self.width * len(self.registers.sums[0])
-        *loads, (_, first) = (each for p in range(self.pixels) for each in reversed(self.pairs_of_words(p).items()))
-        self.asm(*(f"ldr{words}, [{weights}, #{offset}]" for offset, words in loads))
-        self.asm(Advance(weights, size, f"ldr{first}"))
+        *loads, (_, last) = (each for p in range(self.pixels) for each in reversed(self.transfers(p, "ldr").items()))
+        self.asm.emit(*(load.at(Address(weights, offset)) for offset, load in loads), Advance(weights, size, last))
 
     def finish(self) -> None:
         asm, y, result = self.asm, self.registers.y, self.formats[-1]
@@ -63,30 +71,35 @@ class Sums:
         for filter in range(self.width):
             if self.op.shift.ndim:
                 self._load_constant()
-                asm(*(f"asr {s}, {s}, {asm.temporary}" for p in range(self.pixels) for s in self._sum(p, filter)))
+                for (total,) in (self._sum(pixel, filter) for pixel in range(self.pixels)):
+                    asm("asr", total, total, asm.temporary)
             for pixel in range(self.pixels):
                 asm.narrowed(self._sum(pixel, filter), 0 if self.op.shift.ndim else int(self.op.shift), result)
+        store = STORES[result.dtype]
         for pixel, filter in [(pixel, filter) for pixel in range(self.pixels) for filter in range(self.width)][1:]:
-            with asm.reaching(y, pixel * self.y_step + filter * result.item_bytes) as address:
-                asm(f"{store_of(result)} {self._sum(pixel, filter)[-1]}, {address}")
-        asm(Advance(y, self.width * result.item_bytes, f"{store_of(result)} {self._sum(0, 0)[-1]}", WRITEBACK_OFFSETS))
+            with asm.far_address(y, pixel * self.y_step + filter * result.item_bytes) as address:
+                asm(store, self._sum(pixel, filter)[-1], address)
+        asm.emit(Advance(y, self.width * result.item_bytes, Instruction(store, self._sum(0, 0)[-1]), WRITEBACK_OFFSETS))
 
-    def _sum(self, pixel: int, filter: int) -> tuple[str, ...]:
+    def _sum(self, pixel: int, filter: int) -> tuple[Register, ...]:
         return self.registers.sums[pixel * self.width + filter]
 
     def _load_constant(self) -> None:
-        self.asm(Advance(self.registers.weights, WORD, f"ldr {self.asm.temporary}"))
+        self.asm.emit(Advance(self.registers.weights, WORD, Instruction("ldr", self.asm.temporary)))
 
     def _add_residual(self) -> None:
         asm, format, gain = self.asm, self.formats[1], self.asm.temporary
         pointer, value = self.registers.inputs
-        asm(f"ldr {pointer}, [sp, #@residual]")
+        asm("ldr", pointer, on_stack("residual"))
         for filter in range(self.width):
             self._load_constant()
             for pixel in range(self.pixels):
-                with asm.reaching(pointer, pixel * self.residual_step + filter * format.item_bytes) as address:
-                    asm(f"{'ldrb' if format.dtype == 'uint8' else 'ldrsh'} {value}, {address}")
+                with asm.far_address(pointer, pixel * self.residual_step + filter * format.item_bytes) as address:
+                    asm(LOADS[format.dtype], value, address)
                 low, *high = self._sum(pixel, filter)
-                asm(f"smlal {low}, {high[0]}, {value}, {gain}" if high else f"mla {low}, {value}, {gain}, {low}")
+                if high:
+                    asm("smlal", low, high[0], value, gain)
+                else:
+                    asm("mla", low, value, gain, low)
         asm.advance(pointer, self.width * format.item_bytes)
-        asm(f"str {pointer}, [sp, #@residual]")
+        asm("str", pointer, on_stack("residual"))

@@ -5,9 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 
 from edgegen.graph import Array, Tensor
-from edgegen.kernels.arm.dsp.assembler import LOW_REGISTERS, DoesNotFit
-from edgegen.kernels.arm.dsp.lane_loop import LOADS
-from edgegen.kernels.arm.helium.assembler import WIDE_LANES, VectorAssembly, item_bytes
+from edgegen.kernels.arm.assembler import DoesNotFit
+from edgegen.kernels.arm.helium.assembler import WIDE_LANES, HeliumAssembler, item_bytes, lane_bits
+from edgegen.kernels.arm.opcodes import LOADS
+from edgegen.kernels.arm.operands import (
+    LOW_REGISTERS,
+    Address,
+    Slot,
+    on_stack,
+)
 from edgegen.kernels.common.kernel import Constant, Kernel, Layer
 from edgegen.kernels.common.loops import Nest, strides_of
 
@@ -32,13 +38,14 @@ class VectorLoop:
         if not self._nest.counts or len(arrays) > len(LOW_REGISTERS) or not set(self._dtypes.values()) <= set(LOADS):
             raise DoesNotFit
         self._constants |= {"table": table} if table else {}
-        names = [*arrays, *["table"] * bool(table)]
+        names = [*arrays, "table"] if table else [*arrays]
         self.pointers = dict(zip(names, REGISTERS, strict=False))
         self._free = list(REGISTERS[len(names) :])
         self._counts = dict(zip(("length", "runs"), reversed(self._nest.bounds), strict=False))
         types = {name: "void *" if name == "y" else "const void *" for name in names}
-        self.asm = VectorAssembly(types | dict.fromkeys(self._counts, "int "), counters=[COUNTER])
-        self.asm(*(f"ldr {register}, [sp, #@{name}]" for name, register in self.pointers.items()))
+        self.asm = HeliumAssembler(types | dict.fromkeys(self._counts, "int "), counters=[COUNTER])
+        for name, register in self.pointers.items():
+            self.asm("ldr", register, on_stack(name))
 
     def literal(self, value: int) -> str:
         """A core register that holds the value throughout. All are asked for before `kernel`."""
@@ -56,13 +63,14 @@ class VectorLoop:
         if self._nest.strides[-1][name]:
             asm.load(vector, pointer, dtype, self._lanes)
         else:
-            asm(f"{LOADS[dtype]} {asm.temporary}, [{pointer}]", f"vdup.{128 // self._lanes} {vector}, {asm.temporary}")
+            asm(LOADS[dtype], asm.temporary, Address(pointer))
+            asm(f"vdup.{lane_bits(self._lanes)}", vector, asm.temporary)
 
     def kernel(self, stem: str, body: Callable[[], None]) -> Kernel:
         """`body` loads each array but `y` once, and leaves the result in q0."""
         asm, nest = self.asm, self._nest
-        with asm.repeat("@runs" if "runs" in self._counts else 1):
-            asm(f"ldr {asm.temporary}, [sp, #@length]")
+        with asm.repeat(Slot("runs") if "runs" in self._counts else 1):
+            asm("ldr", asm.temporary, on_stack("length"))
             with asm.for_each_vector(asm.temporary, self._lanes):
                 body()
                 asm.store("q0", self.pointers["y"], self._dtypes["y"], self._lanes)

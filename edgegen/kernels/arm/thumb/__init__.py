@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from edgegen.kernels.arm.thumb.assembler import Assembly
-from edgegen.kernels.arm.thumb.baseline import BaselineAssembly
+from edgegen.kernels.arm.thumb.assembler import ThumbAssembler
+from edgegen.kernels.arm.thumb.baseline import BaselineAssembler
 from edgegen.kernels.arm.thumb.conv import conv
 from edgegen.kernels.common.kernel import InstructionSet
 from edgegen.kernels.portable import portable_kernel
@@ -14,10 +14,12 @@ CONDITION = (
 )
 
 
-def _instruction_set(name: str, macro: str, assembly: type[Assembly]) -> InstructionSet:
+def _instruction_set(name: str, macro: str, assembler: type[ThumbAssembler]) -> InstructionSet:
     """Each also runs on every later core."""
-    return InstructionSet(name, f"{CONDITION} && defined({macro})", (partial(conv, assembly=assembly), portable_kernel))
+    return InstructionSet(
+        name, f"{CONDITION} && defined({macro})", (partial(conv, assembler=assembler), portable_kernel)
+    )
 
 
-V6M = _instruction_set("V6M", "__thumb__", BaselineAssembly)
-V7M = _instruction_set("V7M", "__thumb2__", Assembly)
+V6M = _instruction_set("V6M", "__thumb__", BaselineAssembler)
+V7M = _instruction_set("V7M", "__thumb2__", ThumbAssembler)

@@ -1,69 +1,50 @@
-"""Writes a whole function in Thumb assembly.
-
-Every parameter and local lives in a slot on the stack, and an instruction names it as `@slot`.
-Instructions that must stay together, such as an IT block, are given as one line with semicolons.
-"""
+"""The assembler of the Thumb kernels. It keeps every parameter and local in a slot on the stack, and writes loops."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from edgegen.graph import Format
-from edgegen.kernels.arm.dsp.assembler import WORD
-from edgegen.kernels.common.kernel import Code, shared_function
+from edgegen.kernels.arm.assembler import Advance, Assembler, Comment, Item
+from edgegen.kernels.arm.instructions import Instruction, if_then
+from edgegen.kernels.arm.operands import (
+    WORD,
+    Address,
+    Label,
+    Register,
+    RegisterList,
+    RegisterRange,
+    Slot,
+    on_stack,
+    shifted_right,
+)
+from edgegen.kernels.common.kernel import Code
 
 REGISTER_ARGUMENTS = 4
-OFFSET_REACH = 4096
-LINES_A_STATEMENT = 50  # keeps each string under the 4,095 characters that C99 promises
+OFFSET_LIMIT = 4096  # of a load or a store
 SAVED_WORDS = 9  # r4 to r11, and lr
-BLOCK_END = re.compile(r"\d+:|(b|beq|bne|bls|ble|bge|le|letp) ")
+
+Count = int | Slot | Register
 
 
-@dataclass(frozen=True)
-class Advance:
-    """Moves a pointer, by itself or after an `access` whose post-increment is one of `magnitude`."""
-
-    pointer: str
-    amount: int
-    access: str = ""
-    post_increments: range = range(0)
-
-
-def store_of(format: Format) -> str:
-    return {1: "strb", 2: "strh", 4: "str"}[format.item_bytes]
-
-
-class Assembly:
+class ThumbAssembler(Assembler):
     """ARMv7-M. Other architectures replace what they do differently."""
 
     temporary = "r3"  # may change whenever a pointer moves, or a loop starts or ends
-    directives: tuple[str, ...] = ()
 
     def __init__(self, parameters: Mapping[str, str]) -> None:
+        super().__init__()
         self.parameters = parameters
-        self._items: list[str | Advance] = []
-        self._locals: dict[str, int] = {}
-        self._labels = 0
+        self._locals: dict[Slot, int] = {}
         self._nested = [0]  # for each open loop, how deep the loops within it go
 
-    def __call__(self, *instructions: str | Advance) -> None:
-        self._items += instructions
+    def local(self, name: str, words: int = 1) -> Slot:
+        self._locals[Slot(name)] = words
+        return Slot(name)
 
-    def local(self, name: str, words: int = 1) -> str:
-        self._locals[name] = words
-        return f"@{name}"
-
-    def label(self) -> int:
-        self._labels += 1
-        return self._labels
-
-    def constant(self, register: str, value: int) -> None:
-        self(*self._constant(register, value))
-
-    def advance(self, pointer: str, amount: int) -> None:
+    def advance(self, pointer: Register, amount: int) -> None:
         """Adds to a register, as part of its last move where that is possible."""
         if not amount:
             return
@@ -74,47 +55,48 @@ class Assembly:
                     break
                 self._items[index] = replace(item, amount=item.amount + amount)
                 return
-            if isinstance(item, str) and (BLOCK_END.match(item) or re.search(rf"\b{pointer}\b", item)):
+            if _may_see(item, pointer):
                 break
-        self(Advance(pointer, amount))
+        self.emit(Advance(pointer, amount))
 
-    def advance_slot(self, slot: str, amount: int, register: str) -> None:
+    def advance_slot(self, name: str, amount: int, register: Register) -> None:
         if amount:
-            self(f"ldr {register}, [sp, #{slot}]", Advance(register, amount), f"str {register}, [sp, #{slot}]")
+            self("ldr", register, on_stack(name))
+            self.advance(register, amount)
+            self("str", register, on_stack(name))
 
     @contextmanager
-    def reaching(self, pointer: str, offset: int) -> Iterator[str]:
+    def far_address(self, pointer: Register, offset: int) -> Iterator[Address]:
         """The address of a single load or store, however far from `pointer` it lies."""
-        detour = offset - offset % OFFSET_REACH
+        detour = offset - offset % OFFSET_LIMIT
         self.advance(pointer, detour)
-        yield f"[{pointer}, #{offset - detour}]"
+        yield Address(pointer, offset - detour)
         self.advance(pointer, -detour)
 
-    def saturate(self, result: str, value: str, shift: int, format: Format, spare: str) -> None:
+    def saturate(self, result: Register, value: Register, shift: int, format: Format, spare: Register) -> None:
         """result = value >> shift, within `format`. Both `value` and `spare` may change."""
-        signed = format.low < 0
         bits = max(format.high, ~format.low, 0).bit_length()
-        self(f"{'ssat' if signed else 'usat'} {result}, #{bits + signed}, {value}" + f", asr #{shift}" * bool(shift))
-        for bound, reached, beyond in ((format.low, -(1 << bits) * signed, "lt"), (format.high, (1 << bits) - 1, "gt")):
-            if bound != reached:
+        mnemonic, width, lowest = ("ssat", bits + 1, -(1 << bits)) if format.low < 0 else ("usat", bits, 0)
+        self(mnemonic, result, width, *shifted_right(value, shift))
+        for bound, saturated_at, beyond in ((format.low, lowest, "lt"), (format.high, (1 << bits) - 1, "gt")):
+            if bound != saturated_at:
                 self.constant(spare, bound)
-                self(f"cmp {result}, {spare}; it {beyond}; mov{beyond} {result}, {spare}")
+                self.emit(if_then(Instruction("cmp", result, spare), beyond, Instruction("mov", result, spare)))
 
     @contextmanager
-    def repeat(self, count: int | str) -> Iterator[None]:
-        """Runs the block `count` times, at least once. The count may also be in a slot or a register."""
+    def repeat(self, count: Count) -> Iterator[None]:
+        """Runs the block `count` times, at least once."""
         if count == 1:
             yield
             return
-        label, start = self.label(), len(self._items)
-        self(f"{label}:")
+        start = len(self._items)
+        label = self.label_here()
         self._nested.append(0)
         yield
         depth = self._nested.pop()
         self._nested[-1] = max(self._nested[-1], depth + 1)
-        before, after = self._loop(count, depth, label, self._lines(self._items[start:]))
+        before = self._close_loop(count, depth, label, start)
         self._items[start:start] = before
-        self(*after)
 
     def unrolled(self, count: int, most: int, body: Callable[[int], None]) -> None:
         """Covers `count` units by calls of `body(units)` for at most `most` each, in a loop as far as possible."""
@@ -128,60 +110,64 @@ class Assembly:
             body(count % units)
 
     def function(self, stem: str, summary: str) -> Code:
-        offsets, size = {}, 0
-        for name, words in self._locals.items():
-            offsets[name], size = size, size + words * WORD
-        framed, size = self._framed(self._lines(self._items), size), size + self._saved_below()
+        offsets, local_bytes = {}, 0
+        for slot, words in self._locals.items():
+            offsets[slot], local_bytes = local_bytes, local_bytes + words * WORD
+        # The arguments that came in registers are pushed below the saved registers, and the others lie above those.
+        first_argument = local_bytes + self._saved_below()
         for index, name in enumerate(self.parameters):
-            offsets[name] = size + WORD * (index + SAVED_WORDS * (index >= REGISTER_ARGUMENTS))
-        lines = re.sub(r"@(\w+)", lambda slot: str(offsets[slot[1]]), "\n".join(framed)).split("\n")
-        statements = [
-            [*self.directives, *"; ".join(lines[start : start + LINES_A_STATEMENT]).split("; ")]
-            for start in range(0, len(lines), LINES_A_STATEMENT)
+            offsets[Slot(name)] = first_argument + WORD * (index if index < REGISTER_ARGUMENTS else index + SAVED_WORDS)
+        make_room = [Instruction("sub", "sp", local_bytes)] if local_bytes else []
+        lines = [*self._prologue(), *make_room, *self._body(), *self._return(local_bytes)]
+        return self._as_c(stem, summary, self.parameters, lines, offsets)
+
+    def _prologue(self) -> list[Instruction]:
+        return [Instruction("push", RegisterList(RegisterRange("r", 0, 11), "lr"))]
+
+    def _body(self) -> list[Item]:
+        return self._lines(self._items)
+
+    def _return(self, local_bytes: int) -> list[Instruction]:
+        return [
+            Instruction("add", "sp", local_bytes + WORD * REGISTER_ARGUMENTS),
+            Instruction("pop", RegisterList(RegisterRange("r", 4, 11), "pc")),
         ]
-        return shared_function(
-            stem, "kernels/assembly.c", summary=summary, parameters=self.parameters, statements=statements
-        )
-
-    def _lines(self, items: Sequence[str | Advance]) -> list[str]:
-        lines = []
-        for item in items:
-            if isinstance(item, str):
-                lines.append(item)
-            elif item.access:
-                lines.append(f"{item.access}, [{item.pointer}]" + f", #{item.amount}" * bool(item.amount))
-            else:
-                lines += self._addition(item.pointer, item.amount)
-        return lines
-
-    def _framed(self, body: list[str], size: int) -> list[str]:
-        entry = ["push {r0-r11, lr}", *[f"sub sp, #{size}"] * bool(size)]
-        return [*entry, *body, f"add sp, #{size + WORD * REGISTER_ARGUMENTS}", "pop {r4-r11, pc}"]
 
     def _saved_below(self) -> int:
         """The bytes that lie between the locals and the first parameter."""
         return 0
 
-    def _constant(self, register: str, value: int) -> list[str]:
-        low, high = value & 0xFFFF, value >> 16 & 0xFFFF
-        return [f"movw {register}, #{low}", *[f"movt {register}, #{high}"] * bool(high)]
-
-    def _addition(self, register: str, amount: int) -> list[str]:
-        pieces = [abs(amount) & mask for mask in (0xFFF, 0xFF << 12, 0xFF << 20)]
-        return [f"{'add' if amount > 0 else 'sub'} {register}, {register}, #{piece}" for piece in pieces if piece]
-
-    def _count_into(self, register: str, count: int | str) -> list[str]:
+    def _count_into(self, register: Register, count: Count) -> list[Instruction]:
         if isinstance(count, int):
             return self._constant(register, count)
-        if count.startswith("@"):
-            return [f"ldr {register}, [sp, #{count}]"]
-        return [f"mov {register}, {count}"] * (count != register)
+        if isinstance(count, Slot):
+            return [Instruction("ldr", register, on_stack(count))]
+        return [] if count == register else [Instruction("mov", register, count)]
 
-    def _loop(self, count: int | str, depth: int, label: int, body: list[str]) -> tuple[list[str], list[str]]:
-        """What comes before and after a loop's body, within which loops go `depth` deep."""
-        counter, t = f"[sp, #{self.local(f'counter{depth}')}]", self.temporary
-        after = [f"ldr {t}, {counter}", f"subs {t}, #1", f"str {t}, {counter}", *self._branch_back(label, body)]
-        return [*self._count_into(t, count), f"str {t}, {counter}"], after
+    def _close_loop(self, count: Count, depth: int, label: Label, start: int) -> list[Instruction]:
+        """Ends the loop that began at item `start`, and gives what must come before it.
 
-    def _branch_back(self, label: int, body: list[str]) -> list[str]:
-        return [f"bne {label}b"]
+        Only now is it known how deep the loops within it go (`depth`), and so which counter is free.
+        """
+        counter, t = on_stack(self.local(f"counter{depth}")), self.temporary
+        length = len(self._lines(self._items[start:]))
+        self("ldr", t, counter)
+        self("subs", t, 1)
+        self("str", t, counter)
+        self._branch_back(label, length)
+        return [*self._count_into(t, count), Instruction("str", t, counter)]
+
+    def _branch_back(self, label: Label, distance: int) -> None:
+        """Unless the counter is zero. `distance` is in instructions."""
+        self("bne", label.behind)
+
+
+def _may_see(item: Item | Advance, pointer: Register) -> bool:
+    """Whether it matters on which side of `item` the pointer moves."""
+    if isinstance(item, Advance):
+        return item.access is not None and _may_see(item.access, pointer)
+    if isinstance(item, Comment):
+        return False
+    if isinstance(item, Label) or (isinstance(item, Instruction) and item.opcode.branches):
+        return True
+    return pointer in item.reads or pointer in item.writes

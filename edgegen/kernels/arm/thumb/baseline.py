@@ -1,59 +1,87 @@
-"""The assembly of ARMv6-M, in which every instruction has 16 bits and most reach only r0 to r7."""
+"""The assembler of ARMv6-M, in which every instruction has 16 bits and most can name only r0 to r7."""
 
 from edgegen.graph import Format
-from edgegen.kernels.arm.dsp.assembler import WORD
-from edgegen.kernels.arm.thumb.assembler import REGISTER_ARGUMENTS, Assembly
+from edgegen.kernels.arm.instructions import Instruction
+from edgegen.kernels.arm.operands import WORD, Label, Register, RegisterList, RegisterRange
+from edgegen.kernels.arm.thumb.assembler import REGISTER_ARGUMENTS, ThumbAssembler
 
 BYTE_MAX = 255
-BRANCH_REACH = 120  # instructions, for a branch with a condition
+LONGEST_BRANCH = 120  # in instructions, if it has a condition
 
 
-class BaselineAssembly(Assembly):
+class BaselineAssembler(ThumbAssembler):
     directives = (".syntax unified",)  # gcc starts each statement in the older syntax
 
-    def limit(self, register: str, format: Format) -> None:
+    def limit(self, register: Register, format: Format) -> None:
         """Prepares the `spare` of `saturate`, which keeps it."""
         self.constant(register, format.high)
 
-    def saturate(self, result: str, value: str, shift: int, format: Format, spare: str) -> None:
-        self(*[f"mov {result}, {value}"] * (result != value), *[f"asrs {result}, #{shift}"] * bool(shift))
-        done, t = self.label(), self.temporary
+    def saturate(self, result: Register, value: Register, shift: int, format: Format, spare: Register) -> None:
+        if result != value:
+            self("mov", result, value)
+        if shift:
+            self("asrs", result, shift)
+        done, lowest = self.new_label(), self.temporary
+        self("cmp", result, spare)
         if format.low == 0:
-            self(f"cmp {result}, {spare}", f"bls {done}f")
-            self(f"mvns {result}, {result}", f"asrs {result}, #31", f"ands {result}, {spare}")
+            # Compared without sign, a negative value is too high as well. Its sign then picks zero or the limit.
+            self("bls", done.ahead)
+            self("mvns", result, result)
+            self("asrs", result, 31)
+            self("ands", result, spare)
         else:
-            below = self.label()
-            self(f"cmp {result}, {spare}", f"ble {below}f", f"movs {result}, {spare}", f"{below}:")
-            self(*([f"mvns {t}, {spare}"] if format.low == ~format.high else self._constant(t, format.low)))
-            self(f"cmp {result}, {t}", f"bge {done}f", f"movs {result}, {t}")
-        self(f"{done}:")
+            below = self.new_label()
+            self("ble", below.ahead)
+            self("movs", result, spare)
+            self.emit(below)
+            if format.low == ~format.high:
+                self("mvns", lowest, spare)
+            else:
+                self.constant(lowest, format.low)
+            self("cmp", result, lowest)
+            self("bge", done.ahead)
+            self("movs", result, lowest)
+        self.emit(done)
 
-    def _framed(self, body: list[str], size: int) -> list[str]:
-        save = ["push {r4-r7, lr}", *(f"mov r{low}, r{low + 4}" for low in range(4, 8)), "push {r0-r7}"]
-        restore = ["pop {r4-r7}", *(f"mov r{low + 4}, r{low}" for low in range(4, 8)), "pop {r4-r7, pc}"]
-        release = f"add sp, #{size + WORD * REGISTER_ARGUMENTS}"
-        return [*save, *[f"sub sp, #{size}"] * bool(size), *body, release, *restore]
+    def _prologue(self) -> list[Instruction]:
+        """r8 to r11 can be pushed only by way of r4 to r7."""
+        return [
+            Instruction("push", RegisterList(RegisterRange("r", 4, 7), "lr")),
+            *(Instruction("mov", f"r{low}", f"r{low + 4}") for low in range(4, 8)),
+            Instruction("push", RegisterList(RegisterRange("r", 0, 7))),
+        ]
 
-    def _constant(self, register: str, value: int) -> list[str]:
+    def _return(self, local_bytes: int) -> list[Instruction]:
+        return [
+            Instruction("add", "sp", local_bytes + WORD * REGISTER_ARGUMENTS),
+            Instruction("pop", RegisterList(RegisterRange("r", 4, 7))),
+            *(Instruction("mov", f"r{low + 4}", f"r{low}") for low in range(4, 8)),
+            Instruction("pop", RegisterList(RegisterRange("r", 4, 7), "pc")),
+        ]
+
+    def _constant(self, register: Register, value: int) -> list[Instruction]:
         """Needs no literal pool, which would have to lie within 1 KB."""
         if value < 0:
-            return [*self._constant(register, ~value), f"mvns {register}, {register}"]
+            return [*self._constant(register, ~value), Instruction("mvns", register, register)]
         if value <= BYTE_MAX:
-            return [f"movs {register}, #{value}"]
+            return [Instruction("movs", register, value)]
         if zeros := (value & -value).bit_length() - 1:
-            return [*self._constant(register, value >> zeros), f"lsls {register}, #{zeros}"]
+            return [*self._constant(register, value >> zeros), Instruction("lsls", register, zeros)]
         if value & BYTE_MAX == BYTE_MAX:
-            return [*self._constant(register, value + 1), f"subs {register}, #1"]
-        return [*self._constant(register, value & ~BYTE_MAX), f"adds {register}, #{value & BYTE_MAX}"]
+            return [*self._constant(register, value + 1), Instruction("subs", register, 1)]
+        return [*self._constant(register, value & ~BYTE_MAX), Instruction("adds", register, value & BYTE_MAX)]
 
-    def _addition(self, register: str, amount: int) -> list[str]:
-        operation, size = "adds" if amount > 0 else "subs", abs(amount)
+    def _addition(self, register: Register, amount: int) -> list[Instruction]:
+        mnemonic, size = "adds" if amount > 0 else "subs", abs(amount)
         if size > 2 * BYTE_MAX:
-            return [*self._constant(self.temporary, size), f"{operation} {register}, {self.temporary}"]
-        return [f"{operation} {register}, #{piece}" for piece in (min(size, BYTE_MAX), size - BYTE_MAX) if piece > 0]
+            return [*self._constant(self.temporary, size), Instruction(mnemonic, register, self.temporary)]
+        return [Instruction(mnemonic, register, piece) for piece in (min(size, BYTE_MAX), size - BYTE_MAX) if piece > 0]
 
-    def _branch_back(self, label: int, body: list[str]) -> list[str]:
-        if len(body) <= BRANCH_REACH:
-            return [f"bne {label}b"]
-        done = self.label()
-        return [f"beq {done}f", f"b {label}b", f"{done}:"]
+    def _branch_back(self, label: Label, distance: int) -> None:
+        if distance <= LONGEST_BRANCH:
+            self("bne", label.behind)
+        else:
+            done = self.new_label()
+            self("beq", done.ahead)
+            self("b", label.behind)
+            self.emit(done)

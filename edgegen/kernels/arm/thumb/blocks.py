@@ -10,7 +10,9 @@ from itertools import accumulate
 import numpy as np
 
 from edgegen.graph import Array
-from edgegen.kernels.arm.dsp.assembler import WORD
+from edgegen.kernels.arm.operands import (
+    WORD,
+)
 from edgegen.kernels.arm.thumb.lines import always_sees_image
 from edgegen.kernels.common.kernel import Constant, Layer
 from edgegen.primitives import IntConv

@@ -14,8 +14,15 @@ from functools import partial
 import numpy as np
 
 from edgegen.graph import Array, Format
-from edgegen.kernels.arm.thumb.assembler import Assembly
-from edgegen.kernels.arm.thumb.baseline import BaselineAssembly
+from edgegen.kernels.arm.operands import (
+    Address,
+    Advancing,
+    Register,
+    RegisterList,
+    on_stack,
+)
+from edgegen.kernels.arm.thumb.assembler import ThumbAssembler
+from edgegen.kernels.arm.thumb.baseline import BaselineAssembler
 from edgegen.kernels.arm.thumb.blocks import (
     Blocks,
     block_bytes,
@@ -27,7 +34,7 @@ from edgegen.kernels.arm.thumb.blocks import (
     stored,
 )
 from edgegen.kernels.arm.thumb.lines import Line, Routine, by_lines
-from edgegen.kernels.arm.thumb.sums import SUMS, LongSums, Sums, load, registers
+from edgegen.kernels.arm.thumb.sums import SUMS, LongSums, Sums, load
 from edgegen.kernels.common.kernel import Kernel, Layer
 from edgegen.primitives import IntConv
 
@@ -37,7 +44,7 @@ FACTORS = (("r2", "r3"), ("r4", "r5"), ("r6", "r7"))
 MOST_TERMS, MOST_RARE_TERMS, MOST_DEPTHWISE_TERMS = 9, 4, 5  # in one trip of the inner loop
 
 
-def conv(layer: Layer, assembly: type[Assembly]) -> Kernel | None:
+def conv(layer: Layer, assembler: type[ThumbAssembler]) -> Kernel | None:
     if (op := narrow_conv(layer)) is None:
         return None
     groups = 1 if op.is_depthwise else op.groups
@@ -48,11 +55,11 @@ def conv(layer: Layer, assembly: type[Assembly]) -> Kernel | None:
 
     def routines(line: Line) -> list[Routine]:
         step = formats[0].item_bytes if is_adjacent else line.row_step if op.terms == op.window.rows.kernel else None
-        tiles = {kind: _Tile(assembly(line.parameters), op, formats, line, kind, step) for kind in kinds}
+        tiles = {kind: _Tile(assembler(line.parameters), op, formats, line, kind, step) for kind in kinds}
         return [tile.routine(offsets[kind]) for kind, tile in tiles.items()]
 
     has_short_rows = is_adjacent and op.terms < MOST_TERMS * op.window.rows.kernel
-    return by_lines(layer, op.window, routines, weights, groups, whole_rows=has_short_rows)
+    return by_lines(layer, op.window, routines, weights, groups, unpadded_routines=has_short_rows)
 
 
 def _packed(op: IntConv, filters: slice) -> bytes:
@@ -68,7 +75,7 @@ def _packed(op: IntConv, filters: slice) -> bytes:
 
 @dataclass
 class _Tile:
-    asm: Assembly
+    asm: ThumbAssembler
     op: IntConv
     formats: list[Format]  # of the operands, and then of the result
     line: Line
@@ -81,34 +88,37 @@ class _Tile:
         self.term_bytes = 2 * self.pairs * self.op.weights.itemsize
         self.tap_bytes = self.term_bytes * self.op.weights.shape[3]
         self.row_bytes = self.tap_bytes * self.op.window.cols.kernel
-        self.is_baseline = isinstance(self.asm, BaselineAssembly)
+        self.is_baseline = isinstance(self.asm, BaselineAssembler)
         # On ARMv7-M, loads that follow one another take a cycle each, which a load of many words does not beat.
         self.loads_many = self.is_baseline and not self.op.has_byte_weights
         self.sums = (Sums if self.op.part is None else LongSums)(self.asm, self.op, self.formats, self.width)
 
     def routine(self, offset: int) -> Routine:
         asm, line, blocks, op = self.asm, self.line, self.blocks, self.op
-        channels, x_bytes = self.width * blocks.count, self.formats[0].item_bytes * op.is_depthwise
+        channels, x_bytes = self.width * blocks.count, self.formats[0].item_bytes if op.is_depthwise else 0
         with asm.repeat(line.pixels):
-            asm(f"ldr {WEIGHTS}, [sp, #@weights]")
+            asm("ldr", WEIGHTS, on_stack("weights"))
             with asm.repeat(blocks.count):
                 self._block()
-                asm.advance_slot("@x", self.width * x_bytes, X)
-            asm.advance_slot("@x", line.x_step - channels * x_bytes, X)
-            asm.advance_slot("@y", line.y_step - channels * self.formats[-1].item_bytes, X)
+                asm.advance_slot("x", self.width * x_bytes, X)
+            asm.advance_slot("x", line.x_step - channels * x_bytes, X)
+            asm.advance_slot("y", line.y_step - channels * self.formats[-1].item_bytes, X)
             if op.residual_gain is not None:
-                asm.advance_slot("@residual", line.residual_step - channels * self.formats[1].item_bytes, X)
+                asm.advance_slot("residual", line.residual_step - channels * self.formats[1].item_bytes, X)
         stem = "depthwise" if op.is_depthwise else "conv"
         comment = f"{channels} filters, {self.width} at a time, over {len(line.columns)} of the window's columns."
         function = asm.function(f"thumb_{stem}_line", comment)
         lead = line.columns.start * self.tap_bytes
-        return Routine(function, blocks.first, blocks.first * op.is_depthwise, offset, self.row_bytes, lead)
+        x_channel = blocks.first if op.is_depthwise else 0
+        return Routine(function, blocks.first, x_channel, offset, self.row_bytes, lead)
 
     def _block(self) -> None:
         asm, line = self.asm, self.line
         self.sums.start()
-        asm(f"ldr {X}, [sp, #@x]", *[f"movs {TOTAL}, #0"] * (not self.op.is_depthwise))
-        self._skip("@lead")
+        asm("ldr", X, on_stack("x"))
+        if not self.op.is_depthwise:
+            asm("movs", TOTAL, 0)
+        self._skip("lead")
         if self.window_step and isinstance(line.rows, int):
             self._run(self.op.terms, self.window_step)
         else:
@@ -116,7 +126,7 @@ class _Tile:
                 self._row()
                 asm.advance(X, line.row_step - len(line.columns) * line.column_step)
                 asm.advance(WEIGHTS, self.row_bytes - len(line.columns) * self.tap_bytes)
-        self._skip("@trail")
+        self._skip("trail")
         asm.advance(WEIGHTS, padding(self.term_bytes * self.op.terms))
         if self.op.part is None:
             self._unfold()
@@ -124,7 +134,8 @@ class _Tile:
 
     def _skip(self, slot: str) -> None:
         if self.line.is_padded:
-            self.asm(f"ldr {T}, [sp, #{slot}]", f"adds {WEIGHTS}, {T}")
+            self.asm("ldr", T, on_stack(slot))
+            self.asm("adds", WEIGHTS, T)
 
     def _row(self) -> None:
         channels, item = self.op.weights.shape[3], self.formats[0].item_bytes
@@ -147,16 +158,16 @@ class _Tile:
             if isinstance(self.sums, LongSums):
                 self._unfold()
                 self.sums.end_part()
-                self.asm(f"movs {TOTAL}, #0")
+                self.asm("movs", TOTAL, 0)
 
         self.asm.unrolled(count, self.op.part or count, part)
 
     def _terms(self, count: int, step: int) -> None:
         item = self.formats[0].item_bytes
-        reach = (32 if self.is_baseline else 1024) * item
-        offset = 0
+        offset_limit = (32 if self.is_baseline else 1024) * item
+        offset, inputs_bytes = 0, self.width * item if self.op.is_depthwise else 0
         for term in range(count):
-            if offset + self.width * item * self.op.is_depthwise >= reach:
+            if offset + inputs_bytes >= offset_limit:
                 self.asm.advance(X, offset)
                 offset = 0
             (self._depthwise_term if self.op.is_depthwise else self._term)(offset, term * self.term_bytes)
@@ -166,49 +177,62 @@ class _Tile:
 
     def _term(self, x_offset: int, offset: int) -> None:
         asm, cells, cell_bytes = self.asm, CELLS[: self.pairs], self.term_bytes // self.pairs
-        load(asm, VALUE, X, x_offset, self.formats[0])
+        load(asm, VALUE, Address(X, x_offset), self.formats[0])
         if self.loads_many:
-            asm(f"ldm {WEIGHTS}!, {registers(cells)}")
+            asm("ldm", Advancing(WEIGHTS), RegisterList(*cells))
         else:
-            mnemonic = "ldrh" if self.op.has_byte_weights else "ldr"
-            asm(*(f"{mnemonic} {cell}, [{WEIGHTS}, #{offset + cell_bytes * at}]" for at, cell in enumerate(cells)))
-        asm(f"adds {TOTAL}, {VALUE}")
+            for index, cell in enumerate(cells):
+                asm("ldrh" if self.op.has_byte_weights else "ldr", cell, Address(WEIGHTS, offset + cell_bytes * index))
+        asm("adds", TOTAL, VALUE)
         for index, cell in enumerate(cells):
             if 2 * index + 1 < self.width:
-                asm(f"lsrs {T}, {cell}, #8" if self.op.has_byte_weights else f"asrs {T}, {cell}, #16")
-                asm(f"muls {T}, {VALUE}, {T}", f"add {SUMS[2 * index + 1]}, {T}")
+                asm("lsrs" if self.op.has_byte_weights else "asrs", T, cell, 8 * self.op.weights.itemsize)
+                self._multiply_add(SUMS[2 * index + 1], VALUE, T)
             elif self.op.has_byte_weights:
-                asm(f"uxtb {cell}, {cell}")
-            asm(f"muls {cell}, {VALUE}, {cell}", f"add {SUMS[2 * index]}, {cell}")
+                asm("uxtb", cell, cell)
+            self._multiply_add(SUMS[2 * index], VALUE, cell)
 
     def _depthwise_term(self, x_offset: int, offset: int) -> None:
         asm, x, dtype = self.asm, self.formats[0], self.op.weights.dtype
         if self.loads_many:
-            asm(f"ldm {WEIGHTS}!, {registers(CELLS[: self.pairs])}")
+            asm("ldm", Advancing(WEIGHTS), RegisterList(*CELLS[: self.pairs]))
             for index, total in enumerate(SUMS[: self.width]):
-                load(asm, VALUE, X, x_offset + index * x.item_bytes, x)
-                asm(f"asrs {T}, {CELLS[index // 2]}, #16" if index % 2 else f"sxth {T}, {CELLS[index // 2]}")
-                asm(f"muls {T}, {VALUE}, {T}", f"add {total}, {T}")
+                load(asm, VALUE, Address(X, x_offset + index * x.item_bytes), x)
+                if index % 2:
+                    asm("asrs", T, CELLS[index // 2], 16)
+                else:
+                    asm("sxth", T, CELLS[index // 2])
+                self._multiply_add(total, VALUE, T)
             return
         weight_format = Format(np.array(0), np.iinfo(dtype).min, np.iinfo(dtype).max, dtype.name)
         for first in range(0, self.width, len(FACTORS)):
             factors = dict(zip(range(first, self.width), FACTORS, strict=False))
             for index, (value, weight) in factors.items():
-                load(asm, value, X, x_offset + index * x.item_bytes, x)
-                load(asm, weight, WEIGHTS, offset + index * dtype.itemsize, weight_format)
+                load(asm, value, Address(X, x_offset + index * x.item_bytes), x)
+                load(asm, weight, Address(WEIGHTS, offset + index * dtype.itemsize), weight_format)
             for index, (value, weight) in factors.items():
-                asm(f"muls {weight}, {value}, {weight}", f"add {SUMS[index]}, {weight}")
+                self._multiply_add(SUMS[index], value, weight)
+
+    def _multiply_add(self, total: Register, value: Register, weight: Register) -> None:
+        """The product takes the weight's place."""
+        self.asm("muls", weight, value, weight)
+        self.asm("add", total, weight)
 
     def _unfold(self) -> None:
-        """Turns the sums over whole cells into those of their lower halves, and takes back the offsets."""
+        """Turns the sums over full cells into those of their lower halves, and takes back the offsets."""
         if self.op.is_depthwise:
             return
         asm, bits = self.asm, 8 * self.op.weights.itemsize
-        asm(f"lsls {TOTAL}, #{bits - 1}", f"negs {TOTAL}, {TOTAL}")
+        asm("lsls", TOTAL, bits - 1)
+        asm("negs", TOTAL, TOTAL)
         for index in range(0, self.width, 2):
             if index + 1 == self.width:
-                asm(f"add {SUMS[index]}, {TOTAL}")
+                asm("add", SUMS[index], TOTAL)
                 continue
             lower, upper = SUMS[index : index + 2]
-            asm(f"mov {T}, {upper}", f"lsls {T}, #{bits}", f"subs {T}, {TOTAL}, {T}", f"add {lower}, {T}")
-            asm(*[f"add {upper}, {TOTAL}"] * self.op.has_byte_weights)
+            asm("mov", T, upper)
+            asm("lsls", T, bits)
+            asm("subs", T, TOTAL, T)
+            asm("add", lower, T)
+            if self.op.has_byte_weights:
+                asm("add", upper, TOTAL)

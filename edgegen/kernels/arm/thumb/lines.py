@@ -10,6 +10,9 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from edgegen.graph import Window, WindowAxis
+from edgegen.kernels.arm.operands import (
+    Slot,
+)
 from edgegen.kernels.common.kernel import Code, Constant, Kernel, Layer
 from edgegen.kernels.common.syntax import affine, element_type
 from edgegen.resources import render
@@ -36,8 +39,8 @@ class Line:
     """What is fixed in a routine. Steps are in bytes, and `x` points at the first tap that is inside the image."""
 
     columns: range
-    rows: int | str  # how many tap rows, or the slot that says so
-    pixels: int | str
+    rows: int | Slot  # how many tap rows, or the slot that says so
+    pixels: int | Slot
     column_step: int
     row_step: int
     x_step: int  # from one pixel to the next, like the two below
@@ -68,14 +71,16 @@ def by_lines(
     groups: int = 1,
     scratch_bytes: int = 0,
     *,
-    whole_rows: bool = False,
+    unpadded_routines: bool = False,
 ) -> Kernel:
     """The routines cover one of the `groups`, and `weights` has the same amount for each.
 
-    With `whole_rows`, the windows that have all their rows get routines of their own, in which that is fixed.
+    With `unpadded_routines`, the windows that have all their rows get routines of their own, in which that is fixed.
     """
     frame = _Frame(layer, window, weights, groups, bool(scratch_bytes))
-    calls = [call for span in spans(window.cols, frame.width) for call in frame.calls(span, routines, whole_rows)]
+    calls = [
+        call for span in spans(window.cols, frame.width) for call in frame.calls(span, routines, unpadded_routines)
+    ]
     rows = window.rows
     body = render(
         "kernels/thumb/lines.c",
@@ -110,7 +115,9 @@ class _Frame:
         self.rows_vary = window.rows.is_padded(self.height)
         self.is_padded = weights is not None and window.is_padded(layer.operands[0].shape)
 
-    def calls(self, span: Span, routines: Callable[[Line], Sequence[Routine]], whole_rows: bool) -> Iterator[_Call]:
+    def calls(
+        self, span: Span, routines: Callable[[Line], Sequence[Routine]], unpadded_routines: bool
+    ) -> Iterator[_Call]:
         rows, cols, length = self.window.rows, self.window.cols, len(span.positions)
         down = length == 1
         # Where the next row carries on from the end of this one, all the rows make one line.
@@ -120,8 +127,8 @@ class _Frame:
         pixel_bytes = self.channels * self.layer.operands[0].format.item_bytes
         line = Line(
             columns=span.taps,
-            rows="@rows" if self.rows_vary else rows.kernel,
-            pixels="@pixels" if joined and self.y_height > 1 else length,
+            rows=Slot("rows") if self.rows_vary else rows.kernel,
+            pixels=Slot("pixels") if joined and self.y_height > 1 else length,
             column_step=cols.dilation * pixel_bytes,
             row_step=rows.dilation * self.width * pixel_bytes,
             x_step=x_step * pixel_bytes,
@@ -131,12 +138,12 @@ class _Frame:
             is_rare=8 * length < self.y_width,
             parameters=self._parameters(),
         )
-        has_whole = whole_rows and self.rows_vary and not line.is_rare and len(rows.interior(self.height)) > 1
-        variants = [replace(line, is_rare=True), replace(line, rows=rows.kernel)] if has_whole else [line]
-        for routine, *whole in zip(*map(routines, variants), strict=True):
-            name, functions = routine.function.name, [each.function for each in (routine, *whole)]
-            callee = f"(taps == {rows.kernel} ? {functions[1].name} : {name})" if whole else name
-            arguments = self._arguments(span, routine, pixels, 0 if joined else 1)
+        has_fixed = unpadded_routines and self.rows_vary and not line.is_rare and len(rows.interior(self.height)) > 1
+        variants = [replace(line, is_rare=True), replace(line, rows=rows.kernel)] if has_fixed else [line]
+        for routine, *fixed in zip(*map(routines, variants), strict=True):
+            name, functions = routine.function.name, [each.function for each in (routine, *fixed)]
+            callee = f"(taps == {rows.kernel} ? {functions[1].name} : {name})" if fixed else name
+            arguments = self._arguments(span, routine, pixels, joined)
             yield _Call(functions, callee, [arguments[name] for name in line.parameters], not joined)
 
     def _parameters(self) -> dict[str, str]:
@@ -149,18 +156,19 @@ class _Frame:
         parameters |= {"lead": "int ", "trail": "int "} if self.is_padded else {}
         return parameters | ({"scratch": "int16_t *"} if self.scratch else {})
 
-    def _arguments(self, span: Span, routine: Routine, pixels: str, by_row: int) -> dict[str, str]:
+    def _arguments(self, span: Span, routine: Routine, pixels: str, joined: bool) -> dict[str, str]:
         rows, cols, column = self.window.rows, self.window.cols, span.positions[0]
         x_column = cols.start(column) + span.taps[0] * cols.dilation
 
         def pointer(name: str, row_size: int, group_size: int, offset: int) -> str:
-            return affine([(name, 1), ("i", row_size * by_row), ("group", group_size * (self.groups > 1))], offset)
+            strides = [("i", 0 if joined else row_size), ("group", group_size if self.groups > 1 else 0)]
+            return affine([(name, 1), *strides], offset)
 
         def result(name: str, pitch: int) -> str:
             return pointer(name, self.y_width * pitch, self.filters // self.groups, column * pitch + routine.channel)
 
         x_row, x_start = rows.stride * self.width * self.channels, x_column * self.channels + routine.x_channel
-        row_bytes = routine.row_bytes * self.rows_vary
+        row_bytes = routine.row_bytes if self.rows_vary else 0
         arguments = {
             "x": pointer("in", x_row, self.channels // self.groups, x_start),
             "y": result("out", self.layer.pitch),

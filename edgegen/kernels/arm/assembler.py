@@ -1,0 +1,125 @@
+"""Collects the instructions of one function, and writes them as C. Each family of kernels builds on this."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+from edgegen.kernels.arm.instructions import Bundle, Instruction, masked
+from edgegen.kernels.arm.operands import Address, Label, Operand, Register, Slot
+from edgegen.kernels.common.kernel import Code, Kernel, Layer, shared_function
+
+ITEMS_A_STATEMENT = 50  # keeps each string under the 4,095 characters that C99 promises
+
+
+class DoesNotFit(Exception):
+    """A layer's sizes do not fit the registers, the instructions' immediate fields or an inner loop."""
+
+
+def if_it_fits(layer: Layer, makers: Mapping[type, Callable[[Layer, Any], Kernel | None]]) -> Kernel | None:
+    """The kernel from the maker for the layer's operation, if there is one and the layer fits it."""
+    with suppress(DoesNotFit):
+        if make := makers.get(type(layer.node.op)):
+            return make(layer, layer.node.op)
+    return None
+
+
+@dataclass(frozen=True)
+class Comment:
+    text: str
+
+
+@dataclass(frozen=True)
+class Advance:
+    """Moves a pointer. It stays open until the function is complete, so that a later move can be added to it.
+
+    With an `access`, which is a load or a store without its address, the move is that access's post-increment.
+    """
+
+    pointer: Register
+    amount: int
+    access: Instruction | None = None
+    post_increments: range = range(0)  # that the access can encode
+    is_masked: bool = False
+
+
+Item = Instruction | Bundle | Label | Comment
+
+
+class Assembler:
+    """`asm("add", "r0", "r1", 4)` appends `add r0, r1, #4`."""
+
+    directives: tuple[str, ...] = ()  # that start each asm statement
+
+    def __init__(self) -> None:
+        self._items: list[Item | Advance] = []
+        self._label_numbers = count(1)
+
+    def __call__(self, mnemonic: str, *operands: Operand) -> None:
+        self._items.append(Instruction(mnemonic, *operands))
+
+    def emit(self, *items: Item | Advance) -> None:
+        self._items += items
+
+    def comment(self, text: str) -> None:
+        self.emit(Comment(text))
+
+    def new_label(self) -> Label:
+        return Label(next(self._label_numbers))
+
+    def label_here(self) -> Label:
+        self.emit(label := self.new_label())
+        return label
+
+    def constant(self, register: Register, value: int) -> None:
+        self.emit(*self._constant(register, value))
+
+    def _constant(self, register: Register, value: int) -> list[Instruction]:
+        upper, lower = divmod(value % (1 << 32), 1 << 16)
+        halves = [Instruction("movw", register, lower), Instruction("movt", register, upper)]
+        return halves if upper else halves[:1]
+
+    def _addition(self, register: Register, amount: int) -> list[Instruction]:
+        """An ADD takes twelve bits, or any eight that are adjacent."""
+        pieces = [abs(amount) & mask for mask in (0xFFF, 0xFF << 12, 0xFF << 20)]
+        return [Instruction("add" if amount > 0 else "sub", register, register, piece) for piece in pieces if piece]
+
+    def _lines(self, items: Sequence[Item | Advance]) -> list[Item]:
+        """With each Advance turned into instructions."""
+        lines: list[Item] = []
+        for item in items:
+            if not isinstance(item, Advance):
+                lines.append(item)
+            elif item.access:
+                address = (
+                    Address(item.pointer, item.amount, writeback="after") if item.amount else Address(item.pointer)
+                )
+                lines.append(masked(item.access.at(address)) if item.is_masked else item.access.at(address))
+            else:
+                lines += self._addition(item.pointer, item.amount)
+        return lines
+
+    def _as_c(
+        self, stem: str, summary: str, parameters: Mapping[str, str], lines: Sequence[Item], slots: Mapping[Slot, int]
+    ) -> Code:
+        """`parameters` gives the C type of each, ending in a space or a star."""
+        statements = self._statements([_texts(line, slots) for line in lines])
+        return shared_function(
+            stem, "kernels/assembly.c", summary=summary, parameters=parameters, statements=statements
+        )
+
+    def _statements(self, texts: Sequence[list[str]]) -> list[list[str]]:
+        """A Bundle is never cut, since clang wants an IT and its instructions in one statement."""
+        pieces = (texts[start : start + ITEMS_A_STATEMENT] for start in range(0, len(texts), ITEMS_A_STATEMENT))
+        return [[*self.directives, *(text for item in piece for text in item)] for piece in pieces]
+
+
+def _texts(line: Item, slots: Mapping[Slot, int]) -> list[str]:
+    if isinstance(line, Instruction):
+        return [line.text(slots)]
+    if isinstance(line, Bundle):
+        return [each.text(slots) for each in line.instructions]
+    return [f"{line.number}:" if isinstance(line, Label) else f"/* {line.text} */"]
