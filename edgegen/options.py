@@ -67,7 +67,7 @@ class Options:
         for option in ("ram", "weight_budget", "weights"):
             if (value := getattr(self, option)) != getattr(Options, option):
                 words += [flag(option), str(value)]
-        return words + ["--bgr"] * self.bgr
+        return [*words, "--bgr"] if self.bgr else words
 
     def by_input(self, option: str, names: Sequence[str]) -> dict[str, Any]:
         """The values of `option` for the inputs called `names`."""

@@ -38,7 +38,7 @@ def summarize(compilation: Compilation, comparison: Comparison | None = None) ->
         "parameters": sum(_parameters(lowered.layer.node) for lowered in program.plan.layers),
         "removed_channels": compilation.removed_channels,
         "narrowing_cost_db": compilation.narrowing_cost_db,
-        "calibration_samples": len(compilation.samples) * (compilation.calibration.guessed is None),
+        "calibration_samples": len(compilation.samples) if compilation.calibration.guessed is None else 0,
         "sqnr_db": worst_sqnr_db(comparison.outputs),
         "inputs": [_port(*pair) for pair in model.input_tensors],
         "outputs": [_port(*pair) | asdict(each) for pair, each in outputs],
@@ -110,11 +110,9 @@ def _about_ranges(compilation: Compilation, is_made_up: bool) -> Iterator[str]:
             f" Input {quoted(name)} is taken to span about {low:.3g}:{high:.3g}."
             for name, (low, high) in guessed.items()
         )
-        remedy = "--calibration with real samples" + ", or at least --input-range" * bool(guessed)
-        yield (
-            f"With no calibration data the ranges are a guess{', and the SQNR is on made-up samples' * is_made_up}."
-            f"{ranges} To do better, give {remedy}."
-        )
+        remedy = "--calibration with real samples" + (", or at least --input-range" if guessed else "")
+        caveat = ", and the SQNR is on made-up samples" if is_made_up else ""
+        yield (f"With no calibration data the ranges are a guess{caveat}.{ranges} To do better, give {remedy}.")
 
 
 def _about_layouts(model: Model) -> Iterator[str]:

@@ -29,9 +29,9 @@ def profile_of(build: Build, where: str, mhz: float | None = None) -> Result:
     layers = [layer | cost for layer, cost in zip(summary["layers"], costs, strict=True)]
     kinds = dict.fromkeys(layer["type"] for layer in layers)
     types = [{"type": kind} | _added_up([each for each in layers if each["type"] == kind]) for kind in kinds]
-    whole = {key: value for key, value in _added_up(layers).items() if key not in summary}
+    sums = {key: value for key, value in _added_up(layers).items() if key not in summary}
     totals["warnings"] = [*summary["warnings"], *totals.get("warnings", [])]
-    return summary | {"on": where, "mhz": mhz} | whole | totals | {"layers": layers, "layer_types": types}
+    return summary | {"on": where, "mhz": mhz} | sums | totals | {"layers": layers, "layer_types": types}
 
 
 def _added_up(layers: Sequence[Result]) -> Result:

@@ -35,7 +35,8 @@ def report_page(build: Build, result: Result) -> str:
     timing = (
         ("Time on the host", "us", tables.MICROSECONDS) if on_host else ("Estimated cycles", "cycles", tables.CYCLES)
     )
-    charts = [timing] * is_timed + [("Flash for constants", "bytes", tables.WEIGHTS)]
+    charts = [timing] if is_timed else []
+    charts.append(("Flash for constants", "bytes", tables.WEIGHTS))
     columns = [tables.INDEX, tables.OPERATION, tables.SHAPE, tables.MACS, *costs, *tables.MEMORY, *tables.ACCURACY]
     return render(
         "report/page.html",

@@ -81,7 +81,9 @@ def cost_columns(profile: Result) -> list[Column]:
 
     if key == "seconds":
         return [MICROSECONDS, share, Column("nanoseconds_a_mac", "ns/MAC", ".3f", a_mac(1e9))]
-    counts = [Column("instructions", "instructions", ","), CYCLES, *[MILLISECONDS] * bool(profile["mhz"])]
+    counts = [Column("instructions", "instructions", ","), CYCLES]
+    if profile["mhz"]:
+        counts.append(MILLISECONDS)
     return [*counts, share, Column("cycles_a_mac", "/MAC", ".2f", a_mac(1))]
 
 

@@ -73,7 +73,7 @@ def cost_rows(result: Result) -> Rows:
         yield "time", f"{result['seconds'] * 1e3:,.3f} ms, measured on the host"
     else:
         each = f", {result['cycles'] / result['macs']:.2f} a MAC" if result["macs"] else ""
-        stand_in = f" with the {result['cycle_model']}'s timings" * (result["cycle_model"] != result["on"])
+        stand_in = f" with the {result['cycle_model']}'s timings" if result["cycle_model"] != result["on"] else ""
         yield "instructions", f"{result['instructions']:,} on {result['on']}, exact"
         yield "cycles", f"{result['cycles']:,}{each}, estimated at zero wait states{stand_in}"
         if result["mhz"]:

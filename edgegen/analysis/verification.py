@@ -56,7 +56,7 @@ def verify(
         mismatches.append(str(failure))
     if divergence:
         mismatches.append(_diverges(divergence, summary["layers"][divergence.layer]))
-    failures = [_is_stale(sources.name)] * stale + mismatches
+    failures = [_is_stale(sources.name), *mismatches] if stale else list(mismatches)
     if min_sqnr_db is not None:
         complaints = filter(None, (shortfall(output, min_sqnr_db) for output in comparison.outputs))
         failures += [f"{complaint} That fails --min-sqnr {min_sqnr_db:g}." for complaint in complaints]

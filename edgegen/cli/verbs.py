@@ -57,7 +57,8 @@ def build(
     if check:
         failures = list(stale_files(files))
         result["warnings"] += [edit for path, fresh in files.items() for edit in edits(path, text_of(path), fresh)]
-        return Outcome(result | {"failures": failures}, [f"The files are {'not ' * bool(failures)}up to date."])
+        verdict = "The files are not up to date." if failures else "The files are up to date."
+        return Outcome(result | {"failures": failures}, [verdict])
     check_replaceable(files)
     dumps = {directory / f"{job.name}.{n}-{stage}.ir": ir for n, (stage, ir) in enumerate(stages.items(), start=1)}
     return _written(result, files | dumps)

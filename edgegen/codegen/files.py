@@ -43,7 +43,7 @@ def header_text(program: Program, name: str) -> str:
 def source_text(program: Program, name: str) -> str:
     sets, run = instruction_sets_of(program.target), list(step_lines(program.plan.steps))
     layers, values = program.plan.layers, shared_values(program, name)
-    parameters = ["arena", *["state"] * bool(program.plan.state_bytes)]
+    parameters = ["arena", "state"] if program.plan.state_bytes else ["arena"]
     values |= {
         "constants": constants_text(layers, program.target),
         "layers": layer_sections(with_gathered_constants(layers, sets), sets),

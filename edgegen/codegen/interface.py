@@ -43,7 +43,7 @@ class Published:
 
     @property
     def description(self) -> str:
-        layout = ", channels last" * (self.port.order is not None)
+        layout = "" if self.port.order is None else ", channels last"
         return f'"{commented(self.port.name)}" {shape_text(self.tensor.shape)}{layout}'
 
     @property
@@ -61,7 +61,8 @@ class Published:
         if self.channel_axis is None:
             return "0"
         outer, size, inner = around(self.tensor.shape, self.channel_axis)
-        return "i" + f" / {inner}" * (inner > 1) + f" % {size}" * (outer > 1)
+        position = f"i / {inner}" if inner > 1 else "i"
+        return f"{position} % {size}" if outer > 1 else position
 
     @property
     def conversion(self) -> dict[str, str]:

@@ -87,4 +87,5 @@ class _Instructions:
     def _place(self, place: Place) -> str:
         if place.buffer.in_state:
             return f"state[{place.address}]"
-        return self._names[place.buffer] + f"[{place.offset}]" * (str(place.offset) != "0")
+        name = self._names[place.buffer]
+        return name if str(place.offset) == "0" else f"{name}[{place.offset}]"

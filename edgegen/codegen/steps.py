@@ -39,7 +39,8 @@ def _heading(layers: Sequence[Lowered], steps: int) -> str:
     node = layers[-1].layer.node
     if len(layers) > 1:
         return f"Layers {layers[0].index} to {layers[-1].index}, row by row -> {shape_text(node.output.shape)}"
-    return f"{commented(operation_text(node))} -> {shape_text(node.output.shape)}" + ", in strips of rows" * (steps > 1)
+    heading = f"{commented(operation_text(node))} -> {shape_text(node.output.shape)}"
+    return f"{heading}, in strips of rows" if steps > 1 else heading
 
 
 def _lines(steps: Sequence[Step]) -> Iterator[str]:

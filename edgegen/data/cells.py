@@ -28,8 +28,8 @@ _TRUTHS = {"true": "1", "false": "0"}
 
 
 def _number_pattern(decimal: str, groups: str) -> re.Pattern[str]:
-    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{groups} '\u2019\xa0\u202f]\d{{3}})+)"
-    return re.compile(rf"[-+]?(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:e[-+]?\d+)?", re.ASCII)
+    integer_part = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{groups} '\u2019\xa0\u202f]\d{{3}})+)"
+    return re.compile(rf"[-+]?(?:{integer_part}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:e[-+]?\d+)?", re.ASCII)
 
 
 _NUMBERS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}  # by decimal mark

@@ -95,7 +95,7 @@ def read_sound(path: Path, port: Port, request: Request) -> Array:
         request.note(quoted(path), f"padded with silence to the model's {frames:,} frames")
         sound = np.pad(sound, [(0, frames - len(sound)), (0, 0)])
     if len(sound) > frames:
-        rest = ", and the shorter rest was left out" * bool(len(sound) % frames)
+        rest = ", and the shorter rest was left out" if len(sound) % frames else ""
         request.note(quoted(path), f"cut into consecutive samples of {frames:,} frames{rest}")
     windows = sound[: len(sound) // frames * frames].reshape(-1, frames, channels)
     windows = (windows if sizes[0] == frames else windows.transpose(0, 2, 1)).reshape(-1, *port.shape)

@@ -42,7 +42,7 @@ class Request:
     def notes(self) -> tuple[str, ...]:
         """One sentence for each kind of change, however many files it was made to."""
         return tuple(
-            f"{first}{f' and {len(others):,} more' * bool(others)}: {change}."
+            f"{first}{f' and {len(others):,} more' if others else ''}: {change}."
             for change, (first, *others) in self.changes.items()
         )
 

@@ -38,7 +38,8 @@ class Table:
     numeric: set[int]
 
     def name(self, column: int) -> str:
-        return f"column {column + 1}" + f" ({quoted(self.header.at(column))})" * bool(self.header.at(column))
+        heading = self.header.at(column)
+        return f"column {column + 1} ({quoted(heading)})" if heading else f"column {column + 1}"
 
 
 def read_csv(path: Path, request: Request) -> Arrays:
@@ -153,7 +154,7 @@ def _columns(table: Table, request: Request, needed: int) -> tuple[list[int], li
             return columns, label_column
     if len(table.filled) < needed:
         remedy = "Give one whole sample a row"
-    elif table.delimiter == "," and len(table.filled) <= 2 * needed and all(map(_is_whole, table.rows)):
+    elif table.delimiter == "," and len(table.filled) <= 2 * needed and all(map(_has_only_integers, table.rows)):
         remedy = "If commas are decimal marks too, save it with semicolons; or else remove the other columns"
     else:
         remedy = "Remove the other columns, or head a column of classes 'label'"
@@ -163,7 +164,7 @@ def _columns(table: Table, request: Request, needed: int) -> tuple[list[int], li
     )
 
 
-def _is_whole(row: Row) -> bool:
+def _has_only_integers(row: Row) -> bool:
     return not any("." in cell for cell in row.cells)
 
 

@@ -38,4 +38,4 @@ def _lines(problems: Sequence[Problem]) -> list[str]:
     kinds: dict[tuple[str, str], list[Problem]] = {}
     for problem in problems:
         kinds.setdefault((problem.op_type, problem.reason), []).append(problem)
-    return [f"{first}." + f" Likewise {len(others)} more." * bool(others) for first, *others in kinds.values()]
+    return [f"{first}. Likewise {len(others)} more." if others else f"{first}." for first, *others in kinds.values()]

@@ -85,7 +85,9 @@ class Walker:
         if len(constants) == len(names) and foldable and not (operator and operator.takes_constants):
             return fold(node, constants, self.opsets)
         if operator is None or schema is None:
-            where = f" of the domain {quoted(domain)}" if domain else " in this opset" * bool(operator)
+            where = " in this opset" if operator else ""
+            if domain:
+                where = f" of the domain {quoted(domain)}"
             raise Unsupported(f"this operator{where} is not supported. Replace it in the model")
         if len(known) < len(names):
             return {}

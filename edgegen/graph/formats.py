@@ -40,7 +40,8 @@ class Format:
     def of(frac_bits: ArrayLike, bits: int, *, signed: bool = True) -> Format:
         """The format that spans `bits` magnitude bits."""
         frac_bits = compact(np.clip(frac_bits, -FRAC_BITS_LIMIT, FRAC_BITS_LIMIT))
-        return Format(frac_bits, -(1 << bits) * signed, (1 << bits) - 1, "int32" if bits > NARROW_BITS else "int16")
+        low = -(1 << bits) if signed else 0
+        return Format(frac_bits, low, (1 << bits) - 1, "int32" if bits > NARROW_BITS else "int16")
 
     @staticmethod
     def integers(low: int, high: int) -> Format:

@@ -24,7 +24,7 @@ class Names(dict[Tensor, str]):
 def operation_text(node: Node) -> str:
     """What the node does, without its operands: `conv 3x3 stride 2x2 relu`."""
     if isinstance(node.op, Loop):
-        return f"loop {node.op.trips} trips" + " backwards" * node.op.backwards
+        return f"loop {node.op.trips} trips" + (" backwards" if node.op.backwards else "")
     clip = {NO_CLIP: "", (0, NO_CLIP[1]): "relu"}.get(node.clip, f"clip [{node.clip[0]:g}, {node.clip[1]:g}]")
     return " ".join(filter(None, [node.op.name, node.op.details(), clip]))
 

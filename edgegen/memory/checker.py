@@ -76,8 +76,8 @@ class _Machine:
                     self.run(step.steps)
 
     def _span(self, place: Place, size: int) -> slice:
-        start = place.address.at(self._counters) + self._arena_bytes * place.buffer.in_state
         low, high = (self._arena_bytes, len(self._memory)) if place.buffer.in_state else (0, self._arena_bytes)
+        start = low + place.address.at(self._counters)
         _require(low <= start and start + size <= high, f"puts {place.buffer.name!r} out of bounds")
         return slice(start, start + size)
 

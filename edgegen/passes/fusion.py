@@ -72,9 +72,9 @@ def padding_into_conv(node: Node, uses: Uses) -> list[Node] | None:
             )
             conv = replace(conv, window=replace(conv.window, **{direction: window_axis}))
             inner = resized(shape, axis, sizes[at])
-            views = [Node.applying(Rearrange.reshape(inner), data, data[0].name, pad.origins)] * (
-                data[0].shape != inner
-            )
+            views = []
+            if data[0].shape != inner:
+                views.append(Node.applying(Rearrange.reshape(inner), data, data[0].name, pad.origins))
             return [
                 *views,
                 merged(pad, node, op=conv, inputs=[views[0].output if views else data[0], *node.inputs[1:]]),

@@ -20,16 +20,16 @@ def trim_loops(graph: Graph) -> None:
 
 
 def last_step_from_carried(node: Node, uses: Uses) -> list[Node] | None:
-    source, offset, whole = node, 0, node.outputs[0]
+    source, offset, sequence = node, 0, node.outputs[0]
     while isinstance(source.op, Movement) and (more := source.op.view_offset(source.inputs[0].shape)) is not None:
-        offset, whole = offset + more, source.inputs[0]
-        if whole not in uses.producers:
+        offset, sequence = offset + more, source.inputs[0]
+        if sequence not in uses.producers:
             return None
-        source = uses.producers[whole]
+        source = uses.producers[sequence]
     if (
         source is node
         or not isinstance(loop := source.op, Loop)
-        or (index := source.outputs.index(whole)) < loop.carried
+        or (index := source.outputs.index(sequence)) < loop.carried
     ):
         return None
     step, stored = loop.body.outputs[index], [_stored(loop.body, x) for x in loop.body.outputs]

@@ -30,7 +30,7 @@ class ArgMax(AxisPrimitive):
         return True
 
     def details(self) -> str:
-        return f"axis {self.axis}{' smallest' * (not self.largest)}{' last' * self.last}"
+        return f"axis {self.axis}{'' if self.largest else ' smallest'}{' last' if self.last else ''}"
 
     def needs(self, site: Site) -> list[Need]:
         return [Need.anything(site.shapes[0]).without(self.axis)]

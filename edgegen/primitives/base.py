@@ -156,7 +156,7 @@ class Site:
         magnitude = magnitude * (
             1 if bits <= NARROW_BITS else RELATIVE_HEADROOM if self.need.relative_precision else WIDE_HEADROOM
         )
-        certain_bound = certain_bound.max(tuple(range(certain_bound.ndim - by_channel)))
+        certain_bound = certain_bound.max(tuple(range(certain_bound.ndim - 1)) if by_channel else None)
         known = all(f.known for f in self.formats) and bool((magnitude >= share * certain_bound).all())
         magnitude = certain_bound if known else np.minimum(magnitude, certain_bound)
         if self.node.output.integer_valued:
@@ -166,7 +166,8 @@ class Site:
                 format = replace(format, low=int(np.floor(low.min())), high=int(np.ceil(high.max())))
         else:
             frac_bits = frac_bits_for(np.where(magnitude > 0, magnitude, magnitude.max() or 1.0), (1 << bits) - 1)
-            frac_bits = frac_bits - (frac_bits - frac_bits.min()) % 2 * self.need.even
+            if self.need.even:
+                frac_bits = frac_bits - (frac_bits - frac_bits.min()) % 2
             format = Format.of(frac_bits, bits, signed=bool(low.min() < 0))
         return self.clipped(replace(format, known=known))
 

@@ -81,8 +81,10 @@ class WeightedSums(Operation):
         return {"weights": self.weights, "bias": self.bias, **residual}
 
     def details(self) -> str:
-        groups = "depthwise" if self.is_depthwise else f"groups {self.groups}" * (self.groups > 1)
-        return " ".join(filter(None, [str(self.window), groups, "+ residual" * (self.residual_gain is not None)]))
+        text = str(self.window)
+        if self.groups > 1:
+            text += " depthwise" if self.is_depthwise else f" groups {self.groups}"
+        return text if self.residual_gain is None else f"{text} + residual"
 
     def with_filters(self, kept: Array) -> WeightedSums:
         """With only the filters whose flag is set. A depthwise layer loses their input channels too."""
@@ -167,7 +169,7 @@ class Conv(WeightedSums, Primitive):
         weights = (self.weights * self.at_weights(magnitude)).reshape(self.filters, -1)
         seen = site.operands[0]
         # Even a channel that never moves drops to zero in the padding, where the bias cannot make up for rounding.
-        variance = np.maximum(seen.variance, 0.01 * seen.mean**2 * self.window.is_padded(site.shapes[0]))
+        variance = np.maximum(seen.variance, 0.01 * seen.mean**2 if self.window.is_padded(site.shapes[0]) else 0)
         spread = self.at_weights(variance / magnitude.reshape(-1) ** 2).sum(axis=-1) * self.window.taps
         signal = site.result.variance + 0.01 * site.result.mean**2
         return NoiseModel(weights, spread.reshape(-1), signal, site.result.magnitude_bound(3).reshape(-1), signed)
@@ -197,7 +199,9 @@ class Conv(WeightedSums, Primitive):
         else:
             weights = np.rint(exact).astype(np.int16)
         # The bias takes back what the rounding of the weights adds on average, unless that would swamp faint results.
-        mean = site.operands[0].mean * (not site.need.relative_precision and not self._is_filter_bank(site))
+        mean = site.operands[0].mean
+        if site.need.relative_precision or self._is_filter_bank(site):
+            mean = np.zeros_like(mean)
         drift = (weights - exact) * self.at_weights(mean / site.formats[0].scale.reshape(-1))
         bias = np.rint(self.bias * unit - drift.sum(axis=(1, 2, 3))).astype(np.int64) + half(shift)
         gain = None
@@ -231,9 +235,8 @@ class IntConv(WeightedSums):
         return self.biased(products, inputs[1:]) >> self.shift
 
     def details(self) -> str:
-        return (
-            super().details() + " int8" * self.has_byte_weights + f" in parts of {self.part}" * (self.part is not None)
-        )
+        text = f"{super().details()} int8" if self.has_byte_weights else super().details()
+        return text if self.part is None else f"{text} in parts of {self.part}"
 
     def constants(self) -> dict[str, Array]:
         return super().constants() | ({"shift": self.shift} if self.shift.ndim else {})

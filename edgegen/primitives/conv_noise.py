@@ -69,7 +69,7 @@ class NoiseModel:
 
     def _noise(self, bits: int, part: int) -> float:
         if part not in self._largest_sums:
-            self._largest_sums[part] = Extremes.of(self.weights, -1.0 * self.signed, 1.0).part(part)
+            self._largest_sums[part] = Extremes.of(self.weights, -1.0 if self.signed else 0.0, 1.0).part(part)
         weight_step = POWER_OF_TWO_LOSS * np.maximum(
             self._largest_sums[part] * 2.0 ** (bits - 31), self._finest_weight_step
         )

@@ -63,4 +63,4 @@ class IntMatMul(RowProducts):
         return rounding_shift(super().evaluate(*inputs).astype(np.int64), self.shift)
 
     def details(self) -> str:
-        return f"in parts of {self.part}" * (self.part is not None)
+        return "" if self.part is None else f"in parts of {self.part}"

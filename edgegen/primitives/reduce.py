@@ -54,7 +54,7 @@ class Total(AxisPrimitive):
         return inputs[0] and self.gain == 1
 
     def details(self) -> str:
-        return f"{'of squares ' * self.squares}axis {self.axis} times {self.gain:.6g}"
+        return f"{'of squares ' if self.squares else ''}axis {self.axis} times {self.gain:.6g}"
 
     def needs(self, site: Site) -> list[Need]:
         if self.squares:
@@ -104,4 +104,4 @@ class IntTotal(Operation):
         return rounding_shift((total >> self.dropped) * self.multiplier, self.shift)
 
     def details(self) -> str:
-        return f"{'of squares ' * self.squares}axis {self.axis}"
+        return f"{'of squares ' if self.squares else ''}axis {self.axis}"

@@ -36,7 +36,7 @@ class Resample(AxisPrimitive):
         x, gain = site.formats[0], np.abs(self.weights).sum(axis=1).max()
         weight_bits = min(int(frac_bits_for(gain, 1 << 14)), 14)
         high = gain * x.max_magnitude * x.scale
-        certain = -high * (x.low < 0 or self.weights.min() < 0), high
+        certain = -high if x.low < 0 or self.weights.min() < 0 else 0, high
         fitted = site.fit(certain, bits=min(site.need.bits, NARROW_BITS), by_channel=not x.is_uniform)
         # One shift serves all channels, so their formats keep the distances that they have in the operand.
         finer = int(np.clip((fitted.frac_bits - x.frac_bits).min(), weight_bits - 30, weight_bits))

@@ -79,11 +79,12 @@ class Sum(Linear, Primitive):
             (np.abs(gain) * f.scale / result.scale).max() for gain, f in zip(self.gains, formats, strict=True)
         )
         in_32_bits, in_64_bits = (frac_bits_for(magnitude, limit) for limit in (INT32_MAX / 1.5, INT64_ROOM))
+        steps = [f.scale if f.max_magnitude else 0 for f in formats]  # an operand that is always zero needs no gain
         # The cheapest first: all in 32 bits, then only the gains, and then nothing.
         for room in (in_32_bits, min(in_64_bits, frac_bits_for(steepest, INT32_MAX - 1)), in_64_bits):
             shift = int(np.clip(room, 0, 46))
             unit = np.ldexp(1.0, result.frac_bits + shift)
-            exact = [gain * f.scale * unit * bool(f.max_magnitude) for gain, f in zip(self.gains, formats, strict=True)]
+            exact = [gain * step * unit for gain, step in zip(self.gains, steps, strict=True)]
             error = sum(
                 np.abs(gain - np.rint(gain)).max() * f.max_magnitude for gain, f in zip(exact, formats, strict=True)
             )

@@ -84,9 +84,9 @@ class Curve:
     def _balanced(self, knots: Array) -> Array:
         """Chords all lie on one side of a curve, and sums would add that error up. These entries straddle it."""
         values, middles = (self._saturated(self.exact(x)) for x in (knots, (knots[:-1] + knots[1:]) / 2))
-        sag = np.pad((middles - (values[:-1] + values[1:]) / 2) * (np.diff(knots) > 2), 1)
+        sag = np.pad(np.where(np.diff(knots) > 2, middles - (values[:-1] + values[1:]) / 2, 0), 1)
         common = np.median([sag[:-1], sag[1:], np.zeros(len(knots))], axis=0)  # none at a corner
-        return values + 2 / 3 * common * (knots != 0)
+        return np.where(knots == 0, values, values + 2 / 3 * common)
 
     def _saturated(self, values: Array) -> Array:
         return np.clip(np.nan_to_num(values), self.y.low, self.y.high)

@@ -139,7 +139,7 @@ def _constant_powers(b: Builder, base: Value, exponents: Array) -> Value:
     first, *others = np.unique(exponents).tolist()
     if len(others) >= MOST_EXPONENTS:
         if (exponents == np.rint(exponents)).all():
-            raise Unsupported(f"it has more than {MOST_EXPONENTS} different whole exponents. Write it with Mul")
+            raise Unsupported(f"it has more than {MOST_EXPONENTS} different integer exponents. Write it with Mul")
         return b.apply(EXP, b.multiply(exponents, b.apply(LOG, base)))
     result = power(b, base, first)
     for exponent in others:

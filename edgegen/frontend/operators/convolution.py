@@ -106,6 +106,6 @@ def _spreads(node: OnnxNode, sizes: list[int], kernel: list[int]) -> list[_Sprea
         start, length = window_axis.before, full - window_axis.before - window_axis.after
         if wanted or mode.startswith("SAME"):
             length = wanted[axis] if wanted else size * window_axis.stride
-            start = (max(0, full - length) + (mode != "SAME_UPPER")) // 2
+            start = (max(0, full - length) + (0 if mode == "SAME_UPPER" else 1)) // 2
         spreads.append(_Spread(window_axis, size, start, length))
     return spreads

@@ -35,7 +35,7 @@ def _auto_padded(window_axis: WindowAxis, size: int, mode: str) -> WindowAxis:
         if mode == "VALID"
         else max(0, (size - 1) // window_axis.stride * window_axis.stride + window_axis.extent - size)
     )
-    before = (total + (mode == "SAME_LOWER")) // 2
+    before = (total + 1) // 2 if mode == "SAME_LOWER" else total // 2
     return replace(window_axis, before=before, after=total - before)
 
 

@@ -76,7 +76,7 @@ def _positions(node: OnnxNode, stretch: _Stretch) -> Array:
     transformations = {
         "half_pixel": centred,
         "half_pixel_symmetric": centred + size / 2 * (1 - length / (stretch.scale * size)),
-        "pytorch_half_pixel": centred * (length > 1),
+        "pytorch_half_pixel": centred if length > 1 else np.zeros(1),
         "align_corners": index * (size - 1) / last,
         "asymmetric": index / scale,
         "tf_half_pixel_for_nn": (index + 0.5) / scale,

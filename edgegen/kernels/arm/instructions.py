@@ -36,7 +36,11 @@ class Instruction:
         reads_results = opcode.keeps_result or is_short_form or self.condition
         sources = self.operands if reads_results else self.operands[opcode.results :]
         read = {r for each in sources if not (is_load and isinstance(each, RegisterList)) for r in _registers(each)}
-        return frozenset([*read, *opcode.also_reads, *(["memory"] if is_load else [])])
+        if is_load:
+            read.add("memory")
+        if self.condition:
+            read.add("p0" if opcode.unit else "flags")
+        return frozenset([*read, *opcode.also_reads])
 
     @cached_property
     def writes(self) -> frozenset[str]:

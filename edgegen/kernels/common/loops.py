@@ -19,7 +19,7 @@ def strides_of(array: Tensor | Array, rank: int) -> Strides:
     if isinstance(array, Tensor) and array.value is not None:
         array = array.value
     shape = array.shape if isinstance(array, Tensor) else with_rank(array, rank).shape
-    return tuple(prod(shape[axis + 1 :]) * (size > 1) for axis, size in enumerate(shape))
+    return tuple(prod(shape[axis + 1 :]) if size > 1 else 0 for axis, size in enumerate(shape))
 
 
 @dataclass(frozen=True)

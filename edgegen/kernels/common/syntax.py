@@ -11,8 +11,8 @@ def element_type(format: Format) -> str:
     return "wide_t" if format.is_wide else f"{format.dtype}_t"
 
 
-def accumulator_type(magnitude: int) -> str:
-    return "int32_t" if magnitude <= INT32_MAX else "int64_t"
+def accumulator_type(bound: int) -> str:
+    return "int32_t" if bound <= INT32_MAX else "int64_t"
 
 
 def literal(value: int) -> str:
@@ -24,7 +24,8 @@ def literal(value: int) -> str:
 def affine(terms: Iterable[tuple[str, int]], constant: int = 0) -> str:
     """The sum of each term times its factor, and `constant`, with nothing that is times one or zero."""
     pieces = [(name if abs(by) == 1 else f"{name} * {literal(abs(by))}", by) for name, by in terms if by]
-    pieces += [(literal(abs(constant)), constant)] * bool(constant)
+    if constant:
+        pieces.append((literal(abs(constant)), constant))
     pieces.sort(key=lambda piece: piece[1] < 0)
     text = "".join(f" {'-' if sign < 0 else '+'} {piece}" for piece, sign in pieces)
     return "0" if not text else text[3:] if text[1] == "+" else f"-{text[3:]}"

@@ -18,12 +18,14 @@ def extreme(layer: Layer, op: Extreme) -> Kernel:
 
 
 def argmax(layer: Layer, op: ArgMax) -> Kernel:
-    return Kernel(_for_each_line("argmax", layer, op.axis, beats=(">" if op.largest else "<") + "=" * op.last))
+    beats = ">" if op.largest else "<"
+    return Kernel(_for_each_line("argmax", layer, op.axis, beats=f"{beats}=" if op.last else beats))
 
 
 def total(layer: Layer, op: IntTotal) -> Kernel:
     x = layer.operands[0]
-    accumulator = accumulator_type(x.format.max_magnitude ** (1 + op.squares) * x.shape[op.axis])
+    largest_term = x.format.max_magnitude**2 if op.squares else x.format.max_magnitude
+    accumulator = accumulator_type(largest_term * x.shape[op.axis])
     value = total_result(layer, op, "sum")
     return Kernel(_for_each_line("total", layer, op.axis, accumulator=accumulator, squares=op.squares, value=value))
 

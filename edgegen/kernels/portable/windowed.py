@@ -29,7 +29,7 @@ def conv(layer: Layer, op: IntConv) -> Kernel:
         residual_product=partial(times, accumulator=accumulator),
         terms=op.terms,
         group_channels=group_channels,
-        first_channel=affine([(group, group_channels * (op.groups > 1))]),
+        first_channel=affine([(group, group_channels if op.groups > 1 else 0)]),
         value=saturated(shifted("sum", shift), layer.result.format, accumulator),
     )
     return Kernel(body, tuple(constants.values()))

@@ -38,8 +38,8 @@ def max_pool(layer: Layer, op: MaxPool) -> Kernel | None:
 
 
 def average_pool(layer: Layer, op: IntAveragePool) -> Kernel | None:
-    magnitude = layer.operands[0].format.max_magnitude
-    if not _suits(layer, layer.result.shape[3]) or max(magnitude * op.window.taps, op.reciprocals.max()) > INT32_MAX:
+    bound = layer.operands[0].format.max_magnitude
+    if not _suits(layer, layer.result.shape[3]) or max(bound * op.window.taps, op.reciprocals.max()) > INT32_MAX:
         return None
     gains, constants = compact(op.reciprocals[np.outer(op.row_counts, op.col_counts)]), {}
     if gains.ndim:
@@ -48,7 +48,7 @@ def average_pool(layer: Layer, op: IntAveragePool) -> Kernel | None:
     else:
         gain = literal(int(gains))
     taps = op.window.patches(np.ones((*layer.operands[0].shape[1:3], 1), np.int64)).sum(axis=(2, 3, 4))
-    is_long = magnitude * int((taps * gains).max()) + (1 << op.shift) > INT32_MAX
+    is_long = bound * int((taps * gains).max()) + (1 << op.shift) > INT32_MAX
     if is_long:
         value = saturated(rounded("(int64_t)each[i] * gain", op.shift), layer.result.format, "int64_t")
     else:
@@ -130,7 +130,7 @@ def _windowed(template: str, layer: Layer, window: Window, constants: dict[str, 
         parameters=", ".join(f"{c_type} *{name}" for name, c_type in types.items()),
         arguments=", ".join(types),
         abreast=ABREAST if len(window.cols.interior(layer.operands[0].shape[2])) >= ABREAST else 1,
-        unrolled="UNROLLED " * (window.taps <= MOST_UNROLLED_TAPS),
+        unrolled="UNROLLED " if window.taps <= MOST_UNROLLED_TAPS else "",
         pitch=layer.pitch,
         low=layer.result.format.low,
         high=layer.result.format.high,

@@ -37,11 +37,12 @@ def conv(layer: Layer, op: IntConv) -> Kernel | None:
     )
     patches = _patches(layer, op)
     batch = min(pixels, _batch(filters, terms, copied=patches is not None))
-    patch_values = batch * terms * (patches is not None)
-    halves = 4 * min(pixels, LARGEST_TILE[0]) * min(filters + -filters % BLOCK, LARGEST_TILE[1]) * epilogue.is_cut
+    patch_values = batch * terms if patches else 0
+    tile_sums = min(pixels, LARGEST_TILE[0]) * min(filters + -filters % BLOCK, LARGEST_TILE[1])
+    halves = 4 * tile_sums if epilogue.is_cut else 0  # a cut sum waits in two int32
 
     def at(array: str, a_pixel: int, a_group: int) -> str:
-        return f"&{array}[{affine([('done', a_pixel), ('group', a_group * (op.groups > 1))])}]"
+        return f"&{array}[{affine([('done', a_pixel), ('group', a_group if op.groups > 1 else 0)])}]"
 
     body = render(
         "kernels/vector/conv.c",
@@ -58,7 +59,7 @@ def conv(layer: Layer, op: IntConv) -> Kernel | None:
             "scratch" if patches else at("x0", terms, 0),
             *(at("x1", op.filters, filters) for _ in residual),
             at("y", layer.pitch, filters),
-            *[f"&scratch[{patch_values}]"] * epilogue.is_cut,
+            *([f"&scratch[{patch_values}]"] if epilogue.is_cut else []),
             "count",
         ],
     )

@@ -21,7 +21,7 @@ BULK_BYTES = 1 << 18
 def padded(array: Array, axis: int, multiple: int) -> Array:
     """With zeros after the end of `axis`, up to a multiple."""
     missing = -array.shape[axis] % multiple
-    return np.pad(array, [(0, missing * (each == axis)) for each in range(array.ndim)]) if missing else array
+    return np.pad(array, [(0, missing if each == axis else 0) for each in range(array.ndim)]) if missing else array
 
 
 def paired_weights(op: IntConv) -> Array:
@@ -52,14 +52,14 @@ class Epilogue:
         if op.part is None:
             return Epilogue(roles)
         split, residual = min(MAX_SPLIT, int(op.shift.min())), sum(x.format.max_magnitude for x in layer.operands[1:])
-        magnitudes = np.abs(op.weights).reshape(op.filters, -1).sum(axis=1, dtype=np.float64)
-        magnitude = (
-            magnitudes * layer.operands[0].format.max_magnitude
+        weight_sums = np.abs(op.weights).reshape(op.filters, -1).sum(axis=1, dtype=np.float64)
+        bound = (
+            weight_sums * layer.operands[0].format.max_magnitude
             + np.abs(op.bias)
             + np.abs(roles.get("gain", 0)) * residual
         )
         pieces = parts + 1 + residual  # each adds less than 2**split to the lower half, and rounds the upper one
-        if magnitude.max() / 2**split + 2 * pieces > INT32_MAX or pieces << split > INT32_MAX:
+        if bound.max() / 2**split + 2 * pieces > INT32_MAX or pieces << split > INT32_MAX:
             return None
         for role in [role for role in roles if role != "shift"]:
             roles |= {f"upper_{role}": roles[role] >> split, role: roles[role] & (1 << split) - 1}

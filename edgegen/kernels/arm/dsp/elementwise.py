@@ -63,15 +63,15 @@ def _sum(layer: Layer, op: IntSum) -> Kernel | None:
 
 
 def _product(layer: Layer, op: IntProduct) -> Kernel | None:
-    magnitudes = [x.format.max_magnitude for x in layer.operands]
-    if op.shift.ndim and prod(magnitudes) <= INT32_MAX:
+    bounds = [x.format.max_magnitude for x in layer.operands]
+    if op.shift.ndim and prod(bounds) <= INT32_MAX:
         return _product_with_shifts(layer, op)
     # Raising the smaller factor gives all channels the same shift.
-    shift, smaller = int(op.shift.max()), magnitudes.index(min(magnitudes))
-    if magnitudes[smaller] << int(np.ptp(op.shift)) > INT32_MAX:
+    shift, smaller = int(op.shift.max()), bounds.index(min(bounds))
+    if bounds[smaller] << int(np.ptp(op.shift)) > INT32_MAX:
         return None
     loop, half = LaneLoop(layer, {"raise_by": np.asarray(shift - op.shift)}), 1 << shift >> 1
-    asm, is_long = loop.asm, prod(magnitudes) + half > INT32_MAX
+    asm, is_long = loop.asm, prod(bounds) + half > INT32_MAX
     start = None if is_long else loop.literal(half)
 
     def multiply(low: Register, high: Register) -> None:

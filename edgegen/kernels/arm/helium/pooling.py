@@ -85,10 +85,10 @@ class Scaling:
     later_shift: int
 
     @staticmethod
-    def of(largest_gain: int, shift: int, magnitude: int) -> "Scaling | None":
+    def of(largest_gain: int, shift: int, bound: int) -> "Scaling | None":
         missing = max(HIGH_HALF_SHIFT - shift, 0)
         gain_shift = min(missing, HIGH_HALF_SHIFT - abs(largest_gain).bit_length())
-        if gain_shift < 0 or magnitude << missing - gain_shift > INT32_MAX or shift > 2 * HIGH_HALF_SHIFT:
+        if gain_shift < 0 or bound << missing - gain_shift > INT32_MAX or shift > 2 * HIGH_HALF_SHIFT:
             return None
         return Scaling(missing - gain_shift, gain_shift, max(shift - HIGH_HALF_SHIFT, 0))
 

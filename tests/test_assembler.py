@@ -1,0 +1,58 @@
+"""An Arm instruction knows what it reads and writes, and the assemblers rely on that."""
+
+import pytest
+
+from edgegen.kernels.arm.assembler import Advance
+from edgegen.kernels.arm.helium.reordering import reordered
+from edgegen.kernels.arm.instructions import Instruction, if_then, masked
+from edgegen.kernels.arm.operands import Address, Advancing, RegisterList, Shift
+from edgegen.kernels.arm.thumb.assembler import ThumbAssembler
+
+EFFECTS = [
+    (Instruction("add", "r0", "r1", 4), "add r0, r1, #4", "r1", "r0"),
+    (Instruction("adds", "r0", "r1"), "adds r0, r1", "r0 r1", "r0 flags"),
+    (Instruction("mov", "r0", "r1").when("lt"), "movlt r0, r1", "r0 r1 flags", "r0"),
+    (Instruction("smlal", "r0", "r1", "r2", "r3"), "smlal r0, r1, r2, r3", "r0 r1 r2 r3", "r0 r1"),
+    (Instruction("ldr", "r0", Address("r1", 8, writeback="before")), "ldr r0, [r1, #8]!", "r1 memory", "r0 r1"),
+    (Instruction("strh", "r0", Address("r1", 2, writeback="after")), "strh r0, [r1], #2", "r0 r1", "r1 memory"),
+    (Instruction("ldm", Advancing("r1"), RegisterList("r4", "r5")), "ldm r1!, {r4, r5}", "r1 memory", "r1 r4 r5"),
+    (
+        Instruction("vldrh.u32", "q0", Address("r5", "q2", Shift("uxtw", 1))),
+        "vldrh.u32 q0, [r5, q2, uxtw #1]",
+        "r5 q2 memory",
+        "q0",
+    ),
+]
+
+
+@pytest.mark.parametrize(("instruction", "text", "reads", "writes"), EFFECTS)
+def test_an_instruction_knows_its_text_and_its_effects(instruction, text, reads, writes):
+    assert (instruction.text({}), instruction.reads, instruction.writes) == (text, {*reads.split()}, {*writes.split()})
+
+
+def test_a_bundle_has_the_effects_of_all_its_instructions():
+    limit = if_then(Instruction("cmp", "r0", "r1"), "gt", Instruction("mov", "r2", "r1"))
+    assert limit.writes == {"flags", "r2"}
+    assert "p0" in masked(Instruction("vldrh.u16", "q0", Address("r0"))).reads
+
+
+@pytest.mark.parametrize(
+    ("between", "merges"),
+    [
+        (Instruction("add", "r10", "r11"), True),
+        (Instruction("add", "r2", "r1"), False),
+        (Advance("r2", 4, Instruction("str", "r1")), False),
+    ],
+)
+def test_two_moves_of_a_pointer_merge_unless_it_is_used_between_them(between, merges):
+    asm = ThumbAssembler({"x": "int "})
+    asm.advance("r1", 4)
+    asm.emit(between)
+    asm.advance("r1", 8)
+    assert ("add r1, r1, #12" in asm.function("f", "").text) == merges
+
+
+def test_reordering_alternates_the_units_and_keeps_dependencies():
+    first, second = (Instruction("vldrh.u16", vector, Address("r0")) for vector in ("q0", "q1"))
+    of_first, of_second = (Instruction("vmladava.s16", "r2", vector, "q7") for vector in ("q0", "q1"))
+    assert list(reordered([first, second, of_first, of_second])) == [first, of_first, second, of_second]
