@@ -106,15 +106,12 @@ class Assembler:
         self, stem: str, summary: str, parameters: Mapping[str, str], lines: Sequence[Item], slots: Mapping[Slot, int]
     ) -> Code:
         """`parameters` gives the C type of each, ending in a space or a star."""
-        statements = self._statements([_texts(line, slots) for line in lines])
+        # A Bundle counts as one item, since clang wants an IT and its instructions in one statement.
+        pieces = (lines[start : start + ITEMS_A_STATEMENT] for start in range(0, len(lines), ITEMS_A_STATEMENT))
+        statements = [[*self.directives, *(text for item in piece for text in _texts(item, slots))] for piece in pieces]
         return shared_function(
             stem, "kernels/assembly.c", summary=summary, parameters=parameters, statements=statements
         )
-
-    def _statements(self, texts: Sequence[list[str]]) -> list[list[str]]:
-        """A Bundle is never cut, since clang wants an IT and its instructions in one statement."""
-        pieces = (texts[start : start + ITEMS_A_STATEMENT] for start in range(0, len(texts), ITEMS_A_STATEMENT))
-        return [[*self.directives, *(text for item in piece for text in item)] for piece in pieces]
 
 
 def _texts(line: Item, slots: Mapping[Slot, int]) -> list[str]:

@@ -1,6 +1,6 @@
 """The assembler of the DSP kernels, which follows where each pointer stands."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from edgegen.kernels.arm.assembler import Assembler, DoesNotFit, Item
@@ -75,14 +75,6 @@ class DspAssembler(Assembler):
 
     def function(self, stem: str, summary: str, parameters: Mapping[str, str]) -> Code:
         return self._as_c(stem, summary, parameters, self._lines(self._items), {})
-
-    def _statements(self, texts: Sequence[list[str]]) -> list[list[str]]:
-        statements: list[list[str]] = [[]]
-        for line in (line for item in texts for line in item):
-            if len(last := statements[-1]) >= 80 and not any(x.startswith("it") for x in last[-2:]):
-                statements.append([])
-            statements[-1].append(line)
-        return statements
 
 
 def _immediates(value: int) -> Iterator[int]:
