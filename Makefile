@@ -34,6 +34,7 @@ lint: $(READY)
 
 fuzz: $(READY)
 	EDGEGEN_FUZZ_EXAMPLES=5000 $(BIN)/python -m pytest $(PYTEST_FLAGS) tests/test_fuzz*.py
+	EDGEGEN_FUZZ_EXAMPLES=5000 $(BIN)/python -m pytest $(PYTEST_FLAGS) -m hypothesis tests --ignore-glob="*/test_fuzz*"
 
 bench: $(READY)
 	@$(BIN)/python benchmarks/bench.py $(or $(MODELS),$(EXAMPLE)) --on $(CORE) -- $(OPTIONS)
