@@ -1,15 +1,18 @@
 """The meter against code whose instructions and cycles were counted from the tables in docs/profiling.md."""
 
-from dataclasses import replace
+from dataclasses import astuple, replace
+from operator import sub
 
 import pytest
 from support.checks import compiled, inputs_of, sources_of
 from support.models import Net
 from support.requirements import require_emulator, require_tools
 
+from edgegen.errors import EdgegenError
 from edgegen.runners import Probe
-from edgegen.runners.emulator import CORES
-from edgegen.runners.meter import MeteredRunner, tracing
+from edgegen.runners.emulator import core_of
+from edgegen.runners.meter import Cost, MeteredRunner, tracing
+from edgegen.runners.parts import PARTS
 
 LOOP = "1: ldr r0, [r4]; ldr r1, [r5]; muls r0, r1; str r0, [r5]; subs r6, #1; bne 1b"
 VECTOR_LOOP = "dls lr, r6; 1: {}; le lr, 1b"
@@ -47,7 +50,7 @@ def function(name, body):
     return f".type {name}, %function; {name}: {body}; .size {name}, . - {name}"
 
 
-def measured(core, snippets):
+def measured(where, snippets):
     """The stack that was used, and what each snippet costs beyond an empty one."""
     require_emulator()
     net = Net()
@@ -64,10 +67,11 @@ def measured(core, snippets):
     ]
     lines = "\n".join(f'"{line}\\n"' for line in assembly)
     source = f"#define net_run unused_run\n{sources.source}\n__asm__({lines});"
-    runner = MeteredRunner(replace(sources, source=source, probe=Probe("stack", 1, hooked=False)), CORES[core])
+    probed = replace(sources, source=source, probe=Probe("stack", 1, hooked=False))
+    runner = MeteredRunner(probed, core_of(where), part=PARTS.get(where))
     (stack,), costs = runner.measure(inputs_of(compilation))
     _, _, empty, *rest, _ = (cost for _, cost in costs)
-    return stack, [(cost.instructions - empty.instructions, cost.cycles - empty.cycles) for cost in rest]
+    return stack, [Cost(*map(sub, astuple(cost), astuple(empty))) for cost in rest]
 
 
 @pytest.mark.parametrize("core", COUNTED)
@@ -75,7 +79,7 @@ def test_costs_equal_the_counted_ones(core):
     require_tools("cc")
     snippets = [code for code, *_ in COUNTED[core]]
     stack, costs = measured(core, [*snippets, "sub sp, #400; bl nonleaf; add sp, #400"])
-    assert costs[:-1] == [(instructions, cycles) for _, instructions, cycles in COUNTED[core]]
+    assert costs[:-1] == [Cost(instructions, cycles) for _, instructions, cycles in COUNTED[core]]
     assert stack == 8 + 24 + 400 + 8
 
 
@@ -84,4 +88,42 @@ def test_without_a_plugin_the_log_gives_the_same(core, monkeypatch):
     monkeypatch.setattr(tracing, "plugin_options", lambda *_: None)
     counted = [case for case in COUNTED[core] if case[0] != UNALIGNED]
     _, costs = measured(core, [code for code, *_ in counted])
-    assert costs == [(instructions, cycles) for _, instructions, cycles in counted]
+    assert costs == [Cost(instructions, cycles) for _, instructions, cycles in counted]
+
+
+def read_twice(address, size):
+    """Reads each word of `size` bytes of flash, and then does so again. The address is a power of two."""
+    start = f"movs r1, #1; lsls r1, #{address.bit_length() - 1}; movs r2, #1; lsls r2, #{size.bit_length() - 1}"
+    return "; ".join([f"{start}; 1: ldm r1!, {{r0}}; subs r2, #4; bne 1b"] * 2)
+
+
+@pytest.mark.parametrize(
+    ("part", "cached", "cycles_a_byte"), [("stm32l4", 256, 5 / 8), ("stm32f4", 128, 5 / 16), ("rp2040", 8192, 50 / 8)]
+)
+def test_constants_stall_again_only_if_they_outgrow_the_cache(part, cached, cycles_a_byte):
+    require_tools("cc")
+    snippets = [read_twice(1 << 20, cached), read_twice(1 << 21, 4 * cached)]
+    (_, (small, large)), (_, bare) = measured(part, snippets), measured(PARTS[part].core, snippets)
+    assert (small.data_stalls, large.data_stalls) == (cached * cycles_a_byte, 8 * cached * cycles_a_byte)
+    assert [cost.cycles - cost.code_stalls - cost.data_stalls for cost in (small, large)] == [c.cycles for c in bare]
+
+
+def test_a_loop_stalls_on_every_trip_only_if_it_outgrows_the_code_cache():
+    require_tools("cc")
+    loop = "1: .rept {}; add.w r0, r0, r1; .endr; subs r6, #1; bne 1b"
+    _, (small, large) = measured("stm32l4", [loop.format(128), loop.format(512)])
+    # A read holds two of these instructions, and the prefetcher hides one of its five wait states.
+    assert small.code_stalls == pytest.approx(64 * 4, abs=20)
+    assert large.code_stalls == pytest.approx(100 * 256 * 4, rel=0.02)
+
+
+def test_loads_from_flash_and_ram_do_not_pipeline_on_an_stm32():
+    require_tools("cc")
+    _, (cost,) = measured("stm32l4", ["mov r5, #0x100000; 1: ldr r0, [r4]; ldr r1, [r5]; subs r6, #1; bne 1b"])
+    assert cost.data_stalls == 5 + 100
+
+
+def test_a_part_is_refused_without_a_plugin(monkeypatch):
+    monkeypatch.setattr(tracing, "plugin_options", lambda *_: None)
+    with pytest.raises(EdgegenError, match="--on cortex-m33"):
+        measured("rp2350", [])

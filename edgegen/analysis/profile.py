@@ -1,4 +1,4 @@
-"""What each layer costs: in time on the host, or in instructions and estimated cycles on an emulated core."""
+"""What each layer costs: in time on the host, or in instructions and estimated cycles on an emulated core or part."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -12,13 +12,14 @@ from edgegen.graph import Array
 from edgegen.memory import Plan
 from edgegen.memory.timeline import executions
 from edgegen.runners import Probe, Sources
-from edgegen.runners.emulator import CORES
+from edgegen.runners.emulator import core_of
 from edgegen.runners.host import HostRunner, host_compiler
 from edgegen.runners.meter import Cost, MeteredRunner
 from edgegen.runners.objects import code_and_constant_bytes
+from edgegen.runners.parts import PARTS
 from edgegen.runners.tools import call
 
-_ADDED_UP = ("macs", "weight_bytes", "instructions", "cycles", "seconds")
+_ADDED_UP = ("macs", "weight_bytes", "instructions", "cycles", "stalls", "code_stalls", "data_stalls", "seconds")
 
 
 def profile_of(build: Build, where: str, mhz: float | None = None) -> Result:
@@ -40,19 +41,24 @@ def _added_up(layers: Sequence[Result]) -> Result:
 
 
 def _on_core(
-    plan: Plan, sources: Sources, sample: Sequence[Array], core: str, mhz: float | None
+    plan: Plan, sources: Sources, sample: Sequence[Array], where: str, mhz: float | None
 ) -> tuple[Result, list[Result]]:
-    runner = MeteredRunner(replace(sources, probe=Probe("stack", 1, hooked=False)), CORES[core])
+    probed = replace(sources, probe=Probe("stack", 1, hooked=False))
+    runner = MeteredRunner(probed, core_of(where), part=PARTS.get(where))
     (stack_bytes,), calls = runner.measure(sample)
     code_bytes, constant_bytes = code_and_constant_bytes(runner.object)
     totals = {
         "cycle_model": runner.cycle_model.name,
+        "flash_model": where if where in PARTS else None,
         "code_bytes": code_bytes,
         "constant_bytes": constant_bytes,
         "stack_bytes": int(stack_bytes),
     }
     notes = [] if runner.has_plugin else ["With no QEMU plugin, the cycles leave out what unaligned accesses cost."]
-    costs = [asdict(cost) | {"seconds": mhz and cost.cycles / mhz / 1e6} for cost in _by_layer(plan, calls)]
+    costs = [
+        asdict(cost) | {"stalls": cost.code_stalls + cost.data_stalls, "seconds": mhz and cost.cycles / mhz / 1e6}
+        for cost in _by_layer(plan, calls)
+    ]
     return totals | {"warnings": notes}, costs
 
 
@@ -77,7 +83,8 @@ def _on_host(plan: Plan, sources: Sources, sample: Sequence[Array]) -> tuple[Res
     command = [*host_compiler(), *runner.flags, "-c", runner.c_files[0], "-o", "model.o"]
     call(command, runner.folder, "The C does not compile on the host")
     code_bytes, constant_bytes = code_and_constant_bytes(runner.folder / "model.o")
-    totals = {"instructions": None, "cycles": None, "cycle_model": None}
+    uncounted = dict.fromkeys(["instructions", "cycles", "stalls", "code_stalls", "data_stalls"])
+    totals = uncounted | {"cycle_model": None, "flash_model": None}
     sizes = {"code_bytes": code_bytes, "constant_bytes": constant_bytes, "stack_bytes": int(words[0])}
     seconds = words[1:].copy().view(np.uint64) / 1e9
-    return totals | sizes, [{"instructions": None, "cycles": None, "seconds": float(each)} for each in seconds]
+    return totals | sizes, [uncounted | {"seconds": float(each)} for each in seconds]

@@ -16,12 +16,17 @@ from edgegen.version import __version__
 HIGHEST_DB = 100  # so that a layer with no error does not dwarf the others
 
 
-def report_result(build: Build, samples: Samples) -> Result:
-    """The accuracy of each layer, and its cost on the target's core if this machine can measure that."""
+def report_result(build: Build, samples: Samples, where: str | None = None) -> Result:
+    """The accuracy of each layer, and its cost on `where`.
+
+    By default that is the target's core, if this machine can measure it.
+    """
     verified = verify(build, build.sources, samples, "reference", None, by_layer=True)
     try:
-        profile = profile_of(build, build.compilation.program.target.core)
+        profile = profile_of(build, where or build.compilation.program.target.core)
     except EdgegenError as reason:
+        if where:
+            raise
         return verified | {"warnings": [*verified["warnings"], f"The report has no timings. {reason}"]}
     layers = [cost | accuracy for cost, accuracy in zip(profile["layers"], verified["layers"], strict=True)]
     warnings = list(dict.fromkeys([*verified["warnings"], *profile["warnings"]]))

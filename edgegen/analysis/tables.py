@@ -68,6 +68,7 @@ ACCURACY = [
     SQNR,
 ]
 CYCLES = Column("cycles", "est. cycles", ",")
+STALLS = Column("stalls", "stalls", ",")
 MILLISECONDS = Column("milliseconds", "ms", ",.3f", lambda row: row["seconds"] * 1e3)
 MICROSECONDS = Column("microseconds", "us", ",.1f", lambda row: row["seconds"] * 1e6)
 
@@ -82,6 +83,8 @@ def cost_columns(profile: Result) -> list[Column]:
     if key == "seconds":
         return [MICROSECONDS, share, Column("nanoseconds_a_mac", "ns/MAC", ".3f", a_mac(1e9))]
     counts = [Column("instructions", "instructions", ","), CYCLES]
+    if profile["flash_model"]:
+        counts.append(STALLS)
     if profile["mhz"]:
         counts.append(MILLISECONDS)
     return [*counts, share, Column("cycles_a_mac", "/MAC", ".2f", a_mac(1))]

@@ -74,8 +74,12 @@ def cost_rows(result: Result) -> Rows:
     else:
         each = f", {result['cycles'] / result['macs']:.2f} a MAC" if result["macs"] else ""
         stand_in = f" with the {result['cycle_model']}'s timings" if result["cycle_model"] != result["on"] else ""
+        memory = "by a model of the part's flash," if result["flash_model"] else "at zero wait states"
         yield "instructions", f"{result['instructions']:,} on {result['on']}, exact"
-        yield "cycles", f"{result['cycles']:,}{each}, estimated at zero wait states{stand_in}"
+        yield "cycles", f"{result['cycles']:,}{each}, estimated {memory}{stand_in}"
+        if result["flash_model"]:
+            waits = f"{result['data_stalls']:,} for constants and {result['code_stalls']:,} for code"
+            yield "stalls", f"{result['stalls']:,} of those cycles wait for the flash: {waits}"
         if result["mhz"]:
             yield "time", f"{result['seconds'] * 1e3:,.3f} ms at {result['mhz']:g} MHz, estimated"
     if result["code_bytes"] is not None:

@@ -108,14 +108,16 @@ def verify(job: Job, data: Path | None, on: str, min_sqnr: float | None, source:
 
 @click.command()
 @takes_job
-@click.option("--on", type=click.Choice(PLACES[1:]), help="By default the target's core.")
+@click.option(
+    "--on", type=click.Choice(PLACES[1:]), help="By default the target's core. A part adds its flash's stalls."
+)
 @click.option("--mhz", type=float, metavar="MHZ", help="Adds milliseconds at this clock of an emulated core.")
 @click.option("--csv", "as_csv", is_flag=True, help="Prints the layers as CSV.")
 def profile(job: Job, on: str | None, mhz: float | None, as_csv: bool) -> Outcome:
     """Shows what each layer costs in time and memory.
 
     \b
-    edgegen profile kws.onnx --target cortex-m4 --mhz 120
+    edgegen profile kws.onnx --target cortex-m4 --on stm32l4 --mhz 120
     edgegen profile kws.onnx --target host --csv > layers.csv
     """
     if as_csv and job.as_json:
@@ -133,15 +135,16 @@ def profile(job: Job, on: str | None, mhz: float | None, as_csv: bool) -> Outcom
 @click.command()
 @takes_job
 @click.option("--data", type=PATH, metavar="DATA", help="The samples to check. By default those of the calibration.")
+@click.option("--on", type=click.Choice(PLACES[1:]), help="Where to time it. By default the target's core.")
 @click.option("-o", "file", type=PATH, metavar="FILE.html", help="Where to write. By default build/NAME.html.")
-def report(job: Job, data: Path | None, file: Path | None) -> Outcome:
+def report(job: Job, data: Path | None, on: str | None, file: Path | None) -> Outcome:
     """Writes a web page on the memory, time and accuracy of each layer.
 
     \b
     edgegen report kws.onnx --calibration samples.npz --data test.npz -o kws.html
     """
     built = job.build()
-    result = report_result(built, built.samples(data))
+    result = report_result(built, built.samples(data), on)
     return _written(result, {file or Path("build", f"{job.name}.html"): report_page(built, result)})
 
 

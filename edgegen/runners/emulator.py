@@ -8,11 +8,13 @@ import numpy as np
 from edgegen.graph import Array
 from edgegen.resources import RUNTIME
 from edgegen.runners.harness import Runner, Sources
+from edgegen.runners.parts import PARTS
 from edgegen.runners.tools import call, find_tool
 
 FIRMWARE = RUNTIME / "emulator"
 MEMORY_BYTES = 4 << 20  # of flash, and of RAM
 VECTOR_BYTES = 1 << 10
+FLASH_BYTES = MEMORY_BYTES - VECTOR_BYTES
 # Far slower than any machine emulates, so that only a program that hangs runs out of time.
 SLOWEST_MACS_A_SECOND = 200_000
 SHORTEST_TIMEOUT = 60
@@ -37,7 +39,7 @@ class Core:
     @property
     def linker_flags(self) -> list[str]:
         layout = {"VECTORS": self.vectors, "FLASH": self.flash, "RAM": self.ram}
-        layout |= {"FLASH_BYTES": MEMORY_BYTES - VECTOR_BYTES, "RAM_BYTES": MEMORY_BYTES}
+        layout |= {"FLASH_BYTES": FLASH_BYTES, "RAM_BYTES": MEMORY_BYTES}
         symbols = [f"-Wl,--defsym=BOARD_{name}={value}" for name, value in layout.items()]
         return [*symbols, "-nostartfiles", "--specs=rdimon.specs", "-T", str(FIRMWARE / "link.ld"), "-Wl,--gc-sections"]
 
@@ -57,6 +59,11 @@ CORES = {
         Core("cortex-m55", "mps3-an547", (_HARD,), flash=0x6100_0000, ram=0x6000_0000),
     ]
 }
+
+
+def core_of(place: str) -> Core:
+    """The core of that name, or the one in the part of that name."""
+    return CORES[PARTS[place].core if place in PARTS else place]
 
 
 def arm_tool(name: str) -> str:

@@ -1,15 +1,19 @@
 /* A QEMU plugin that counts the control-flow edges taken during one function.
  *
  * Its arguments are begin=ADDRESS,end=ADDRESS (the function) and back=ADDRESS (where it returns to).
+ * For a part with flash, each field of `struct part` is an argument too.
  * It writes trace.txt, in decimal:
  *     call ADDRESS                            the function calls this one; the lines that follow belong to the call
  *     edge BLOCK INSTRUCTIONS NEXT COUNT      NEXT is 0 for the function's own return
  *     split INSTRUCTION COUNT                 extra bus accesses, for unaligned addresses
+ *     stalls CODE DATA                        the cycles spent waiting for the flash
  */
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "flash.h"
 
 /* Distributions rarely ship QEMU's plugin header. */
 enum { NO_REGISTERS = 0, READS_AND_WRITES = 3 };
@@ -20,7 +24,9 @@ uint64_t qemu_plugin_tb_vaddr(const void *);
 size_t qemu_plugin_tb_n_insns(const void *);
 void *qemu_plugin_tb_get_insn(const void *, size_t);
 uint64_t qemu_plugin_insn_vaddr(const void *);
+size_t qemu_plugin_insn_size(const void *);
 unsigned qemu_plugin_mem_size_shift(uint32_t);
+_Bool qemu_plugin_mem_is_store(uint32_t);
 
 int qemu_plugin_version = PLUGIN_API_VERSION;
 
@@ -31,7 +37,7 @@ struct edge {
 };
 
 struct instruction {
-    uint32_t address;
+    uint32_t address, end;
     unsigned long long extra_accesses;
 };
 
@@ -45,6 +51,7 @@ struct block {
 
 static uint32_t begin, end, back;
 static FILE *trace;
+static struct flash flash;    /* of no bytes on a bare core */
 static struct block *counted; /* the blocks that have edges */
 static struct block *running; /* NULL outside the function */
 
@@ -57,6 +64,8 @@ static void *allocate(size_t bytes)
 
 static void write_counts(void)
 {
+    fprintf(trace, "stalls %llu %llu\n", flash.code_stalls, flash.data_stalls);
+    flash.code_stalls = flash.data_stalls = 0;
     for (; counted; counted = counted->next_counted) {
         for (struct edge *edge; (edge = counted->edges); free(edge)) {
             fprintf(trace, "edge %u %zu %u %llu\n", counted->address, counted->length, edge->target, edge->count);
@@ -93,6 +102,7 @@ static void on_block(unsigned cpu, void *data)
     (void)cpu;
     if (!running) {
         running = block->address == begin ? block : NULL;
+        if (running && flash.part.flash_bytes) reset_flash(&flash);
     } else if (block->address == back) {
         count_edge(running, 0);
         write_counts();
@@ -106,16 +116,23 @@ static void on_block(unsigned cpu, void *data)
         count_edge(running, block->address);
         running = block;
     }
+    if (!running || !flash.part.flash_bytes) return;
+    for (size_t i = 0; i < block->length; i++) {
+        follow_fetch(&flash, block->instructions[i].address, block->instructions[i].end);
+    }
 }
 
-/* A 32-bit bus splits an unaligned access into aligned bytes and halfwords. */
 static void on_memory(unsigned cpu, uint32_t access, uint64_t address, void *data)
 {
     struct instruction *const instruction = data;
     (void)cpu;
-    if (!running || address % 4 == 0) return;
+    if (!running) return;
     const unsigned bytes = 1u << qemu_plugin_mem_size_shift(access);
-    if (bytes == 2 || bytes == 4) instruction->extra_accesses += (bytes == 4) + address % 2;
+    if (flash.part.flash_bytes && !qemu_plugin_mem_is_store(access)) {
+        follow_load(&flash, instruction->address, instruction->end, (uint32_t)address, bytes);
+    }
+    /* A 32-bit bus splits an unaligned access into aligned bytes and halfwords. */
+    if (address % 4 && (bytes == 2 || bytes == 4)) instruction->extra_accesses += (bytes == 4) + address % 2;
 }
 
 static void on_translation(uint64_t id, void *translation)
@@ -129,6 +146,7 @@ static void on_translation(uint64_t id, void *translation)
     for (size_t i = 0; i < length; i++) {
         void *const each = qemu_plugin_tb_get_insn(translation, i);
         block->instructions[i].address = (uint32_t)qemu_plugin_insn_vaddr(each);
+        block->instructions[i].end = block->instructions[i].address + (uint32_t)qemu_plugin_insn_size(each);
         qemu_plugin_register_vcpu_mem_cb(each, on_memory, NO_REGISTERS, READS_AND_WRITES, &block->instructions[i]);
     }
 }
@@ -148,6 +166,18 @@ int qemu_plugin_install(uint64_t id, const void *about_qemu, int count, char **a
     begin = argument(count, arguments, "begin=");
     end = argument(count, arguments, "end=");
     back = argument(count, arguments, "back=");
+    flash.part = (struct part){
+        .flash_start = argument(count, arguments, "flash_start="),
+        .flash_bytes = argument(count, arguments, "flash_bytes="),
+        .read_bytes = argument(count, arguments, "read_bytes="),
+        .wait_states = argument(count, arguments, "wait_states="),
+        .line_bytes = argument(count, arguments, "line_bytes="),
+        .code_lines = argument(count, arguments, "code_lines="),
+        .data_lines = argument(count, arguments, "data_lines="),
+        .ways = argument(count, arguments, "ways="),
+        .prefetches_code = argument(count, arguments, "prefetches_code="),
+        .switch_cycles = argument(count, arguments, "switch_cycles="),
+    };
     trace = fopen("trace.txt", "w");
     if (!trace) return -1;
     qemu_plugin_register_vcpu_tb_trans_cb(id, on_translation);

@@ -3,31 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, astuple, dataclass
 from functools import cache
+from operator import add
 
+from edgegen.errors import EdgegenError
 from edgegen.graph import Array
-from edgegen.runners.emulator import Core, EmulatedRunner
+from edgegen.runners.emulator import FLASH_BYTES, Core, EmulatedRunner
 from edgegen.runners.harness import Sources
 from edgegen.runners.meter import tracing
 from edgegen.runners.meter.cycles import CYCLE_MODELS, CycleModel
 from edgegen.runners.meter.instructions import Instruction, Kind, disassemble
 from edgegen.runners.objects import function_spans
+from edgegen.runners.parts import Part
 
 
 @dataclass(frozen=True)
 class Cost:
     instructions: int = 0
-    cycles: int = 0
+    cycles: int = 0  # with the stalls
+    code_stalls: int = 0  # the cycles spent waiting for instructions from flash
+    data_stalls: int = 0  # and for constants
 
     def __add__(self, other: Cost) -> Cost:
-        return Cost(self.instructions + other.instructions, self.cycles + other.cycles)
+        return Cost(*map(add, astuple(self), astuple(other)))
 
 
 class MeteredRunner(EmulatedRunner):
     """Watches NAME_run from outside, so the code that is measured is the code that ships."""
 
-    def __init__(self, sources: Sources, core: Core, flags: Sequence[str] = ("-O2",)) -> None:
+    def __init__(self, sources: Sources, core: Core, flags: Sequence[str] = ("-O2",), part: Part | None = None) -> None:
         super().__init__(sources, core, flags)
         self.cycle_model, self._code = CYCLE_MODELS[core.name], disassemble(self.elf)
         spans = function_spans(self.elf)
@@ -35,7 +40,12 @@ class MeteredRunner(EmulatedRunner):
         run = spans[f"{sources.name}_run"]
         caller = next(each for each in self._code.values() if (each.name, each.operands) == ("bl", f"{run.start:x}"))
         self._run = tracing.Function(run.start, run.stop, caller.end)
-        self._plugin = tracing.plugin_options(self._run, self.folder)
+        self._plugin = tracing.plugin_options(self._run, self.folder, _flash_of(part, core) if part else {})
+        if part and not self.has_plugin:
+            raise EdgegenError(
+                "Counting a part's stalls takes a QEMU plugin, which cannot be built or loaded here. "
+                f"Install a C compiler and a QEMU with plugins, or use --on {core.name}, which has no stalls."
+            )
 
     @property
     def has_plugin(self) -> bool:
@@ -53,6 +63,11 @@ class MeteredRunner(EmulatedRunner):
             stretches = tracing.from_log(self._run, self.qemu_command, self.folder)
         costs = priced(stretches, self._code, self.cycle_model)
         return words, [(self._names.get(each.callee, ""), cost) for each, cost in zip(stretches, costs, strict=True)]
+
+
+def _flash_of(part: Part, core: Core) -> dict[str, int]:
+    geometry = {name: value for name, value in asdict(part).items() if name != "core"}
+    return {"flash_start": core.flash, "flash_bytes": FLASH_BYTES, **geometry}
 
 
 def priced(stretches: Sequence[tracing.Stretch], code: Mapping[int, Instruction], model: CycleModel) -> list[Cost]:
@@ -73,7 +88,8 @@ def priced(stretches: Sequence[tracing.Stretch], code: Mapping[int, Instruction]
     def cost(stretch: tracing.Stretch) -> Cost:
         taken = [(edge_cost(*edge), count) for edge, count in stretch.edges.items()]
         splits = stretch.split_accesses.total() * model.splits_unaligned
-        return Cost(sum(each.instructions * n for each, n in taken), sum(each.cycles * n for each, n in taken) + splits)
+        cycles = sum(each.cycles * n for each, n in taken) + splits + stretch.code_stalls + stretch.data_stalls
+        return Cost(sum(each.instructions * n for each, n in taken), cycles, stretch.code_stalls, stretch.data_stalls)
 
     first, *rest = map(cost, stretches)
     return [first + Cost(1, model.cycles(code[stretches[0].callee], None)), *rest]

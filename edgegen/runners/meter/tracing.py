@@ -6,7 +6,7 @@ import re
 import subprocess
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import dropwhile, pairwise
 from pathlib import Path
@@ -36,17 +36,26 @@ class Stretch:
     callee: int
     edges: Counter[tuple[int, int, int]] = field(default_factory=Counter)  # by block, its instructions, and next block
     split_accesses: Counter[int] = field(default_factory=Counter)  # by instruction
+    code_stalls: int = 0
+    data_stalls: int = 0
 
 
-def plugin_options(function: Function, folder: Path) -> list[str] | None:
-    """Builds the plugin in `folder`, and gives QEMU's options for it; or None if it cannot be built or loaded."""
+def plugin_options(function: Function, folder: Path, flash: Mapping[str, int]) -> list[str] | None:
+    """Builds the plugin in `folder`, and gives QEMU's options for it; or None if it cannot be built or loaded.
+
+    `flash` has the fields of the plugin's `struct part`, and is empty for a bare core.
+    """
+    arguments = {"begin": function.begin, "end": function.end, "back": function.back, **flash}
     try:
         version = re.search(r"version (\d+)", call([qemu(), "--version"], folder, "QEMU does not start"))
         api = 2 if version and int(version[1]) >= 9 else 1  # the oldest that this QEMU accepts
         unresolved = ["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else []
         flags = ["-O2", "-shared", "-fPIC", f"-DPLUGIN_API_VERSION={api}", *unresolved]
         call([*host_compiler(), *flags, FIRMWARE / "plugin.c", "-o", "the-plugin.so"], folder, "No plugin")
-        options = ["-plugin", f"./the-plugin.so,begin={function.begin},end={function.end},back={function.back}"]
+        options = [
+            "-plugin",
+            ",".join(["./the-plugin.so", *(f"{name}={value:d}" for name, value in arguments.items())]),
+        ]
         idle = [qemu(), "-machine", "none", "-nodefaults", "-display", "none", "-monitor", "stdio", *options]
         call(idle, folder, "QEMU has no plugins", timeout=60, typed="quit\n")
     except EdgegenError:
@@ -64,6 +73,8 @@ def from_plugin(function: Function, folder: Path) -> list[Stretch]:
             stretches.append(Stretch(numbers[0]))
         elif tag == "edge":
             stretches[-1].edges[numbers[0], numbers[1], numbers[2]] += numbers[3]
+        elif tag == "stalls":
+            stretches[-1].code_stalls, stretches[-1].data_stalls = numbers
         else:
             stretches[-1].split_accesses[numbers[0]] += numbers[1]
     return stretches
