@@ -51,6 +51,11 @@ class WindowAxis:
         first, last = self.start(positions[0]), self.start(positions[-1]) + self.extent
         return range(min(max(first, 0), size), min(max(last, 0), size))
 
+    def spans(self, starts: Array, stops: Array, size: int) -> tuple[Array, Array]:
+        """The bounds of `elements` for many ranges of positions at once."""
+        first, last = starts * self.stride - self.before, (stops - 1) * self.stride - self.before + self.extent
+        return np.minimum(np.maximum(first, 0), size), np.minimum(np.maximum(last, 0), size)
+
 
 @dataclass(frozen=True)
 class Window:

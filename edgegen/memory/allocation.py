@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from math import inf
 
+import numpy as np
+
+from edgegen.graph import Array
+from edgegen.memory.occupancy import Occupancy
 from edgegen.memory.plan import Buffer, aligned
 
-Interference = Mapping[Buffer, Sequence[Buffer]]
-# For (lower, upper): how far after the start of `lower` the other may start, where that is less than its size.
+# For two buffers (lower, upper) that may overlap: how far after the start of `lower` the other may start.
 Clearances = Mapping[tuple[Buffer, Buffer], int]
 Offsets = dict[Buffer, int]
+Span = tuple[int, int]
 
+# The orders in which buffers are placed. Each is best on some models.
 _ORDERS: list[Callable[[Buffer], tuple[int, ...]]] = [
     lambda buffer: (buffer.born, buffer.dies),
     lambda buffer: (-buffer.size, buffer.born),
@@ -19,104 +25,119 @@ _ORDERS: list[Callable[[Buffer], tuple[int, ...]]] = [
     lambda buffer: (buffer.born, -buffer.size),
     lambda buffer: (-buffer.size * (buffer.dies - buffer.born + 1),),
 ]
-RETREATS = 400  # how often one attempt may take a placing back
-BISECTIONS = 8
+BACKTRACKS = 400  # how often one attempt may take a buffer back to try it elsewhere
+BISECTIONS = 7
 
 
 def allocate(buffers: Sequence[Buffer], clearances: Clearances, floor: int) -> None:
     """Searches for the smallest arena from `floor` up. Buffers overlap only where that arena needs them to."""
-    placer, orders = _Placer(_interference(buffers), clearances), [sorted(buffers, key=order) for order in _ORDERS]
-    best = min(map(placer.lowest_first, orders), key=_height)
-    low, limit = floor, floor
-    for _ in range(BISECTIONS):
-        if found := next(filter(None, (placer.within(limit, order) for order in orders)), None):
-            best = found
-        else:
-            low = limit + 1
-        if (limit := aligned((low + _height(best)) // 2)) >= _height(best):
-            break
+    orders = [sorted(buffers, key=order) for order in _ORDERS]
+
+    def within(limit: int) -> Offsets | None:
+        return next(filter(None, (_Placer(order, clearances).within(limit) for order in orders)), None)
+
+    if not (best := within(floor)):
+        best = min((_Placer(order, clearances).lowest_first() for order in orders), key=_height)
+        low = floor + 1
+        for _ in range(BISECTIONS):
+            if (limit := aligned((low + _height(best)) // 2)) >= _height(best):
+                break
+            if found := within(limit):
+                best = found
+            else:
+                low = limit + 1
     for buffer, offset in best.items():
         buffer.offset = offset
 
 
-def pack(buffers: Sequence[Buffer], interference: Interference) -> int:
-    """Places the largest first, and gives the bytes that all take."""
-    offsets = _Placer(interference, {}).lowest_first(sorted(buffers, key=lambda buffer: -buffer.size))
-    for buffer, offset in offsets.items():
-        buffer.offset = offset
-    return _height(offsets)
+def pack(busy: Mapping[Buffer, Array]) -> int:
+    """Places a few buffers, the largest first, and gives the bytes that all take.
+
+    They may fall idle and be used again: `busy` says whether each is in use at each time.
+    """
+    buffers = sorted(busy, key=lambda buffer: -buffer.size)
+    table = np.array([busy[buffer] for buffer in buffers])
+    for index, buffer in enumerate(buffers):
+        interfering = (buffers[other] for other in np.flatnonzero(table[:index] @ table[index]))
+        buffer.offset = _lowest((other.offset - buffer.size, other.end) for other in interfering)
+    return max((buffer.end for buffer in buffers), default=0)
 
 
 def _height(offsets: Offsets) -> int:
     return max((offset + buffer.size for buffer, offset in offsets.items()), default=0)
 
 
-def _interference(buffers: Sequence[Buffer]) -> Interference:
-    interference: dict[Buffer, list[Buffer]] = {buffer: [] for buffer in buffers}
-    alive: list[Buffer] = []
-    for buffer in sorted(buffers, key=lambda buffer: buffer.born):
-        alive = [other for other in alive if other.dies >= buffer.born]
-        for other in alive:
-            interference[buffer].append(other)
-            interference[other].append(buffer)
-        alive.append(buffer)
-    return interference
+def _gaps(barred: Iterable[Span], top: float) -> Iterator[tuple[int, float]]:
+    """The runs of offsets from 0 to `top` that are not inside a barred span. The ends of a span are allowed."""
+    low = 0
+    for start, end in [*sorted(barred), (top, 0)]:
+        if low <= min(start, top):
+            yield low, min(start, top)
+        low = max(low, end)
+
+
+def _lowest(barred: Iterable[Span]) -> int:
+    return next(_gaps(barred, inf))[0]
 
 
 class _Placer:
-    def __init__(self, interference: Interference, clearances: Clearances) -> None:
-        self._interference, self._clearances = interference, clearances
+    """One attempt to place the buffers, in the given order."""
 
-    def lowest_first(self, order: Sequence[Buffer]) -> Offsets:
-        offsets: Offsets = {}
-        for buffer in order:
-            offsets[buffer] = next(self._gaps(buffer, offsets, self._clearances, inf))[0]
-        return offsets
+    def __init__(self, order: Sequence[Buffer], clearances: Clearances) -> None:
+        self._order, self._clearances = order, clearances
+        self._offsets: Offsets = {}
+        self._occupancy = Occupancy(max(buffer.dies for buffer in order))
+        self._partners: dict[Buffer, set[Buffer]] = defaultdict(set)  # those that it may overlap
+        for lower, upper in clearances:
+            if lower.born <= upper.dies and upper.born <= lower.dies:
+                self._partners[lower].add(upper)
+                self._partners[upper].add(lower)
 
-    def within(self, limit: int, order: Sequence[Buffer]) -> Offsets | None:
+    def lowest_first(self) -> Offsets:
+        for buffer in self._order:
+            _, overlapping = self._barred(buffer)
+            self._place(buffer, _lowest(overlapping))
+        return self._offsets
+
+    def within(self, limit: int) -> Offsets | None:
         """A depth-first search, in which each buffer lies at one end of a gap."""
-        offsets: Offsets = {}
-        choices: list[Iterator[int]] = []
-        retreats = 0
-        while len(offsets) < len(order):
-            buffer = order[len(offsets)]
-            if len(choices) == len(offsets):
-                choices.append(iter(self._choices(buffer, offsets, limit)))
-            if (offset := next(choices[-1], None)) is not None:
-                offsets[buffer] = offset
-            elif not offsets or (retreats := retreats + 1) > RETREATS:
-                return None
+        untried: list[Iterator[int]] = []  # the other offsets of each buffer so far
+        backtracks = 0
+        while (placed := len(self._offsets)) < len(self._order):
+            buffer = self._order[placed]
+            if len(untried) == placed:
+                untried.append(iter(self._choices(buffer, limit)))
+            if (offset := next(untried[-1], None)) is not None:
+                self._place(buffer, offset)
+            elif placed and backtracks < BACKTRACKS:
+                backtracks += 1
+                untried.pop()
+                self._occupancy.add(*self._offsets.popitem(), count=-1)
             else:
-                choices.pop()
-                offsets.popitem()
-        return offsets
+                return None
+        return self._offsets
 
-    def _choices(self, buffer: Buffer, offsets: Offsets, limit: int) -> list[int]:
+    def _place(self, buffer: Buffer, offset: int) -> None:
+        self._offsets[buffer] = offset
+        self._occupancy.add(buffer, offset)
+
+    def _choices(self, buffer: Buffer, limit: int) -> list[int]:
         """Clear of the others before overlapping them, and near the arena's ends, which keeps its middle free."""
-        top = limit - buffer.size
-        apart, overlapping = (
-            sorted(
-                {int(end) for gap in self._gaps(buffer, offsets, clearances, top) for end in gap},
-                key=lambda at: (min(at, top - at), at),
-            )
-            for clearances in ({}, self._clearances)
-        )
-        return list(dict.fromkeys([*apart, *overlapping]))
+        top, choices = limit - buffer.size, []
+        for barred in self._barred(buffer):
+            ends = {int(end) for gap in _gaps(barred, top) for end in gap}
+            choices += sorted(ends, key=lambda offset: (min(offset, top - offset), offset))
+        return list(dict.fromkeys(choices))
 
-    def _gaps(
-        self, buffer: Buffer, offsets: Offsets, clearances: Clearances, top: float
-    ) -> Iterator[tuple[int, float]]:
-        """The spans of offsets up to `top` that `buffer` may have."""
-        barred = sorted(
-            (
-                offsets[other] - clearances.get((buffer, other), buffer.size),
-                offsets[other] + clearances.get((other, buffer), other.size),
-            )
-            for other in self._interference[buffer]
-            if other in offsets
-        )
-        low = 0
-        for start, end in [*barred, (top, 0)]:
-            if low <= min(start, top):
-                yield low, min(start, top)
-            low = max(low, end)
+    def _barred(self, buffer: Buffer) -> tuple[list[Span], list[Span]]:
+        """Where `buffer` may not start: if it keeps clear of all the others, and if it may overlap its partners."""
+        taken = self._occupancy.during(buffer)
+        apart = [(start - buffer.size, end) for start, end in taken.spans()]
+        too_close = []
+        for partner in self._partners[buffer]:
+            if (offset := self._offsets.get(partner)) is not None:
+                taken.add(offset, offset + partner.size, count=-1)
+                below = self._clearances.get((buffer, partner), buffer.size)
+                above = self._clearances.get((partner, buffer), partner.size)
+                too_close.append((offset - below, offset + above))
+        return apart, too_close + [(start - buffer.size, end) for start, end in taken.spans()]

@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from edgegen.errors import InternalError
 from edgegen.graph import Array, Loop, Model, Node, Tensor
@@ -34,6 +33,7 @@ class _Machine:
         self._arena_bytes = plan.arena_bytes
         self._memory = np.full(plan.arena_bytes + plan.state_bytes, GARBAGE, np.int64)
         self._computed = {layer.layer.node for layer in plan.layers}
+        self._windows = {node: node.access.windows for node in self._computed}
         self._producers = {tensor: node for node in model.graph.walk() for tensor in node.outputs}
         self._labels: dict[Tensor, Array | int] = {}  # a number stands for a run of labels that starts with it
         self._next_label = 0
@@ -63,9 +63,8 @@ class _Machine:
     def run(self, steps: Sequence[Step]) -> None:
         for step in steps:
             if isinstance(step, Copy):
-                self._memory[self._span(step.target, step.size)] = self._memory[
-                    self._span(step.source, step.size)
-                ].copy()
+                source, target = self._span(step.source, step.size), self._span(step.target, step.size)
+                self._memory[target] = self._memory[source].copy()
             elif isinstance(step, Call):
                 self._call(step)
             elif step.node:
@@ -83,9 +82,8 @@ class _Machine:
 
     def _cells(self, place: Place, tensor: Tensor, count: int) -> Array:
         """The bytes of `count` elements, one element a row."""
-        return self._memory[self._span(place, count * tensor.format.item_bytes)].reshape(
-            count, tensor.format.item_bytes
-        )
+        item = tensor.format.item_bytes
+        return self._memory[self._span(place, count * item)].reshape(count, item)
 
     def _call(self, call: Call) -> None:
         node, result, item = call.node, call.node.output, call.node.output.format.item_bytes
@@ -97,18 +95,23 @@ class _Machine:
         scratch = self._span(call.scratch, call.layer.scratch_bytes) if call.scratch else slice(0, 0)
         _require(_is_aligned(target, result, rows) and scratch.start % 4 == 0, f"misaligns {result.name!r}")
         _require(not _collide(target, scratch), f"puts scratch on {result.name!r}")
-        windows, places = (node.access.windows if rows else None) or [None] * len(node.inputs), iter(call.operands)
+        windows = (self._windows[node] if rows else None) or [None] * len(node.inputs)
+        places = iter(call.operands)
         for index, (tensor, window) in enumerate(zip(node.inputs, windows, strict=True)):
             if tensor.value is None:
                 needed = window.elements(rows, tensor.shape[1]) if window and rows else None
-                self.expect(place := next(places), tensor, labels := self.labels(tensor, needed))
+                place, labels = next(places), self.labels(tensor, needed)
+                self.expect(place, tensor, labels)
                 source = self._span(place, labels.size * tensor.format.item_bytes)
                 _require(_is_aligned(source, tensor, needed), f"misaligns {tensor.name!r}")
                 in_place = source == target and tensor.shape == result.shape and _may_overwrite(node, index)
                 clear = not _collide(source, scratch) and (in_place or not _collide(source, target))
                 _require(clear, f"overwrites {tensor.name!r} while it is read")
         self._memory[scratch] = GARBAGE
-        cells = sliding_window_view(self._memory[target], channels * item, writeable=True)[:: pitch * item]
+        cell = self._memory.itemsize
+        cells: Array = np.ndarray(  # a row for each pixel, which skips the gap behind it
+            (pixels, channels * item), np.int64, buffer=self._memory[target], strides=(pitch * item * cell, cell)
+        )
         cells[:] = written.repeat(item, axis=1)
 
     def _written(self, call: Call, rows: range | None) -> Array:
@@ -125,7 +128,8 @@ class _Machine:
         _require(repeat.trips == loop.trips, "miscounts a loop")
         operands, slices = [self.labels(tensor) for tensor in node.inputs], {}
         carried, rest = operands[: loop.carried], operands[loop.carried :]
-        for self._counters[repeat.counter], position in enumerate(loop.steps):
+        for trip, position in enumerate(loop.steps):
+            self._counters[repeat.counter] = trip
             for tensor in (tensor for inner in loop.body.walk() for tensor in inner.outputs):
                 self._labels.pop(tensor, None)
             scanned = [np.asarray(sequence[position]) for sequence in rest[: loop.scanned]]

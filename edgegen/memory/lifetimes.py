@@ -1,10 +1,12 @@
 """Finds from which step to which each buffer is in use."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
 from edgegen.graph import Array
+from edgegen.memory.occupancy import Coverage
 from edgegen.memory.plan import Buffer, Call, Place, Plan, Repeat, Step, flattened
 
 
@@ -14,13 +16,16 @@ def set_lifetimes(steps: Sequence[Step], inputs: Sequence[Place], outputs: Seque
     buffers: dict[Buffer, None] = {}
     for time, places in enumerate(moments):
         for buffer in (place.buffer for place in places):
-            buffer.born, buffer.dies = buffer.born if buffer in buffers else time, time
-            buffers[buffer] = None
+            if buffer not in buffers:
+                buffers[buffer] = None
+                buffer.born = time
+            buffer.dies = time
     _extend_over_repeats(steps, start=1)
     return [buffer for buffer in buffers if not buffer.in_state]
 
 
 def _extend_over_repeats(steps: Sequence[Step], start: int) -> None:
+    """A buffer that a Repeat uses is in use throughout it, unless each trip of a Loop fills it afresh."""
     for step in steps:
         end = start + sum(1 for _ in flattened([step])) - 1
         if isinstance(step, Repeat):
@@ -51,20 +56,15 @@ def layer_at_each_time(plan: Plan) -> list[int | None]:
 
 def arena_bytes_by_layer(plan: Plan) -> dict[int, int]:
     """The most of the arena that is in use while each layer runs. Buffers that overlap count once."""
-    live: list[list[Buffer]] = [[] for _ in layer_at_each_time(plan)]
-    for buffer in sorted(plan.buffers, key=lambda each: each.offset):
-        for buffers in live[buffer.born : buffer.dies + 1]:
-            buffers.append(buffer)
+    events: dict[int, list[tuple[Buffer, int]]] = defaultdict(list)
+    for buffer in plan.buffers:
+        events[buffer.born].append((buffer, 1))
+        events[buffer.dies + 1].append((buffer, -1))
+    in_use = Coverage()
     most: dict[int, int] = {}
-    for layer, buffers in zip(layer_at_each_time(plan), live, strict=True):
+    for time, layer in enumerate(layer_at_each_time(plan)):
+        for buffer, count in events[time]:
+            in_use.add(buffer.offset, buffer.end, count)
         if layer is not None:
-            most[layer] = max(most.get(layer, 0), _covered_bytes(buffers))
+            most[layer] = max(most.get(layer, 0), sum(end - start for start, end in in_use.spans()))
     return most
-
-
-def _covered_bytes(rising: Sequence[Buffer]) -> int:
-    covered = reached = 0
-    for buffer in rising:
-        covered += max(0, buffer.end - max(buffer.offset, reached))
-        reached = max(reached, buffer.end)
-    return covered

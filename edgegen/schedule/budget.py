@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import accumulate
+from math import inf
 
 from edgegen.graph import Loop, Node, Tensor
 from edgegen.kernels import Lowered
@@ -15,7 +17,7 @@ from edgegen.schedule.strips import LayerStrips, StripSchedule, strip_height
 from edgegen.targets import Costs
 
 LONGEST_PIPELINE = 24
-STRIP_PIXELS = (96, 48, 24, 12, 6, 3, 1)  # the sizes of strip that are tried
+STRIP_PIXELS = (1, 3, 6, 12, 24, 48, 96)  # the sizes of strip that are tried
 
 
 @dataclass(frozen=True)
@@ -28,91 +30,101 @@ class Segment:
 
 
 class Search:
+    """A shortest path over the positions between nodes, in which each edge is a segment that fits."""
+
     def __init__(self, flow: Dataflow, layers: Mapping[Node, Lowered], state: set[Tensor], costs: Costs) -> None:
         self._flow, self._layers, self._nodes, self._costs = flow, layers, flow.nodes, costs
-        position = {node: index for index, node in enumerate(self._nodes)}
+        position, end = {node: index for index, node in enumerate(self._nodes)}, len(self._nodes)
         born = dict.fromkeys(flow.graph.inputs, -1) | {root: position[node] for root, node in flow.producers.items()}
-        self._dies = {
-            root: len(position)
-            if root in flow.outputs
-            else max(map(position.__getitem__, flow.readers[root]), default=at)
-            for root, at in born.items()
-            if root not in state
-        }
-        # The bytes that exist between node i - 1 and node i.
-        self._between = [0] * (len(position) + 1)
-        for root, dies in self._dies.items():
-            for index in range(born[root] + 1, dies + 1):
-                self._between[index] += aligned(root.bytes)
-        self._segment = cache(self._uncached_segment)
+        self._dies: dict[Tensor, int] = {}
+        changes = [0] * (end + 2)
+        for root in born.keys() - state:
+            last_read = max((position[reader] for reader in flow.readers[root]), default=born[root])
+            self._dies[root] = end if root in flow.outputs else last_read
+            changes[born[root] + 1] += aligned(root.bytes)
+            changes[self._dies[root] + 1] -= aligned(root.bytes)
+        self._bytes_before = list(accumulate(changes))  # those that exist between node i - 1 and node i
+        self._segment, self._stops = cache(self._uncached_segment), cache(self._uncached_stops)
 
     def fastest(self, budget: int) -> list[Segment] | None:
-        return self._cheapest(budget, quick=False)
+        return self._cheapest(budget, any_will_do=False)
 
     def leanest(self, enough: int) -> list[Segment]:
         """The fastest of the ways that need least. Some way is known to need no more than `enough`."""
-        low, high = 0, max(enough, *(self._segment(i, i + 1, 1, False).bytes for i in range(len(self._nodes))))
+        low, high = 0, max(enough, *(self._alone(index, STRIP_PIXELS[0]).bytes for index in range(len(self._nodes))))
         while low < high:
-            if found := self._cheapest((low + high) // 2, quick=True):
+            middle = (low + high) // 2
+            if found := self._cheapest(middle, any_will_do=True):
                 high = max(segment.bytes for segment in found)
             else:
-                low = (low + high) // 2 + 1
+                low = middle + 1
         return self.fastest(high) or []
 
-    def _cheapest(self, budget: int, quick: bool) -> list[Segment] | None:
-        """With `quick`, any way that fits."""
-        best: dict[int, tuple[float, list[Segment]]] = {0: (0, [])}
-        tight = [self._segment(i, i + 1, STRIP_PIXELS[0], False).bytes > budget for i in range(len(self._nodes))]
-        for start in (start for start in range(len(self._nodes)) if start in best):
+    def _cheapest(self, budget: int, any_will_do: bool) -> list[Segment] | None:
+        end = len(self._nodes)
+        tight = [self._alone(index, STRIP_PIXELS[-1]).bytes > budget for index in range(end)]
+        # For each position that can be reached: the fewest cycles up to it, and the last segment on the way there.
+        cycles: dict[int, float] = {0: 0}
+        last: dict[int, tuple[int, Segment]] = {}
+        for start in range(end):
+            if start not in cycles:
+                continue
             for stop in self._stops(start):
                 # Layers that all have room to run alone gain nothing from a pipeline.
                 pointless = stop > start + 1 and not any(tight[start:stop])
-                if pointless or self._between[stop] > budget or (quick and stop in best):
+                if pointless or self._bytes_before[stop] > budget or (any_will_do and stop in cycles):
                     continue
-                for segment in self._fitting(start, stop, budget, quick):
-                    if (cycles := best[start][0] + segment.cycles) < best.get(stop, (float("inf"),))[0]:
-                        best[stop] = cycles, [*best[start][1], segment]
-        return best[len(self._nodes)][1] if len(self._nodes) in best else None
+                for segment in self._fitting(start, stop, budget, STRIP_PIXELS[:1] if any_will_do else STRIP_PIXELS):
+                    if cycles[start] + segment.cycles < cycles.get(stop, inf):
+                        cycles[stop], last[stop] = cycles[start] + segment.cycles, (start, segment)
+        if end not in cycles:
+            return None
+        segments = []
+        while end:
+            end, segment = last[end]
+            segments.append(segment)
+        return segments[::-1]
 
-    def _stops(self, start: int) -> Iterator[int]:
-        yield start + 1
-        for index in range(start, min(start + LONGEST_PIPELINE, len(self._nodes))):
-            if not can_follow(self._flow, self._nodes[start:index], self._nodes[index]):
-                return
-            if index > start:
-                yield index + 1
+    def _uncached_stops(self, start: int) -> list[int]:
+        """Where a segment from `start` can end: after that node, or after any that can join it in a pipeline."""
+        stop, farthest = start, min(start + LONGEST_PIPELINE, len(self._nodes))
+        while stop < farthest and can_follow(self._flow, self._nodes[start:stop], self._nodes[stop]):
+            stop += 1
+        return [start + 1, *range(start + 2, stop + 1)]
 
-    def _fitting(self, start: int, stop: int, budget: int, quick: bool) -> Iterator[Segment]:
+    def _fitting(self, start: int, stop: int, budget: int, strip_pixels: Sequence[int]) -> Iterator[Segment]:
         """Taller strips need more room, so they are tried until one does not fit."""
         for parks in (False, True) if stop > start + 1 else (False,):
-            for pixels in STRIP_PIXELS[::-1][: 1 if quick else None]:
+            for pixels in strip_pixels:
                 if (segment := self._segment(start, stop, pixels, parks)).bytes > budget:
                     break
                 yield segment
 
+    def _alone(self, index: int, pixels: int) -> Segment:
+        return self._segment(index, index + 1, pixels, False)
+
     def _uncached_segment(self, start: int, stop: int, pixels: int, parks: bool) -> Segment:
-        nodes, node = self._nodes[start:stop], self._nodes[start]
-        dying = [root for each in nodes for root in self._flow.operands(each) if self._dies.get(root, stop) < stop]
-        schedule: StripSchedule | None = None
+        nodes, node, before = self._nodes[start:stop], self._nodes[start], self._bytes_before[start]
+        dying = {root for each in nodes for root in self._flow.operands(each) if self._dies.get(root, stop) < stop}
         if len(nodes) > 1:
-            schedule = Pipeline(self._flow, nodes, self._layers, self._costs, pixels, parks)
-            new = schedule.workspace_bytes + sum(aligned(tensor.bytes) for tensor in schedule.results)
-            cycles = schedule.extra_cycles
-        elif isinstance(node.op, Loop):
-            return Segment(self._between[start] + sum(x.bytes for x in [*node.outputs, *node.op.body.outputs]), 0, None)
-        else:
-            new, cycles = self._layers[node].scratch_bytes + aligned(node.output.bytes), 0
-            overwritable = [node.inputs[index] for index in node.access.in_place]
-            if any(root.bytes == node.output.bytes and root in dying for root in map(self._flow.root, overwritable)):
-                return Segment(self._between[start] + self._layers[node].scratch_bytes, 0, None)
-            if self._layers[node].layer.by_rows:
-                schedule = LayerStrips(self._flow, node, self._costs, strip_height(node, pixels, self._costs))
-                cycles = schedule.extra_cycles
-        result = Buffer("", nodes[-1].output.bytes)
-        overlaps = (
-            (schedule.overlap(x, Buffer("", x.bytes), result) for x in schedule.operands if x in dying)
-            if schedule
-            else ()
-        )
-        saving = max((overlap.saving for overlap in overlaps if overlap), default=0)
-        return Segment(self._between[start] + new - saving, cycles, schedule)
+            pipeline = Pipeline(self._flow, nodes, self._layers, self._costs, pixels, parks)
+            results = sum(aligned(tensor.bytes) for tensor in pipeline.results)
+            return _overlapped(pipeline, before + pipeline.workspace_bytes + results, dying)
+        if isinstance(node.op, Loop):
+            return Segment(before + sum(x.bytes for x in [*node.outputs, *node.op.body.outputs]), 0, None)
+        with_scratch = before + self._layers[node].scratch_bytes
+        overwritable = (self._flow.root(node.inputs[index]) for index in node.access.in_place)
+        if any(root.bytes == node.output.bytes and root in dying for root in overwritable):
+            return Segment(with_scratch, 0, None)
+        if not self._layers[node].layer.by_rows:
+            return Segment(with_scratch + aligned(node.output.bytes), 0, None)
+        strips = LayerStrips(self._flow, node, self._costs, strip_height(node, pixels, self._costs))
+        return _overlapped(strips, with_scratch + aligned(node.output.bytes), dying)
+
+
+def _overlapped(schedule: StripSchedule, bytes_apart: int, dying: set[Tensor]) -> Segment:
+    """The segment in which the last result overlaps whichever dying operand saves the most."""
+    result = Buffer("", schedule.nodes[-1].output.bytes)
+    overlaps = (schedule.overlap(x, Buffer("", x.bytes), result) for x in schedule.operands if x in dying)
+    saving = max((overlap.saving for overlap in overlaps if overlap), default=0)
+    return Segment(bytes_apart - saving, schedule.extra_cycles, schedule)

@@ -28,9 +28,11 @@ def pieces_in_place(graph: Graph) -> dict[Tensor, ConcatPiece]:
 class _Finder:
     def __init__(self, graph: Graph) -> None:
         self.pieces: dict[Tensor, ConcatPiece] = {}
-        consumers = graph.consumers()
-        private = (pair for pair in graph.producers().items() if len(consumers[pair[0]]) == 1)
-        self._producers = {tensor: node for tensor, node in private if tensor not in graph.outputs}
+        consumers, outputs = graph.consumers(), set(graph.outputs)
+        # Only a tensor that is read once, and is no output, can be a piece.
+        self._producers = {
+            x: node for x, node in graph.producers().items() if len(consumers[x]) == 1 and x not in outputs
+        }
 
     def pieces_of(self, concat: Node, pitch: int) -> dict[Tensor, ConcatPiece] | None:
         """For a result whose pixels lie `pitch` apart. Pieces that are Concats themselves are joined too."""

@@ -1,9 +1,15 @@
-"""Orders a graph's branches for the lowest peak of memory, by a beam search."""
+"""Orders a graph's branches for the lowest peak of memory, by a beam search.
+
+A set of nodes is an integer here, with bit i set for node i of the graph. The search copies and compares very many.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
 
 from edgegen.graph import Graph, Node, Tensor
 from edgegen.schedule.concats import ConcatPiece
@@ -13,15 +19,22 @@ BEAM = 24
 MOST_CHOICES = 6  # of the nodes that are ready, the earliest this many are tried
 
 
-@dataclass(frozen=True)
-class _Prefix:
-    """Some nodes in an order. `done` has a bit for each."""
+class _Prefix(NamedTuple):
+    """The start of an order."""
 
-    done: int = 0
-    ready: tuple[int, ...] = ()
-    live: int = 0
-    peak: int = 0
-    last: tuple[int, _Prefix] | None = None
+    peak: int  # the most bytes that were in use at once
+    live: int  # the bytes that are in use after it
+    done: int
+    ready: int  # the nodes that are not done, but whose operands are
+    order: _Order | None
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class _Order:
+    """A linked list, so that the prefixes share what they have in common."""
+
+    last: int
+    earlier: _Order | None
 
 
 def order_for_low_peak(graph: Graph, pieces: Mapping[Tensor, ConcatPiece]) -> list[Node]:
@@ -30,51 +43,89 @@ def order_for_low_peak(graph: Graph, pieces: Mapping[Tensor, ConcatPiece]) -> li
     present, beam = search.start, [search.start]
     for index in range(len(graph.nodes)):
         present = search.extended(present, index)
-        longer = (search.extended(prefix, choice) for prefix in beam for choice in search.choices(prefix))
-        ranked = sorted(longer, key=lambda prefix: (prefix.peak, prefix.live))
-        best = {prefix.done: prefix for prefix in reversed(ranked)}
-        beam = [prefix for prefix in ranked if best[prefix.done] is prefix][:BEAM]
-    prefix, order = min(present, beam[0], key=lambda each: each.peak), []
-    while prefix.last:
-        index, prefix = prefix.last
-        order.append(graph.nodes[index])
-    return order[::-1]
+        beam = _best_few([search.extended(prefix, choice) for prefix in beam for choice in search.choices(prefix)])
+    order, nodes = min(present, beam[0], key=lambda prefix: prefix.peak).order, []
+    while order:
+        nodes.append(graph.nodes[order.last])
+        order = order.earlier
+    return nodes[::-1]
+
+
+def _best_few(prefixes: list[_Prefix]) -> list[_Prefix]:
+    """Of those that have done the same nodes, only the best is worth keeping."""
+    best: dict[int, _Prefix] = {}
+    for prefix in sorted(prefixes, key=lambda prefix: (prefix.peak, prefix.live)):
+        best.setdefault(prefix.done, prefix)
+        if len(best) == BEAM:
+            break
+    return list(best.values())
+
+
+@dataclass(frozen=True)
+class _Effect:
+    """What running one node does."""
+
+    results: list[tuple[int, int]]  # the bytes of each, and its writers: the first of them to run allocates it
+    operands: list[tuple[int, int]]  # the bytes of each, and its readers: the last of them to run frees it
+    overlaps: bool  # whether the result can take the place of an operand that it frees
+    successors: list[int]
 
 
 class _Search:
     def __init__(self, flow: Dataflow) -> None:
-        self._flow, self._nodes = flow, flow.graph.nodes
-        self._position = {node: index for index, node in enumerate(self._nodes)}
+        nodes = flow.graph.nodes
+        position = {node: index for index, node in enumerate(nodes)}
+
+        def as_set(members: Iterable[Node]) -> int:
+            return sum(1 << position[node] for node in set(members))
+
         producers, consumers = flow.graph.producers(), flow.graph.consumers()
-        self._before = [self._mask(producers[x] for x in node.inputs if x in producers) for node in self._nodes]
-        self._after = [{self._position[n] for x in node.outputs for n in consumers[x]} for node in self._nodes]
-        self._readers = {root: self._mask(readers) for root, readers in flow.readers.items()}
-        self._writers: dict[Tensor, int] = {}
+        self._predecessors = [as_set(producers[x] for x in node.inputs if x in producers) for node in nodes]
+        self._views = as_set(set(nodes) - set(flow.nodes))
+        readers = {root: as_set(each) for root, each in flow.readers.items()}
+        writers: dict[Tensor, int] = defaultdict(int)
         for node in flow.nodes:
-            for root in map(flow.root, node.outputs):
-                self._writers[root] = self._writers.get(root, 0) | self._mask([node])
-        self._overlaps = [bool(node.access.in_place) or any(node.access.windows or ()) for node in self._nodes]
-        ready = tuple(index for index, before in enumerate(self._before) if not before)
-        self.start = _Prefix(ready=ready, live=sum(tensor.bytes for tensor in flow.graph.inputs))
+            for tensor in node.outputs:
+                writers[flow.root(tensor)] |= as_set([node])
 
-    def _mask(self, nodes: Iterable[Node]) -> int:
-        return sum(1 << index for index in {self._position[node] for node in nodes})
+        def effect(node: Node) -> _Effect:
+            successors = list({position[reader] for tensor in node.outputs for reader in consumers[tensor]})
+            if node.is_view:
+                return _Effect([], [], False, successors)
+            results, access = [flow.root(tensor) for tensor in node.outputs], node.access
+            operands = [root for root in flow.operands(node) if root not in flow.outputs and root not in results]
+            return _Effect(
+                [(root.bytes, writers[root]) for root in results],
+                [(root.bytes, readers[root]) for root in operands],
+                bool(access.in_place) or any(access.windows or ()),
+                successors,
+            )
 
-    def choices(self, prefix: _Prefix) -> tuple[int, ...]:
-        views = tuple(index for index in prefix.ready if self._nodes[index].is_view)
-        return views[:1] or prefix.ready[:MOST_CHOICES]
+        self._effects = [effect(node) for node in nodes]
+        ready = as_set(node for node, before in zip(nodes, self._predecessors, strict=True) if not before)
+        self.start = _Prefix(peak=0, live=sum(x.bytes for x in flow.graph.inputs), done=0, ready=ready, order=None)
+
+    def choices(self, prefix: _Prefix) -> Iterator[int]:
+        """A view costs nothing, so one that is ready is taken at once."""
+        if views := prefix.ready & self._views:
+            return islice(_members(views), 1)
+        return islice(_members(prefix.ready), MOST_CHOICES)
 
     def extended(self, prefix: _Prefix, index: int) -> _Prefix:
-        flow, node, done = self._flow, self._nodes[index], prefix.done | 1 << index
-        born, dying = 0, [0]
-        if not node.is_view:
-            roots = list(map(flow.root, node.outputs))
-            born = sum(root.bytes for root in roots if not self._writers[root] & prefix.done)
-            operands = (root for root in flow.operands(node) if root not in flow.outputs and root not in roots)
-            dying += [root.bytes for root in operands if not self._readers[root] & ~done]
-        shared = min(born, max(dying)) if self._overlaps[index] else 0
-        peak = prefix.live + born - shared
-        ready = {*prefix.ready, *(after for after in self._after[index] if not self._before[after] & ~done)} - {index}
-        return _Prefix(
-            done, tuple(sorted(ready)), prefix.live + born - sum(dying), max(prefix.peak, peak), (index, prefix)
-        )
+        effect, done, ready = self._effects[index], prefix.done | 1 << index, prefix.ready ^ 1 << index
+        allocated = sum(size for size, writers in effect.results if not writers & prefix.done)
+        freed = [size for size, readers in effect.operands if readers & done == readers]
+        shared = min(allocated, max(freed)) if freed and effect.overlaps else 0
+        for successor in effect.successors:
+            if self._predecessors[successor] & done == self._predecessors[successor]:
+                ready |= 1 << successor
+        peak = max(prefix.peak, prefix.live + allocated - shared)
+        return _Prefix(peak, prefix.live + allocated - sum(freed), done, ready, _Order(index, prefix.order))
+
+
+def _members(nodes: int) -> Iterator[int]:
+    """From the earliest on."""
+    while nodes:
+        lowest_bit = nodes & -nodes
+        yield lowest_bit.bit_length() - 1
+        nodes ^= lowest_bit

@@ -9,18 +9,17 @@ from edgegen.graph.printer import operation_text
 from edgegen.kernels import Lowered, lower_graph
 from edgegen.memory.allocation import allocate
 from edgegen.memory.lifetimes import arena_bytes_by_layer, bytes_in_use, set_lifetimes
-from edgegen.memory.plan import Buffer, Call, Plan, Repeat, Step, flattened
+from edgegen.memory.plan import Buffer, Call, Plan, Repeat, Step
 from edgegen.schedule.budget import Search, Segment
 from edgegen.schedule.concats import ConcatPiece, pieces_in_place
 from edgegen.schedule.dataflow import Dataflow
 from edgegen.schedule.ordering import order_for_low_peak
 from edgegen.schedule.pipeline import Pipeline, can_follow
-from edgegen.schedule.rolling import rolled
 from edgegen.schedule.steps import StepList
 from edgegen.schedule.strips import LayerStrips, Overlap, StripSchedule, strip_height
 from edgegen.targets import Costs, Target
 
-ATTEMPTS = 6
+ATTEMPTS = 6  # at a plan that fits, each of which leaves more room for gaps between the buffers
 
 
 @dataclass(frozen=True)
@@ -72,17 +71,19 @@ def _free_schedules(flow: Dataflow, layers: Mapping[Node, Lowered], costs: Costs
     """Each layer by itself, except that bytes are widened a few rows at a time as the first layer reads them."""
     waiting = flow.nodes[::-1]
     while waiting:
-        if (node := waiting.pop()) in layers and layers[node].layer.by_rows:
-            widens = node.inputs[0].format.item_bytes < node.output.format.item_bytes == 2
-            reader = waiting[-1] if waiting and flow.readers[node.output] == waiting[-1:] else None
-            if widens and reader in layers and reader and _can_pair(flow, node, reader):
-                yield Pipeline(flow, [node, waiting.pop()], layers, costs, costs.strip_pixels, parks=False)
-            else:
-                yield LayerStrips(flow, node, costs, strip_height(node, costs.strip_pixels, costs))
+        node = waiting.pop()
+        if node not in layers or not layers[node].layer.by_rows:
+            continue
+        widens = node.inputs[0].format.item_bytes == 1 and node.output.format.item_bytes == 2
+        if widens and waiting and waiting[-1] in layers and _can_pair(flow, node, waiting[-1]):
+            yield Pipeline(flow, [node, waiting.pop()], layers, costs, costs.strip_pixels, parks=False)
+        else:
+            yield LayerStrips(flow, node, costs, strip_height(node, costs.strip_pixels, costs))
 
 
 def _can_pair(flow: Dataflow, node: Node, reader: Node) -> bool:
-    return can_follow(flow, [node], reader) and flow.root(reader.output) is reader.output
+    is_only_reader = flow.readers[node.output] == [reader]
+    return is_only_reader and can_follow(flow, [node], reader) and flow.root(reader.output) is reader.output
 
 
 def _plan(
@@ -99,7 +100,8 @@ def _plan(
         in_use[overlap.result.born : overlap.operand.dies + 1] -= overlap.saving
         clearances[overlap.result, overlap.operand] = overlap.below
         clearances[overlap.operand, overlap.result] = overlap.above
-    allocate(buffers, clearances, floor := int(in_use.max()))
+    floor = int(in_use.max())
+    allocate(buffers, clearances, floor)
     # Only now that the offsets are known can a layer be cut into strips that keep clear of its operand.
     single = {schedule.nodes[0]: schedule for schedule in schedules if isinstance(schedule, LayerStrips)}
     steps = list(_in_strips(draft.steps, single, draft.overlaps))
@@ -112,9 +114,9 @@ def _in_strips(
 ) -> Iterator[Step]:
     for step in steps:
         if isinstance(step, Call) and step.node in overlaps:
-            yield from rolled(schedules[step.node].calls(step, overlaps[step.node]))
+            yield from schedules[step.node].steps(step, overlaps[step.node])
         elif isinstance(step, Repeat) and not step.node:
-            yield from rolled(list(flattened(step.steps)))
+            yield from step.steps  # a pipeline, which no longer needs its wrapper
         else:
             yield step
 
@@ -122,5 +124,6 @@ def _in_strips(
 def _fullest(plan: Plan) -> str:
     if not (in_use := arena_bytes_by_layer(plan)):
         return "its inputs and outputs"
-    node = plan.layers[index := max(in_use, key=in_use.__getitem__)].layer.node
+    index = max(in_use, key=lambda index: in_use[index])
+    node = plan.layers[index].layer.node
     return f"layer {index}, {operation_text(node)} (ONNX {listed(node.origins)})"

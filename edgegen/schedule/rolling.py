@@ -1,7 +1,8 @@
 """Rolls a long list of calls on strips back into loops, so that the code does not grow with an image's height."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from edgegen.memory.plan import Call, Copy, Index, Repeat, Step
 
@@ -10,54 +11,67 @@ LONGEST_PERIOD = 400
 FEWEST_TRIPS = 3  # any two runs of like steps make a loop of two trips, which may hide a longer loop
 
 
-def rolled(steps: Sequence[Call | Copy]) -> list[Step]:
-    kinds, numbers = list(map(_kind, steps)), list(map(_numbers, steps))
+class ShiftedStep(NamedTuple):
+    """`base` with a number added to each of its offsets. Only steps with the very same `base` can share a loop.
 
-    def change(at: int, period: int) -> list[int] | None:
-        if at + period >= len(steps) or kinds[at] != kinds[at + period]:
-            return None
-        return [after - before for before, after in zip(numbers[at], numbers[at + period], strict=True)]
+    The `shifts` of a copy are for its source and its target. Those of a call are for each operand, the result,
+    and the two bounds of its rows.
+    """
 
-    def trips(start: int, period: int) -> int:
-        at = start
-        while (step := change(at, period)) is not None and (at < start + period or step == change(at - period, period)):
-            at += 1
-        return (at - start) // period + 1
+    base: Call | Copy
+    shifts: Sequence[int]
 
-    result: list[Step] = []
+    def step(self, per_trip: Sequence[int] | None = None) -> Call | Copy:
+        """In a loop, each shift grows by its number in `per_trip` at every trip."""
+        base, shifts = self.base, [Index(shift) for shift in self.shifts]
+        if per_trip:
+            shifts = [shift + Index(0, ((COUNTER, by),)) for shift, by in zip(shifts, per_trip, strict=True)]
+        if isinstance(base, Copy):
+            return replace(base, source=base.source + shifts[0], target=base.target + shifts[1])
+        *operands, result, first_row, last_row = shifts
+        return replace(
+            base,
+            operands=tuple(place + shift for place, shift in zip(base.operands, operands, strict=True)),
+            result=base.result + result,
+            rows=(first_row, last_row),
+        )
+
+
+def rolled(steps: Sequence[ShiftedStep]) -> Iterator[Step]:
+    """The same steps in the same order, with loops wherever the shifts grow evenly."""
     start = 0
     while start < len(steps):
-        periods = [p for p in range(1, min(LONGEST_PERIOD, len(steps) - start)) if kinds[start] == kinds[start + p]]
-        loops = [(count, period) for period in periods if (count := trips(start, period)) >= FEWEST_TRIPS]
-        if not loops:
-            result.append(steps[start])
-            start += 1
+        period, trips = _best_loop(steps, start)
+        if trips == 1:
+            yield steps[start].step()
         else:
-            count, period = max(loops, key=lambda loop: (loop[0] - 1) * loop[1])
-            body = [_advancing(steps[at], change(at, period) or []) for at in range(start, start + period)]
-            result.append(Repeat(COUNTER, count, body))
-            start += count * period
-    return result
+            body = [steps[at].step(_change(steps[at], steps[at + period])) for at in range(start, start + period)]
+            yield Repeat(COUNTER, trips, body)
+        start += period * trips
 
 
-def _kind(step: Call | Copy) -> Hashable:
-    return step.layer if isinstance(step, Call) else step.size, *(place.buffer for place in step.places)
+def _best_loop(steps: Sequence[ShiftedStep], start: int) -> tuple[int, int]:
+    """The length of the body, and the trips, of the loop from `start` that saves the most steps."""
+    best_period, best_trips = 1, 1
+    for period in range(1, min(LONGEST_PERIOD, (len(steps) - start) // FEWEST_TRIPS + 1)):
+        # A longer body that repeats within the best loop is only that loop unrolled, so we need not follow it.
+        if FEWEST_TRIPS * period > best_period * best_trips:
+            trips = _trips(steps, start, period)
+            if trips >= FEWEST_TRIPS and (trips - 1) * period > (best_trips - 1) * best_period:
+                best_period, best_trips = period, trips
+    return best_period, best_trips
 
 
-def _numbers(step: Call | Copy) -> list[int]:
-    rows = step.rows or () if isinstance(step, Call) else ()
-    return [index.constant for index in (*(place.offset for place in step.places), *rows)]
+def _trips(steps: Sequence[ShiftedStep], start: int, period: int) -> int:
+    """Follows the steps for as long as each continues the two that are one and two periods before it."""
+    at = start + 2 * period
+    while at < len(steps):
+        first, second, third = steps[at - 2 * period], steps[at - period], steps[at]
+        if not (first.base is second.base is third.base and _change(first, second) == _change(second, third)):
+            break
+        at += 1
+    return (at - start) // period
 
 
-def _advancing(step: Call | Copy, changes: Sequence[int]) -> Call | Copy:
-    """The step with each of its numbers moving by its change at every trip."""
-    moves = iter(Index(0, ((COUNTER, by),)) for by in changes)
-    if isinstance(step, Copy):
-        return replace(step, source=step.source + next(moves), target=step.target + next(moves))
-    return replace(
-        step,
-        operands=tuple(place + next(moves) for place in step.operands),
-        result=step.result + next(moves),
-        scratch=step.scratch and step.scratch + next(moves),
-        rows=step.rows and (step.rows[0] + next(moves), step.rows[1] + next(moves)),
-    )
+def _change(before: ShiftedStep, after: ShiftedStep) -> list[int]:
+    return [new - old for old, new in zip(before.shifts, after.shifts, strict=True)]

@@ -60,13 +60,15 @@ class StepList:
             if node.is_view:
                 self._places[node.output] = self._places[node.inputs[0]] + _view_offset(node)
                 continue
-            dying = {buffer for buffer, last in free_after.items() if last <= position}
+            operands = schedule.operands if isinstance(schedule, Pipeline) else node.inputs
+            buffers = {self._places[x].buffer for x in operands if x in self._places}
+            dying = {buffer for buffer in buffers if free_after.get(buffer, inf) <= position}
             if isinstance(node.op, Loop):
                 steps += self._loop(node, node.op, depth)
             elif isinstance(schedule, Pipeline):
                 self._new_place(node.output)
                 if node is schedule.nodes[-1]:
-                    steps.append(Repeat("", 1, schedule.steps(self._places)))
+                    steps.append(Repeat("", 1, list(schedule.steps(self._places))))
                     self._allow_overlap(schedule, dying)
             elif node in self._layers:
                 reused = [x for x in self._overwritable(node) if self._places[x].buffer in dying]
@@ -74,16 +76,18 @@ class StepList:
                 steps.append(self._call(node))
                 if schedule and not reused:
                     self._allow_overlap(schedule, dying)
-            if not isinstance(schedule, Pipeline) or node is schedule.nodes[-1]:
-                free_after = {buffer: last for buffer, last in free_after.items() if last > position}
             free_after |= {self._places[x].buffer: last_read[x] for x in node.outputs if x not in self._pieces}
         return steps
 
     def _allow_overlap(self, schedule: StripSchedule, dying: set[Buffer]) -> None:
+        """Lets the result overlap whichever dying operand saves the most."""
         result = schedule.nodes[-1].output
-        options = [schedule.overlap(x, self._places[x].buffer, self._places[result].buffer) for x in schedule.operands]
-        if (possible := [each for each in options if each and each.operand in dying]) and result not in self._pieces:
-            self.overlaps[schedule.nodes[-1]] = max(possible, key=lambda overlap: overlap.saving)
+        if result in self._pieces:
+            return
+        operands = (x for x in schedule.operands if self._places[x].buffer in dying)
+        overlaps = (schedule.overlap(x, self._places[x].buffer, self._places[result].buffer) for x in operands)
+        if best := max(filter(None, overlaps), key=lambda overlap: overlap.saving, default=None):
+            self.overlaps[schedule.nodes[-1]] = best
 
     def _overwritable(self, node: Node) -> list[Tensor]:
         """The operands that the result may lie exactly on."""
@@ -91,7 +95,8 @@ class StepList:
         if result in self._pieces:
             return []
         alike = {i: x for i, x in variables.items() if (x.shape, x.bytes) == (result.shape, result.bytes)}
-        candidates = {index: x for index, x in alike.items() if index in node.access.in_place}
+        in_place = set(node.access.in_place)
+        candidates = {index: x for index, x in alike.items() if index in in_place}
         still_read = {self._places[x].buffer for index, x in variables.items() if index not in candidates}
         filling = (x for x in candidates.values() if aligned(x.bytes) == self._places[x].buffer.size)
         return [x for x in filling if self._places[x].buffer not in still_read]
@@ -150,10 +155,10 @@ def _view_offset(node: Node) -> int:
 
 def _last_reads(graph: Graph) -> dict[Tensor, float]:
     """The position of the last node that reads each tensor or a view of it."""
-    last: dict[Tensor, float] = dict.fromkeys([*graph.inputs, *graph.producers()], -1) | dict.fromkeys(
-        graph.outputs, inf
-    )
+    last: dict[Tensor, float] = dict.fromkeys([*graph.inputs, *graph.producers()], -1)
+    last |= dict.fromkeys(graph.outputs, inf)
     for position, node in reversed(list(enumerate(graph.nodes))):
+        read_until = last[node.output] if node.is_view else position
         for tensor in node.inputs:
-            last[tensor] = max(last.get(tensor, -1), last[node.output] if node.is_view else position)
+            last[tensor] = max(last.get(tensor, -1), read_until)
     return last

@@ -1,16 +1,25 @@
-"""Running layers a strip of rows at a time, which lets a result overlap the rows of an operand that are done with."""
+"""Running layers a strip of rows at a time, which lets a result overlap the rows of an operand that are done with.
+
+A long signal has many thousands of strips, and the search under `--ram` weighs many schedules. So strips are kept in
+arrays, with an element for each. A strip's *time* is its position among all the strips of its schedule.
+"""
 
 from __future__ import annotations
 
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
 from math import prod
 
-from edgegen.graph import Node, Tensor
-from edgegen.memory.plan import Buffer, Call, Index, aligned
+import numpy as np
+
+from edgegen.graph import Array, Node, Tensor
+from edgegen.memory.plan import Buffer, Call, Step, aligned
 from edgegen.schedule.dataflow import Dataflow
+from edgegen.schedule.rolling import ShiftedStep, rolled
 from edgegen.targets import Costs
 
 MANY_PIXELS = 24  # in a strip of this many, a pixel that fills no tile matters little
@@ -28,27 +37,53 @@ def strip_height(node: Node, pixels: int, costs: Costs) -> int:
 
 
 @dataclass(frozen=True)
-class Strip:
-    """One call of a layer. `reads` has the rows of each operand that is not a constant; None stands for all."""
+class Rows:
+    """At each of `times`, a call touches the rows of `tensor` from `starts` up to `stops`."""
 
-    node: Node
-    rows: range
-    reads: tuple[tuple[Tensor, range | None], ...]
-
-    @staticmethod
-    def of(node: Node, rows: range) -> Strip:
-        operands = (pair for pair in zip(node.inputs, node.access.windows or (), strict=True) if pair[0].value is None)
-        return Strip(
-            node, rows, tuple((x, window.elements(rows, x.shape[1]) if window else None) for x, window in operands)
-        )
+    tensor: Tensor
+    times: Array
+    starts: Array
+    stops: Array
+    whole: bool = False  # each call reads all of the tensor, and `starts` and `stops` are zero
 
     @property
-    def result_offset(self) -> int:
-        return 0 if self.node.access.accumulates else self.rows.start * self.node.output.row_bytes
+    def nonempty(self) -> Array:
+        """A strip whose window lies wholly in the padding reads no rows."""
+        return np.asarray(self.starts < self.stops)
 
     @property
-    def bounds(self) -> tuple[Index, Index]:
-        return Index(self.rows.start), Index(self.rows.stop)
+    def offsets(self) -> Array:
+        """In bytes, from the start of the tensor."""
+        return self.starts if self.whole else np.where(self.nonempty, self.starts * self.tensor.row_bytes, 0)
+
+
+class Strips:
+    """The calls of one layer: the `rows` that each computes, and what it `reads` of each operand but the constants."""
+
+    def __init__(self, node: Node, times: Array, starts: Array, stops: Array) -> None:
+        self.node, self.rows = node, Rows(node.output, times, starts, stops)
+        access, zeros = node.access, np.zeros_like(times)
+        self.result_offsets = zeros if access.accumulates else self.rows.offsets
+        self.reads: list[Rows] = []
+        for tensor, window in zip(node.inputs, access.windows or (), strict=True):
+            if tensor.value is not None:
+                continue
+            if window:
+                bounds = window.spans(starts, stops, tensor.shape[1])
+                self.reads.append(Rows(tensor, times, *bounds))
+            else:
+                self.reads.append(Rows(tensor, times, zeros, zeros, whole=True))
+
+    def calls(self, base: Call, operand_offsets: Sequence[Array], result_offsets: Array) -> list[ShiftedStep]:
+        shifts = np.column_stack([*operand_offsets, result_offsets, self.rows.starts, self.rows.stops])
+        return [ShiftedStep(base, each) for each in shifts.tolist()]
+
+    def extra_cycles(self, costs: Costs) -> float:
+        """Each call has a cost, and so has each pixel that is left over after its last full tile."""
+        width = row_pixels(self.node)
+        leftover_pixels = int(((self.rows.stops - self.rows.starts) * width % costs.tile_pixels).sum())
+        macs_a_pixel = self.node.macs / (self.node.row_count * width)
+        return costs.leftover_cycles * leftover_pixels * macs_a_pixel + costs.call_cycles * len(self.rows.times)
 
 
 @dataclass(frozen=True)
@@ -69,8 +104,15 @@ class Overlap:
 class StripSchedule:
     """Consecutive layers, and the order in which their strips run."""
 
-    def __init__(self, flow: Dataflow, nodes: Sequence[Node], costs: Costs, strips: Sequence[Strip]) -> None:
-        self.flow, self.nodes, self.costs, self.strips = flow, nodes, costs, strips
+    def __init__(self, flow: Dataflow, costs: Costs, strips: Sequence[Strips]) -> None:
+        self.flow, self.costs, self.strips = flow, costs, strips
+        self.nodes = [each.node for each in strips]
+        self.duration = sum(len(each.rows.times) for each in strips)
+        self.reads: dict[Tensor, list[Rows]] = defaultdict(list)  # by root
+        for each in strips:
+            for rows in each.reads:
+                self.reads[flow.root(rows.tensor)].append(rows)
+        self._accumulates = self.nodes[-1].access.accumulates
 
     @cached_property
     def operands(self) -> list[Tensor]:
@@ -81,72 +123,66 @@ class StripSchedule:
     @property
     def extra_cycles(self) -> float:
         """An estimate of what running in strips costs, by which schedules are ranked."""
-        pixel_macs = {node: node.macs / (node.row_count * row_pixels(node)) for node in self.nodes}
-        leftovers = (
-            len(s.rows) * row_pixels(s.node) % self.costs.tile_pixels * pixel_macs[s.node] for s in self.strips
-        )
-        return self.costs.leftover_cycles * sum(leftovers) + self.costs.call_cycles * len(self.strips)
+        return sum(each.extra_cycles(self.costs) for each in self.strips)
 
     def overlap(self, root: Tensor, operand: Buffer, result: Buffer) -> Overlap | None:
         """How the last layer's result may overlap `root`, if nothing reads that afterwards."""
-        reads = (read for strip in self.strips for read in strip.reads if self.flow.root(read[0]) is root)
-        by_rows = all(rows is not None and self.flow.shares_rows(tensor) for tensor, rows in reads)
-        if not by_rows or self.nodes[-1].access.accumulates or operand.size != aligned(root.bytes):
+        by_rows = all(not rows.whole and self.flow.shares_rows(rows.tensor) for rows in self.reads[root])
+        if not by_rows or self._accumulates or operand.size != aligned(root.bytes):
             return None
         return Overlap(operand, result, min(self._lead(root), result.size), min(self._lag(root), operand.size))
 
     def _lead(self, root: Tensor) -> int:
-        """Each strip must end before the first row that is still to be read."""
-        lead, first_unread, last = 0, None, self.nodes[-1]
-        for strip in reversed(self.strips):
-            for rows in self._rows_read(strip, root):
-                first_unread = rows.start if first_unread is None else min(first_unread, rows.start)
-            if strip.node is last and first_unread is not None:
-                lead = max(lead, strip.rows.stop * last.output.row_bytes - first_unread * root.row_bytes)
-        return aligned(lead)
+        """How far before `root` the result must start, for each strip to end before the first row still to be read."""
+        past_the_end = root.shape[1]
+        first_read = np.full(self.duration, past_the_end)
+        for rows in self.reads[root]:
+            np.minimum.at(first_read, rows.times[rows.nonempty], rows.starts[rows.nonempty])
+        written = self.strips[-1].rows
+        first_needed = minimum_from_here_on(first_read)[written.times]
+        leads = written.stops * written.tensor.row_bytes - first_needed * root.row_bytes
+        return aligned(int(leads.max(initial=0, where=first_needed < past_the_end)))
 
     def _lag(self, root: Tensor) -> int:
+        """How far after the start of `root` the result must start. Strips that run downwards must be clear of it."""
         return aligned(root.bytes)
-
-    def _rows_read(self, strip: Strip, root: Tensor) -> Iterator[range]:
-        return (rows for tensor, rows in strip.reads if rows and self.flow.root(tensor) is root)
 
 
 class LayerStrips(StripSchedule):
     """One layer in strips of `height` rows, which may also run from the bottom up."""
 
     def __init__(self, flow: Dataflow, node: Node, costs: Costs, height: int) -> None:
-        rows, self.height = range(node.row_count), height
-        super().__init__(
-            flow, [node], costs, [Strip.of(node, rows[start : start + height]) for start in rows[::height]]
-        )
+        self.height, row_count = height, node.row_count
+        starts = np.arange(0, row_count, height)
+        stops = np.minimum(starts + height, row_count)
+        super().__init__(flow, costs, [Strips(node, np.arange(len(starts)), starts, stops)])
 
     def _lag(self, root: Tensor) -> int:
         """From the bottom up, each strip must start after the last row that is still to be read."""
-        lag = unread = 0
-        for strip in self.strips:
-            unread = max([unread, *(rows.stop for rows in self._rows_read(strip, root))])
-            lag = max(lag, unread * root.row_bytes - strip.result_offset)
-        return aligned(lag)
+        last_read = np.max([np.where(rows.nonempty, rows.stops, 0) for rows in self.reads[root]], axis=0)
+        lags = np.maximum.accumulate(last_read) * root.row_bytes - self.strips[0].result_offsets
+        return aligned(int(lags.max(initial=0)))
 
-    def calls(self, call: Call, overlap: Overlap) -> list[Call]:
-        """The layer in the tallest strips that the offsets of the two buffers allow."""
+    def steps(self, call: Call, overlap: Overlap) -> Iterator[Step]:
+        """The layer in strips as tall as the offsets of the two buffers allow. `call` runs all of it at once."""
         (node,), distance = self.nodes, overlap.operand.offset - overlap.result.offset
         if not -overlap.operand.size < distance < overlap.result.size:
-            return [call]
-        root = next(
-            self.flow.root(x)
-            for x, at in zip(call.variables, call.operands, strict=True)
-            if at.buffer is overlap.operand
-        )
-        for height in range(self.height, node.row_count + self.height, self.height)[::-1]:
-            schedule = LayerStrips(self.flow, node, self.costs, height)
-            if distance >= schedule._lead(root) or -distance >= schedule._lag(root):
-                break
-        return [_part_of(call, strip) for strip in schedule.strips[:: 1 if distance >= schedule._lead(root) else -1]]
+            return iter([call])
+        tensors = {place.buffer: tensor for tensor, place in zip(call.variables, call.operands, strict=True)}
+        root = self.flow.root(tensors[overlap.operand])
+
+        def collides(height: int) -> bool:
+            taller = LayerStrips(self.flow, node, self.costs, height)
+            return -taller._lag(root) < distance < taller._lead(root)
+
+        # The offsets were chosen to suit `self.height`, so the first of these heights never collides.
+        heights = range(self.height, node.row_count + self.height, self.height)
+        tallest = LayerStrips(self.flow, node, self.costs, heights[bisect_left(heights, True, 1, key=collides) - 1])
+        (strips,) = tallest.strips
+        calls = strips.calls(call, [rows.offsets for rows in strips.reads], strips.result_offsets)
+        return rolled(calls if distance >= tallest._lead(root) else calls[::-1])
 
 
-def _part_of(call: Call, strip: Strip) -> Call:
-    offsets = (rows.start * tensor.row_bytes if rows else 0 for tensor, rows in strip.reads)
-    operands = tuple(place + offset for place, offset in zip(call.operands, offsets, strict=True))
-    return replace(call, operands=operands, result=call.result + strip.result_offset, rows=strip.bounds)
+def minimum_from_here_on(values: Array) -> Array:
+    """[3, 1, 4, 2, 5] gives [1, 1, 2, 2, 5]."""
+    return np.minimum.accumulate(values[::-1])[::-1]

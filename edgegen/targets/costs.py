@@ -12,8 +12,8 @@ class Costs:
     copy_cycles: float = 40  # to start a copy
     copy_cycles_a_byte: float = 0.6
 
-    def of_copy(self, size: int) -> float:
-        return self.copy_cycles + self.copy_cycles_a_byte * size
+    def of_copies(self, count: int, total_bytes: int) -> float:
+        return self.copy_cycles * count + self.copy_cycles_a_byte * total_bytes
 
 
 SCALAR = Costs(tile_pixels=1, leftover_cycles=0)
