@@ -2,18 +2,25 @@
 
 import re
 from dataclasses import replace
+from itertools import combinations, pairwise
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from support.checks import assert_bit_exact, check, compiled, inputs_of, layer_types, with_extremes
 from support.models import Net
 from support.random_graphs import RandomGraph
 
 from edgegen import EdgegenError
 from edgegen.errors import InternalError
-from edgegen.memory import Call, Copy, Repeat, check_plan
+from edgegen.memory import Buffer, Call, Copy, Place, Repeat, check_plan
+from edgegen.memory.allocation import allocate
+from edgegen.memory.lifetimes import bytes_in_use
+from edgegen.memory.occupancy import Occupancy
 from edgegen.memory.plan import flattened
 from edgegen.quantize import run_reference
+from edgegen.schedule.rolling import ShiftedStep, rolled
 
 CAMERA = {"input_layout": "channels-last"}
 
@@ -104,15 +111,21 @@ def test_the_least_ram_in_a_refusal_is_enough():
     assert check(net, y, ram=least).program.plan.arena_bytes == least
 
 
-@pytest.mark.parametrize("seed", range(24))
-def test_every_schedule_gives_the_same_bits(seed):
-    graph = RandomGraph(seed, tallest=40)
+@settings(max_examples=settings().max_examples // 4 + 1)  # each one runs the C compiler
+@given(
+    seed=st.integers(0, 2**32),
+    target=st.sampled_from(["cortex-m", "cortex-m0", "cortex-m55"]),
+    slack=st.floats(0, 1),
+)
+def test_every_schedule_gives_the_same_bits(seed, target, slack):
+    graph, options = RandomGraph(seed, tallest=40), {"target": target, **CAMERA}
     model, data = graph.model(), graph.net.samples()
-    default = compiled(model, data, **CAMERA)
-    least, inputs = least_ram(model, data, **CAMERA), with_extremes(default, inputs_of(default))
+    default = compiled(model, data, **options)
+    least, inputs = least_ram(model, data, **options), with_extremes(default, inputs_of(default))
+    assert least <= default.program.plan.arena_bytes
     expected = run_reference(default.program.model, inputs)
-    for budget in {least, graph.between(least, default.program.plan.arena_bytes)}:
-        tight = compiled(model, data, ram=budget, **CAMERA)
+    for budget in {least, least + int(slack * (default.program.plan.arena_bytes - least))}:
+        tight = compiled(model, data, ram=budget, **options)
         assert tight.program.plan.arena_bytes <= budget
         np.testing.assert_equal(run_reference(tight.program.model, inputs), expected)
         assert_bit_exact(tight, inputs=inputs)
@@ -138,6 +151,86 @@ def test_camera_bytes_never_exist_as_a_whole_int16_image():
     data = net.random.uniform(-1, 1, (4, 3, 40, 40))
     compilation = check(net, y, data=data, min_db=40, input_type="uint8", input_range="-1:1", **CAMERA)
     assert compilation.program.plan.arena_bytes < 0.7 * image_bytes(3, 40, 40)
+
+
+@st.composite
+def buffers(draw):
+    born = draw(st.integers(0, 20))
+    return Buffer("", draw(st.integers(1, 64)), born=born, dies=born + draw(st.integers(0, 12)))
+
+
+def in_use_together(a, b):
+    return a.born <= b.dies and b.born <= a.dies
+
+
+class TestTheAllocator:
+    @given(st.lists(buffers(), min_size=1, max_size=7), st.data())
+    def test_keeps_buffers_apart_but_for_their_clearances(self, buffers, data):
+        clearances = {}
+        for a, b in pairwise(buffers):
+            if data.draw(st.booleans()):
+                clearances[a, b] = 4 * data.draw(st.integers(1, a.size // 4))
+                clearances[b, a] = 4 * data.draw(st.integers(1, b.size // 4))
+        allocate(buffers, clearances, floor=max(buffer.size for buffer in buffers))
+        assert all(buffer.offset >= 0 and buffer.offset % 4 == 0 for buffer in buffers)
+        assert max(buffer.end for buffer in buffers) <= sum(buffer.size for buffer in buffers)
+        for lower, upper in combinations(sorted(buffers, key=lambda buffer: buffer.offset), 2):
+            if in_use_together(lower, upper):
+                assert upper.offset - lower.offset >= clearances.get((lower, upper), lower.size)
+
+    @given(st.lists(st.integers(1, 1000), min_size=1, max_size=30))
+    def test_reaches_the_floor_of_a_chain(self, sizes):
+        chain = [Buffer("", size, born=time, dies=time + 1) for time, size in enumerate(sizes)]
+        floor = int(bytes_in_use(chain).max())
+        allocate(chain, {}, floor)
+        assert max(buffer.end for buffer in chain) == floor
+
+    @given(st.lists(st.tuples(buffers(), st.integers(0, 200), st.booleans()), max_size=12), buffers())
+    def test_knows_exactly_which_bytes_are_taken(self, placings, newcomer):
+        occupancy, taken = Occupancy(last_time=32), set()
+        for buffer, offset, is_taken_back in placings:
+            occupancy.add(buffer, offset)
+            if is_taken_back:
+                occupancy.add(buffer, offset, count=-1)
+            elif in_use_together(buffer, newcomer):
+                taken |= set(range(offset, offset + buffer.size))
+        assert [byte for span in occupancy.during(newcomer).spans() for byte in range(*span)] == sorted(taken)
+
+
+COPIES = [Copy(Place(Buffer("", 4)), Place(Buffer("", 4)), size) for size in (1, 2, 3)]
+SHIFTS = st.tuples(st.integers(-3, 3), st.integers(-3, 3))
+
+
+@st.composite
+def unrolled_loops(draw, fewest_trips):
+    """The length of a loop's body, and all the steps that it runs."""
+    body = draw(st.lists(st.tuples(st.sampled_from(COPIES), SHIFTS, SHIFTS), min_size=1, max_size=5))
+    return len(body), [
+        ShiftedStep(copy, (first[0] + trip * change[0], first[1] + trip * change[1]))
+        for trip in range(draw(st.integers(fewest_trips, 30)))
+        for copy, first, change in body
+    ]
+
+
+class TestRolling:
+    @given(st.lists(unrolled_loops(fewest_trips=1), max_size=4))
+    def test_keeps_every_step_in_its_order(self, loops):
+        def run(steps, counters):
+            for step in steps:
+                if isinstance(step, Repeat):
+                    for trip in range(step.trips):
+                        yield from run(step.steps, {step.counter: trip})
+                else:
+                    yield step.size, step.source.offset.at(counters), step.target.offset.at(counters)
+
+        steps = [step for _, unrolled in loops for step in unrolled]
+        assert list(run(rolled(steps), {})) == [(step.base.size, *step.shifts) for step in steps]
+
+    @given(unrolled_loops(fewest_trips=3))
+    def test_finds_a_loop_again(self, loop):
+        body_length, steps = loop
+        (repeat,) = rolled(steps)
+        assert len(repeat.steps) <= body_length
 
 
 class TestTheChecker:

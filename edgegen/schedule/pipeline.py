@@ -120,7 +120,8 @@ def _on_demand(flow: Dataflow, heights: Mapping[Node, int], sinks: Sequence[Node
     suppliers: dict[Node, list[tuple[Node, WindowAxis]]] = {node: [] for node in heights}
     for node in heights:
         for tensor, window in zip(node.inputs, node.access.windows or (), strict=True):
-            if window and (producer := flow.producers.get(flow.root(tensor))) in heights:
+            producer = flow.producers.get(flow.root(tensor))
+            if window and producer and producer in heights:
                 suppliers[node].append((producer, window))
     done = dict.fromkeys(heights, 0)
     strips: dict[Node, list[tuple[int, int, int]]] = {node: [] for node in heights}  # time, start and stop
