@@ -4,6 +4,7 @@ import io
 import os
 import pickle
 import zipfile
+from itertools import pairwise
 
 import numpy as np
 import onnx
@@ -146,6 +147,43 @@ def test_a_folder_is_read_in_counting_order(tmp_path):
     assert_holds(samples, X)
     assert len(samples.notes) == 1
     assert "README.txt" in samples.notes[0]
+
+
+@pytest.mark.parametrize(
+    "stems",
+    [
+        ["B", "a", "b"],
+        ["01", "1", "002", "10"],
+        ["a (2)", "a-1", "a-2", "a", "a1", "a_1"],
+        ["v1.5", "v1.10", "v1"],
+        ["f", "z", "é"],
+        ["9", "a", "²", "\uff11\uff10", "\uff12"],  # the last two are 10 and 2 in full-width digits
+    ],
+)
+def test_all_but_the_numbers_in_a_name_sort_by_character_code(tmp_path, stems):
+    folders = [tmp_path / str(index) for index in range(len(stems) - 1)]
+    # In pairs, since some file systems do not tell "B" from "b".
+    for folder, (first, second) in zip(folders, pairwise(stems), strict=True):
+        folder.mkdir()
+        np.save(folder / f"{second}.npy", X[1])
+        np.save(folder / f"{first}.npy", X[0])
+        assert_holds(load(folder, SHAPE), X[:2])
+
+
+def test_a_folder_of_text_files(tmp_path):
+    for name, text in {"10.txt": "3 4", "2.txt": "1 2", "ReadMe.txt": "5 6", "labels.txt": "7 8"}.items():
+        (tmp_path / name).write_text(text)
+    samples = load(tmp_path, (1, 2))
+    assert samples.inputs[0].tolist() == [[[1, 2]], [[3, 4]]]
+    assert "ReadMe.txt' and 1 more: left out" in samples.notes[0]
+
+
+def test_text_files_beside_another_kind_are_no_samples(tmp_path):
+    (tmp_path / "1.csv").write_text("1,2")
+    (tmp_path / "1.txt").write_text("3,4")
+    samples = load(tmp_path, (1, 2))
+    assert samples.inputs[0].tolist() == [[[1, 2]]]
+    assert "1.txt': left out" in samples.notes[0]
 
 
 def test_a_folder_names_the_file_that_does_not_fit(tmp_path):

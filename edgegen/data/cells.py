@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import codecs
 import csv
 import io
+import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -16,12 +16,6 @@ from edgegen.errors import EdgegenError, quoted
 MAX_BYTES = 64 << 20
 LINES_SNIFFED = 50
 LONGEST_CELL_SHOWN = 40
-# UTF-32's marks come first, since one of them starts with UTF-16's.
-_MARKS = {
-    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
-    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
-    "utf-8-sig": (codecs.BOM_UTF8,),
-}
 # A comma comes after those that set it free to be the decimal mark.
 _DELIMITERS = "\t;|, "
 _TRUTHS = {"true": "1", "false": "0"}
@@ -60,15 +54,14 @@ def read_rows(path: Path) -> tuple[list[Row], str]:
 
 
 def _decoded(content: bytes) -> str:
-    for encoding, marks in _MARKS.items():
-        if content.startswith(marks):
-            return content.decode(encoding)
-    if 0 in content[:2]:
-        return content.decode("utf-16-le" if content[0] else "utf-16-be")
-    try:
-        return content.decode("utf-8")
-    except UnicodeDecodeError:
-        return content.decode("cp1252", "replace")
+    """The text, in the first encoding that all of the bytes are valid in."""
+    from charset_normalizer import from_bytes  # here, so that a build without a CSV file does not wait for it
+
+    # The library's guess by language is switched off with chunk_size=0: it takes a short table of numbers for Chinese
+    # in UTF-16. So it is offered one kind of Unicode only, the one that the first bytes show. Windows-1256 has a
+    # character for every byte, and so lets the numbers be read under headings in any other code page.
+    encodings = [json.detect_encoding(content).removesuffix("-sig"), "cp1252", "cp1256"]
+    return str(from_bytes(content, cp_isolation=encodings, steps=1, chunk_size=0, preemptive_behaviour=False).best())
 
 
 def _delimiter(text: str) -> str:

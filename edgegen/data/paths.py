@@ -22,10 +22,12 @@ _SUFFIXES = {
     "images": ".png .jpg .jpeg .bmp .gif .tif .tiff .webp .pgm .ppm",
     "WAV files": ".wav .wave",
     "CSV files": ".csv .tsv",
+    "text files": ".txt",
     "ONNX tensors": ".pb",
 }
 _KINDS = {suffix: kind for kind, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
 _CLUTTER = re.compile(r"\..*|__MACOSX|Thumbs\.db|desktop\.ini", re.DOTALL)
+_ABOUT_THE_DATA = re.compile(r"(readme|licen[cs]e|labels)\.txt", re.IGNORECASE)
 _NUMPY_MAGIC, _ZIP_MAGIC = b"\x93NUMPY", b"PK"
 # What other files start with, and what to do about them.
 _LOOKALIKES = {
@@ -61,7 +63,7 @@ def _read_file(path: Path, request: Request) -> Arrays:
         content = (read_image if kind == "images" else read_sound)(path, only_input(request, where), request)
     elif kind == "ONNX tensors":
         content = read_tensor(path)[1]
-    elif kind or path.suffix.lower() in (".txt", ".dat", ""):
+    elif kind or path.suffix.lower() in (".dat", ""):
         content = read_csv(path, request)
     else:
         raise EdgegenError(f"{where} is no kind of data that can be read. The kinds are {' '.join(_KINDS)}.")
@@ -112,18 +114,28 @@ def _read_by_name(folder: Path, named: dict[str, Path], request: Request) -> Arr
 
 
 def _sample_files(folder: Path, request: Request) -> list[Path]:
+    """The files within `folder` that hold samples. They must all be of one kind."""
+    kinds = {path: _kind_in_a_folder(path) for path in _files(folder, set())}
+    # Beside samples of another kind, text files are notes or annotations.
+    sample_kinds = set(kinds.values()) - {None, "text files"} or {"text files"}
     by_kind: dict[str, list[Path]] = {}
-    for path in _files(folder, set()):
-        if (kind := _KINDS.get(path.suffix.lower())) and path.stem != LABELS:
+    for path, kind in kinds.items():
+        if kind and kind in sample_kinds:
             by_kind.setdefault(kind, []).append(path)
         else:
             request.note(quoted(path), "left out, as no file of samples")
     if len(by_kind) > 1:
-        kinds = " and ".join(f"{kind} such as {quoted(paths[0].name)}" for kind, paths in by_kind.items())
-        raise EdgegenError(f"{quoted(folder)} mixes {kinds}. Keep the samples in a folder of their own.")
+        mixture = " and ".join(f"{kind} such as {quoted(paths[0].name)}" for kind, paths in by_kind.items())
+        raise EdgegenError(f"{quoted(folder)} mixes {mixture}. Keep the samples in a folder of their own.")
     if not by_kind:
         raise EdgegenError(f"{quoted(folder)} holds no samples. The kinds that are read are {' '.join(_KINDS)}.")
     return by_kind.popitem()[1]
+
+
+def _kind_in_a_folder(path: Path) -> str | None:
+    if path.stem == LABELS or _ABOUT_THE_DATA.fullmatch(path.name):
+        return None
+    return _KINDS.get(path.suffix.lower())
 
 
 def _files(folder: Path, seen: set[str]) -> Iterator[Path]:
@@ -138,9 +150,22 @@ def _files(folder: Path, seen: set[str]) -> Iterator[Path]:
 
 def _entries(folder: Path) -> list[Path]:
     """In the order that people count in, with 2 before 10."""
+    from natsort import natsorted, ns  # here, so that a build without a folder does not wait for it
+
     with decoding(folder, "a folder"):
-        entries = sorted(entry for entry in folder.iterdir() if not _CLUTTER.fullmatch(entry.name))
-    return sorted(entries, key=lambda entry: re.sub(r"[0-9]+", lambda digits: digits[0].zfill(24), entry.name))
+        entries = [entry for entry in folder.iterdir() if not _CLUTTER.fullmatch(entry.name)]
+    return natsorted(entries, key=_sort_key, alg=ns.PRESORT)  # PRESORT settles ties, such as 01 and 1
+
+
+def _sort_key(entry: Path) -> str:
+    """The name, spelled so that all but its numbers sort by character code. Labels are matched by this order.
+
+    natsort would put "a1.png" before "a.png". A "/" before each number prevents that: it is the character just below
+    the digits, and no name has one. natsort would also take accents apart and count in other scripts' digits, so
+    whatever is not ASCII is escaped.
+    """
+    escaped = os.fsencode(entry.name).decode("ascii", "surrogateescape")
+    return re.sub(r"[0-9]+", r"/\g<0>", escaped)
 
 
 def _labelled(arrays: Arrays, path: Path, folder: Path) -> Arrays:
