@@ -3,7 +3,7 @@
 import io
 import zipfile
 from collections.abc import Mapping
-from math import prod
+from math import ceil, prod
 from pathlib import Path
 from typing import IO
 
@@ -14,7 +14,7 @@ from edgegen.data.reading import LABELS, Request, check_count, decoding
 from edgegen.errors import EdgegenError, quoted
 from edgegen.graph import Array
 
-WIDEST_ITEM = 8
+BYTES_PER_VALUE = 8  # where a size in bytes is checked against the limit on values
 
 
 def read_npy(path: Path) -> Array:
@@ -44,8 +44,11 @@ def read_npz(path: Path, request: Request) -> dict[str, Array | None]:
 
 
 def _header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype]:
-    old = np.lib.format.read_magic(file) == (1, 0)
-    shape, _, dtype = (np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(file)
+    """The array's shape and type. It leaves the file at its start."""
+    if np.lib.format.read_magic(file) == (1, 0):
+        shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+    else:
+        shape, _, dtype = np.lib.format.read_array_header_2_0(file)
     file.seek(0)
     return shape, dtype
 
@@ -56,7 +59,7 @@ def _array(file: IO[bytes], where: str) -> Array:
         raise EdgegenError(
             f"{where} holds pickled Python objects, which are never loaded. Save numbers: numpy.stack(samples)."
         )
-    check_count(prod(shape) * -(-dtype.itemsize // WIDEST_ITEM), where)
+    check_count(prod(shape) * ceil(dtype.itemsize / BYTES_PER_VALUE), where)  # one string may be very long
     array = np.lib.format.read_array(file, allow_pickle=False)
     if file.read(1):
         raise EdgegenError(f"{where} has more after its array, as if saved to twice. Save all samples as one array.")
@@ -66,7 +69,7 @@ def _array(file: IO[bytes], where: str) -> Array:
 def read_tensor(path: Path) -> tuple[str, Array]:
     """The name and the values of a serialized TensorProto."""
     with decoding(path, "an ONNX tensor"):
-        check_count(path.stat().st_size // WIDEST_ITEM, quoted(path))
+        check_count(path.stat().st_size // BYTES_PER_VALUE, quoted(path))
         tensor = onnx.load_tensor_from_string(path.read_bytes())
         if onnx.external_data_helper.uses_external_data(tensor):
             raise EdgegenError(f"{quoted(path)} keeps its values in another file. Save it with its values.")

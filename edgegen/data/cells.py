@@ -16,14 +16,19 @@ from edgegen.errors import EdgegenError, quoted
 MAX_BYTES = 64 << 20
 LINES_SNIFFED = 50
 LONGEST_CELL_SHOWN = 40
-# A comma comes after those that set it free to be the decimal mark.
+# In order of preference. Where a file has both semicolons and commas, the commas are decimal marks.
 _DELIMITERS = "\t;|, "
 _TRUTHS = {"true": "1", "false": "0"}
+_TWO_LETTERS = re.compile(r"[^\W\d_]{2}")
+_INVISIBLE = "\ufeff\u200b"  # a byte-order mark, as where files were joined, and a zero-width space
 
 
-def _number_pattern(decimal: str, groups: str) -> re.Pattern[str]:
-    integer_part = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{groups} '\u2019\xa0\u202f]\d{{3}})+)"
-    return re.compile(rf"[-+]?(?:{integer_part}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:e[-+]?\d+)?", re.ASCII)
+def _number_pattern(decimal_mark: str, thousands_mark: str) -> re.Pattern[str]:
+    """Spaces and apostrophes may separate thousands as well, as in 1 234,5 and 1'234.5."""
+    separator = rf"[{thousands_mark} '\u2019\xa0\u202f]"
+    integer = rf"(?:\d+|[1-9]\d{{0,2}}(?:{separator}\d{{3}})+)"
+    mantissa = rf"(?:{integer}(?:[{decimal_mark}]\d*)?|[{decimal_mark}]\d+)"
+    return re.compile(rf"[-+]?{mantissa}(?:e[-+]?\d+)?", re.ASCII)
 
 
 _NUMBERS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}  # by decimal mark
@@ -46,7 +51,7 @@ def read_rows(path: Path) -> tuple[list[Row], str]:
     with decoding(path, "a CSV file"):
         if path.stat().st_size > MAX_BYTES:
             raise EdgegenError(f"{quoted(path)} is over {MAX_BYTES >> 20} MiB. Give fewer rows: hundreds are enough.")
-        text = _decoded(path.read_bytes()).rstrip("\x1a")  # DOS ended files so
+        text = _decoded(path.read_bytes()).rstrip("\x1a")  # DOS's end-of-file mark
         if "\0" in text:
             raise ValueError("it holds binary data")
         delimiter = _delimiter(text)
@@ -65,25 +70,32 @@ def _decoded(content: bytes) -> str:
 
 
 def _delimiter(text: str) -> str:
-    """The first that most of the last lines have, between their values and outside quotes."""
-    lines = [re.sub(r'"[^"]*"', "0", line) for line in text.splitlines()[-LINES_SNIFFED:]]
-    lines = [line.strip() for line in lines if re.search(r"\d", line)]
-    # A title or a header, which may hold anything, has no say if there are lines without words.
-    lines = [line for line in lines if not re.search(r"[^\W\d_]{2}", line)] or lines
-    lines = [re.sub(r"(?<=[;,|])\t+", "", line) for line in lines]  # such tabs only line the columns up
-    return next((each for each in _DELIMITERS if 2 * sum(each in line for line in lines) > len(lines)), ",")
+    """The first of the delimiters that is in most of the file's last lines, outside quotes."""
+    unquoted = [re.sub(r'"[^"]*"', "0", line) for line in text.splitlines()[-LINES_SNIFFED:]]
+    with_digits = [line.strip() for line in unquoted if re.search(r"\d", line)]
+    # A title or a header may hold any punctuation, so lines with no word in them are the better guide.
+    without_words = [line for line in with_digits if not _TWO_LETTERS.search(line)]
+    # A tab that follows another delimiter only lines the columns up.
+    lines = [re.sub(r"(?<=[;,|])\t+", "", line) for line in without_words or with_digits]
+    for delimiter in _DELIMITERS:
+        if sum(delimiter in line for line in lines) > len(lines) / 2:
+            return delimiter
+    return ","
 
 
 def _rows(text: str, delimiter: str) -> Iterator[Row]:
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
     for cells in reader:
-        stripped = [cell.strip().strip("\ufeff\u200b") for cell in cells]
+        stripped = [cell.strip().strip(_INVISIBLE) for cell in cells]
         if any(stripped):
             yield Row(reader.line_num, stripped)
 
 
 def readings(cell: str) -> dict[str, float]:
-    """The number in `cell` by each decimal mark with which it is one."""
+    """The cell's value under each decimal mark that makes it a number.
+
+    "1,5" gives {",": 1.5}, "1,500" gives {".": 1500, ",": 1.5}, and "abc" gives {}.
+    """
     text = _TRUTHS.get(cell.lower(), cell.lower().replace("\u2212", "-"))
     return {
         mark: float(re.sub(rf"[^-+e\d{mark}]", "", text).replace(",", "."))
@@ -93,10 +105,20 @@ def readings(cell: str) -> dict[str, float]:
 
 
 def decimal_mark(numbers: Mapping[str, dict[str, float]], delimiter: str) -> tuple[str | None, list[str]]:
-    """The mark of a file with these cells and their readings; or else None, and the cells that leave it in doubt."""
-    proofs = {next(iter(values)): cell for cell, values in reversed(list(numbers.items())) if len(values) == 1}
+    """The file's decimal mark, given the `readings` of each cell. If it is in doubt: None, and the cells to blame."""
+    proofs: dict[str, str] = {}  # for each mark, the first cell that is a number with that mark alone
+    for cell, values in numbers.items():
+        if len(values) == 1:
+            (mark,) = values
+            proofs.setdefault(mark, cell)
+    if len(proofs) > 1:
+        return None, list(proofs.values())
     if proofs:
-        return (next(iter(proofs)), []) if len(proofs) == 1 else (None, list(proofs.values()))
-    usual = "," if delimiter == ";" else "."
-    unusual = [cell for cell in numbers if re.search("[.,]", cell.replace(usual, ""))]
-    return (None, unusual[:1]) if unusual else (usual, [])
+        (mark,) = proofs
+        return mark, []
+    # Every cell can be read both ways. Guess the mark that goes with the delimiter, unless a cell has the other one.
+    usual, other = (",", ".") if delimiter == ";" else (".", ",")
+    for cell in numbers:
+        if other in cell:
+            return None, [cell]
+    return usual, []

@@ -46,6 +46,7 @@ def fitted(content: Any, request: Request, where: str) -> Arrays:
 
 
 def _by_name(content: Any, request: Request, where: str) -> Mapping[str, Any]:
+    """An array with no name goes to the model's only input. numpy.savez calls such an array arr_0."""
     if not isinstance(content, Mapping):
         return {only_input(request, where).name: content}
     if len(request.inputs) == 1 and [key for key in content if key != LABELS] == ["arr_0"]:
@@ -67,7 +68,9 @@ def _shaped(array: Array, port: Port, request: Request, where: str) -> Array:
     given, wanted = shape_text(array.shape), shape_text(("samples", *port.sample_shape))
     if not array.size:
         raise ValueError("its array is empty. Give at least one sample")
-    if array.shape != port.sample_shape and not (array.ndim and array.shape[1:] in (port.sample_shape, port.shape)):
+    is_one_sample = array.shape == port.sample_shape
+    is_many_samples = array.ndim > 0 and array.shape[1:] in (port.sample_shape, port.shape)
+    if not (is_one_sample or is_many_samples):
         if _squeezed(port.shape) not in (_squeezed(array.shape[1:]), _squeezed(array.shape)):
             raise ValueError(f"its array has the shape {given}, but {wanted} is needed{_remedy(array.shape, port)}")
         request.note(where, f"the shape {given} was taken for {wanted}, which differs only in axes of size 1")
@@ -91,7 +94,7 @@ def _checked(samples: Array, port: Port) -> Array:
     with np.errstate(invalid="ignore"):
         if port.dtype.kind != "f" and (samples.astype(port.dtype) != samples).any():
             raise ValueError(f"the model takes {port.dtype}, which cannot hold all of these values")
-    # Every kind of file then gives the same values, and those are what the C is given.
+    # One type for all kinds of file, so that the same samples give the same C however they were saved.
     fits_float = port.dtype.kind == "f" or np.can_cast(port.dtype, np.float32)
     return samples.astype(np.float32 if fits_float else port.dtype, copy=False)
 

@@ -17,6 +17,7 @@ from edgegen.options import Range
 
 IMAGE_FORMATS = ["PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM"]
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}  # by the number of channels
+PCM_SPANS = [0xFF, 0xFFFF, 0xFF_FFFF, 0xFFFF_FFFF]  # from the lowest to the highest integer of 8 to 32 bits
 UNKNOWN_LENGTH = 0x7FFF_0000  # a recorder that streams declares a length of at least this
 
 
@@ -47,19 +48,24 @@ def _geometry(path: Path, image: Image.Image, port: Port, request: Request) -> t
     if len(sizes) == 1 and sizes[0] == image.width * image.height:
         request.note(quoted(path), f"laid out row after row, to fill {shape_text(port.shape)}")
         return image.height, image.width, 1, True
+    # A grey image has no axis of channels, or one of size 1 before or after its height and width.
     if len(sizes) == 2 and (len(port.shape) < 4 or 1 in shape[::2]):
         return sizes[0], sizes[1], 1, True
-    readings = [(*shape[1:], shape[0], True), (*shape, False)] if len(shape) == 3 else []
-    readings = [reading for reading in readings if reading[2] in MODES]
-    if len(readings) > 1:
-        readings = [reading for reading in readings if reading[:2] == (image.height, image.width)]
-    if len(readings) != 1:
+    layouts = []
+    if len(shape) == 3:
+        first, middle, last = shape
+        if first in MODES:
+            layouts.append((middle, last, first, True))
+        if last in MODES:
+            layouts.append((first, middle, last, False))
+    if len(layouts) > 1:  # as for [3, 8, 4]: the image's own size decides
+        layouts = [layout for layout in layouts if layout[:2] == (image.height, image.width)]
+    if len(layouts) != 1:
         raise EdgegenError(
             f"{quoted(path)} is an image, but the shape {shape_text(port.shape)} of input {quoted(port.name)} does not "
             "tell a height, a width and 1, 3 or 4 channels apart. Give the samples as a .npz file."
         )
-    height, width, channels, channels_first = readings[0]
-    return height, width, channels, bool(channels_first)
+    return layouts[0]
 
 
 def _planes(path: Path, image: Image.Image, channels: int, request: Request) -> tuple[list[Image.Image], int]:
@@ -81,12 +87,14 @@ def _planes(path: Path, image: Image.Image, channels: int, request: Request) -> 
 def read_sound(path: Path, port: Port, request: Request) -> Array:
     """The recording, cut into consecutive samples."""
     low, high = _range(path, port, request, "the ends of full scale", "-1:1 or -32768:32767")
-    sound, sizes = _decoded_sound(path, request), [size for size in port.shape if size > 1] or [1]
+    sound = _decoded_sound(path, request)
+    sizes = [size for size in port.shape if size > 1] or [1]
     if len(sizes) == 1 and sound.shape[1] > 1:
         request.note(quoted(path), "the channels were averaged, since the model takes one")
         sound = sound.mean(axis=1, keepdims=True)
     frames, channels = max(sizes), sound.shape[1]
-    if frames * channels != prod(sizes) or sizes == [channels] * 2:
+    is_ambiguous = sizes == [channels, channels]  # either axis could be time
+    if frames * channels != prod(sizes) or is_ambiguous:
         raise EdgegenError(
             f"{quoted(path)} is sound in {channels} channel(s), but input {quoted(port.name)} has the shape "
             f"{shape_text(port.shape)}. If the model takes features such as MFCCs, give those as a .npz file."
@@ -98,9 +106,12 @@ def read_sound(path: Path, port: Port, request: Request) -> Array:
         rest = ", and the shorter rest was left out" if len(sound) % frames else ""
         request.note(quoted(path), f"cut into consecutive samples of {frames:,} frames{rest}")
     windows = sound[: len(sound) // frames * frames].reshape(-1, frames, channels)
-    windows = (windows if sizes[0] == frames else windows.transpose(0, 2, 1)).reshape(-1, *port.shape)
-    # As in PCM itself, the top of an integer type's range is one step short of full scale.
-    half = (high - low + np.isin(high - low, [0xFF, 0xFFFF, 0xFF_FFFF, 0xFFFF_FFFF])) / 2
+    if sizes[0] != frames:  # the input has its channels first
+        windows = windows.transpose(0, 2, 1)
+    windows = windows.reshape(-1, *port.shape)
+    # A range such as -32768:32767 is that of PCM integers, whose full scale is 32768: one step beyond the top.
+    span = high - low
+    half = np.where(np.isin(span, PCM_SPANS), span + 1, span) / 2
     return _stored(low + half + windows * half, port)
 
 

@@ -52,15 +52,18 @@ def _read_file(path: Path, request: Request) -> Arrays:
         head = file.read(max(map(len, _LOOKALIKES)))
     if not head:
         raise EdgegenError(f"{where} is empty. Save it again.")
-    if lookalike := next((text for magic, text in _LOOKALIKES.items() if head.startswith(magic)), None):
-        raise EdgegenError(f"{where} is {lookalike}.")
+    for magic, description in _LOOKALIKES.items():
+        if head.startswith(magic):
+            raise EdgegenError(f"{where} is {description}.")
     content: object
     if head.startswith(_ZIP_MAGIC) and (kind == "numpy files" or head.startswith(b"PK\x03\x04")):
         content = read_npz(path, request)
     elif head.startswith(_NUMPY_MAGIC) or kind == "numpy files":
         content = read_npy(path)
-    elif kind in ("images", "WAV files"):
-        content = (read_image if kind == "images" else read_sound)(path, only_input(request, where), request)
+    elif kind == "images":
+        content = read_image(path, only_input(request, where), request)
+    elif kind == "WAV files":
+        content = read_sound(path, only_input(request, where), request)
     elif kind == "ONNX tensors":
         content = read_tensor(path)[1]
     elif kind or path.suffix.lower() in (".dat", ""):
@@ -172,14 +175,17 @@ def _labelled(arrays: Arrays, path: Path, folder: Path) -> Arrays:
     """A subfolder that is called by a number holds the samples of that class."""
     if path.parent.parent != folder or not re.fullmatch(r"[0-9]{1,6}", path.parent.name):
         return arrays
-    return {LABELS: np.full(len(next(iter(arrays.values()))), int(path.parent.name))} | arrays
+    count = len(next(iter(arrays.values())))
+    return {LABELS: np.full(count, int(path.parent.name))} | arrays  # the file's own labels win
 
 
 def _joined(parts: Iterable[Arrays], request: Request, where: str) -> Arrays:
+    """The samples of several files, one file after another."""
     gathered, values = [], 0
     for part in parts:
         gathered.append(part)
-        check_count(values := values + sum(array.size for array in part.values()), where)
+        values += sum(array.size for array in part.values())
+        check_count(values, where)
     joined = {}
     for name in dict.fromkeys(name for part in gathered for name in part):
         if all(name in part for part in gathered) and len({part[name].shape[1:] for part in gathered}) == 1:

@@ -27,9 +27,12 @@ class Request:
     state: Sequence[Port]  # which the data may hold as well
     options: Options
     ranges: dict[str, Range]
+    # For each kind of change, the files that it was made to
     changes: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
-    sample_rates: dict[int, Path] = field(default_factory=dict)  # each with the first recording that has it
-    headings: dict[frozenset[str], tuple[list[str], str]] = field(default_factory=dict)  # their order, and its file
+    # For each sample rate, the first recording that has it
+    sample_rates: dict[int, Path] = field(default_factory=dict)
+    # For each set of CSV headings, their order in the first file that has them, and that file
+    headings: dict[frozenset[str], tuple[list[str], str]] = field(default_factory=dict)
 
     @property
     def names(self) -> list[str]:

@@ -28,14 +28,12 @@ _SUMMARY = re.compile(r"(grand |sub)?totals?|sum|average|mean", re.IGNORECASE)
 
 @dataclass
 class Table:
-    """`header` has no cells if the file has none. `numeric` has the columns that mostly hold numbers."""
-
-    where: str
+    where: str  # the file, as messages name it
     delimiter: str
-    header: Row
-    rows: list[Row]
-    filled: list[int]
-    numeric: set[int]
+    header: Row  # with no cells if the file has no header
+    rows: list[Row]  # the samples
+    filled: list[int]  # the columns that hold anything
+    numeric: set[int]  # the columns that mostly hold numbers
 
     def name(self, column: int) -> str:
         heading = self.header.at(column)
@@ -62,16 +60,20 @@ def read_csv(path: Path, request: Request) -> Arrays:
 
 
 def _check_order(headings: list[str], where: str, request: Request) -> None:
+    """Columns go by position, so files that have the same headings must have them in the same order."""
     order, first = request.headings.setdefault(frozenset(headings), (headings, where))
     if order != headings and all(headings):
         raise EdgegenError(f"{where} has the columns of {first} in another order. Put them in the model's order.")
 
 
 def _table(path: Path, request: Request) -> Table:
-    where, (rows, delimiter) = quoted(path), read_rows(path)
+    """Tells the samples from the titles, headers and comments around them."""
+    where = quoted(path)
+    rows, delimiter = read_rows(path)
     is_number = cache(lambda cell: bool(readings(cell) or _FAILED_NUMBER.fullmatch(cell)))
-    spread = rows[:: -max(1, len(rows) // ROWS_SNIFFED)]
-    with_numbers = [row for row in spread if any(map(is_number, row.cells)) and not _is_comment(row)]
+    # A few rows, spread evenly from the last one upwards, show which columns hold numbers.
+    stride = max(1, len(rows) // ROWS_SNIFFED)
+    with_numbers = [row for row in rows[::-stride] if any(map(is_number, row.cells)) and not _is_comment(row)]
     if not with_numbers:
         found = f", only text such as {rows[-1].describe(0)}" if rows else ""
         raise EdgegenError(f"{where} holds no numbers{found}. Give one sample a row, as plain numbers.")
@@ -79,7 +81,8 @@ def _table(path: Path, request: Request) -> Table:
 
     def is_heading(row: Row) -> bool:
         has_words = any(cell and not is_number(cell) for cell in row.cells)
-        return _is_comment(row) or (has_words and 2 * len(_counts([row], is_number).keys() & numeric) < len(numeric))
+        numbers = sum(is_number(cell) for column, cell in enumerate(row.cells) if column in numeric)
+        return _is_comment(row) or (has_words and numbers < len(numeric) / 2)
 
     above = list(takewhile(is_heading, rows))
     body = rows[len(above) :]
@@ -104,12 +107,13 @@ def _counts(rows: list[Row], test: Callable[[str], bool]) -> Counter[int]:
 
 
 def _header(above: list[Row], numeric: set[int]) -> Row:
-    """The first of the rows above the samples that names most columns, as a title does not."""
+    """The first row above the samples that names most of the numeric columns. A title names too few."""
     width = max(numeric, default=0) + 1
     for row in above:
-        # numpy.savetxt writes its header as a comment.
-        header = Row(row.line, row.cells[row.at(0) == "#" and len(row.cells) > width :])
-        if 2 * len(_counts([header], bool).keys() & numeric) > len(numeric):
+        # numpy.savetxt starts its header with "# ", which is a cell too many if spaces are the delimiter.
+        has_extra_cell = row.at(0) == "#" and len(row.cells) > width
+        header = Row(row.line, row.cells[1:]) if has_extra_cell else row
+        if len(_counts([header], bool).keys() & numeric) > len(numeric) / 2:
             return header
     return Row(0, [])
 
@@ -123,7 +127,9 @@ def _numbers_its_columns(rows: list[Row], where: str, request: Request) -> bool:
     cells = [cell for cell in rows[0].cells if cell]
     if len(rows) < 2 or len(cells) < 2 or cells != list(map(str, range(len(cells)))):
         return False
-    is_header = bool(rows[1].at(0) and not rows[0].at(0)) or any("." in cell or "," in cell for cell in rows[1].cells)
+    has_index = bool(rows[1].at(0)) and not rows[0].at(0)
+    has_fractions = any("." in cell or "," in cell for cell in rows[1].cells)
+    is_header = has_index or has_fractions
     taken_for = "a header" if is_header else "a sample. Remove it if it is a header"
     request.note(where, f"line {rows[0].line} counts 0, 1, 2... and was taken for {taken_for}")
     return is_header
@@ -136,16 +142,11 @@ def _columns(table: Table, request: Request, needed: int) -> tuple[list[int], li
     labels = [c for c in headed if _LABEL_HEADING.fullmatch(table.header.at(c))][:1]
     index = [c for c in headed if c == table.filled[0] and _INDEX_HEADING.fullmatch(table.header.at(c))]
     text = [c for c in table.filled if c not in table.numeric]
-    # A column that has no heading and is mostly empty holds the excess of rows that are too long.
-    cells = _counts(table.rows, bool)
-    for column in text:
-        if not table.header.at(column) and 2 * cells[column] <= len(table.rows):
-            row = next(row for row in table.rows if row.at(column))
-            raise EdgegenError(
-                f"{table.where} has {row.describe(column)}, where most rows have nothing. Mend that row."
-            )
+    _check_row_lengths(table, text)
+    # Leave out as little as gives the model's number of values.
     for spare in map(set, ([], labels, labels + text, labels + text + index)):
-        if len(columns := [c for c in table.filled if c not in spare]) == needed:
+        columns = [c for c in table.filled if c not in spare]
+        if len(columns) == needed:
             label_column = [c for c in labels if c in spare and c in table.numeric]
             for column in sorted(spare - set(label_column)):
                 request.note(table.where, f"{table.name(column)} was left out")
@@ -164,28 +165,52 @@ def _columns(table: Table, request: Request, needed: int) -> tuple[list[int], li
     )
 
 
+def _check_row_lengths(table: Table, text_columns: list[int]) -> None:
+    """A column that has no heading and is mostly empty holds the excess of rows that are too long."""
+    cells = _counts(table.rows, bool)
+    for column in text_columns:
+        if not table.header.at(column) and cells[column] <= len(table.rows) / 2:
+            row = next(row for row in table.rows if row.at(column))
+            raise EdgegenError(
+                f"{table.where} has {row.describe(column)}, where most rows have nothing. Mend that row."
+            )
+
+
 def _has_only_integers(row: Row) -> bool:
     return not any("." in cell for cell in row.cells)
 
 
 def _numbers(table: Table, columns: list[int]) -> Array:
-    def place(cell: str) -> str:
-        return next(row.describe(c) for row in table.rows for c in columns if row.at(c) == cell)
+    """The values in `columns`, as [rows, columns]."""
+
+    def first_with(cell: str) -> tuple[Row, int]:
+        return next((row, c) for row in table.rows for c in columns if row.at(c) == cell)
 
     cells = [row.at(c) for row in table.rows for c in columns]
     if table.delimiter != ";" and not re.search(r"[^-+.0-9eE]", "".join(cells)):
         with suppress(ValueError):  # most large files are this plain, and numpy reads them many times faster
             return np.array(cells, np.float64).reshape(len(table.rows), -1)
     numbers: dict[str, dict[str, float]] = {}
-    for cell in cells:
-        if cell not in numbers and not numbers.setdefault(cell, readings(cell)):
-            what = "not a plain number" if cell else "a missing value"
-            raise EdgegenError(f"{table.where} has {place(cell)}, which is {what}. Mend the cell or remove its row.")
+    for cell in dict.fromkeys(cells):
+        numbers[cell] = readings(cell)
+        if not numbers[cell]:
+            raise EdgegenError(f"{table.where} has {_fault(*first_with(cell))}.")
     mark, doubts = decimal_mark(numbers, table.delimiter)
     if mark is None:
+        places = [row.describe(column) for row, column in map(first_with, doubts)]
         raise EdgegenError(
             f"{table.where} leaves open whether its decimal mark is a point or a comma: "
-            f"it has {' and '.join(map(place, doubts))}. "
+            f"it has {' and '.join(places)}. "
             "Save it with commas between the columns, decimal points and no thousands separators."
         )
     return np.array([numbers[cell][mark] for cell in cells]).reshape(len(table.rows), -1)
+
+
+def _fault(row: Row, column: int) -> str:
+    """What is wrong with a cell that should hold a number, and the remedy."""
+    if row.at(column):
+        return f"{row.describe(column)}, which is not a plain number. Mend the cell or remove its row"
+    if not any(map(readings, row.cells)):  # a note among the samples, or a footer
+        first_filled = next(c for c, cell in enumerate(row.cells) if cell)
+        return f"{row.describe(first_filled)}, in a row with no numbers. Remove that row, or start it with #"
+    return f"{row.describe(column)}, which is a missing value. Mend the cell or remove its row"
