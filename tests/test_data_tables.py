@@ -2,7 +2,10 @@
 
 import numpy as np
 import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
 from support.samples import load, refusal
+from support.tables import csv_files
 
 VALUES = [[1.5, -2, 1234.25], [0.125, 5e-7, 6]]
 PLAIN = "1.5,-2,1234.25\n0.125,5e-07,6\n"
@@ -46,6 +49,11 @@ def assert_holds(samples, values=VALUES):
         "a,b,c\n1.5,-2,1234.25\na,b,c\n0.125,5e-07,6\n",
         *(PLAIN.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")),
         GERMAN.encode("cp1252"),
+        GERMAN.replace("1234", "1\xa0234").encode("cp1252"),
+        HEADED.replace("1234", "1\u2019234").encode("cp1252"),
+        HEADED.replace("1234", "1\u2019234").replace("load", "záťaž").encode("cp1250"),
+        ("温度、℃,流量,荷重\n" + PLAIN).encode("shift_jis"),
+        PLAIN + "\x1a",
         HEADED.replace(",", "\t").encode("utf-16"),
     ],
 )
@@ -70,6 +78,27 @@ def test_what_is_left_out_is_told(tmp_path, content, change):
     samples = load(table(tmp_path, content), (1, 3))
     assert_holds(samples)
     assert change in " ".join(samples.notes)
+
+
+@given(file=csv_files())
+def test_any_table_in_any_dialect_gives_its_values(tmp_path_factory, file):
+    path = table(tmp_path_factory.mktemp("table"), file.content())
+    assert_holds(load(path, (1, file.width)), file.values)
+
+
+@given(file=csv_files(), spoilt=st.sampled_from(["", "NaN", "#DIV/0!", "12%", "n/a"]), data=st.data())
+def test_a_cell_that_is_no_number_is_refused_wherever_it_is(tmp_path_factory, file, spoilt, data):
+    assume(file.width >= 3 and len(file.rows) >= 2)  # or else the cell may pass for a heading
+    row = data.draw(st.sampled_from(file.rows))
+    row[data.draw(st.integers(0, file.width - 1))] = spoilt
+    message = refusal(table(tmp_path_factory.mktemp("table"), file.content()), (1, file.width))
+    assert f"'{spoilt}' on line" in message
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+def test_headings_with_accents_find_their_inputs_in_a_tiny_file(tmp_path, encoding):
+    path = table(tmp_path, "°C,µé\n1,2\n".encode(encoding))
+    assert [x.item() for x in load(path, {"µé": (1, 1), "°C": (1, 1)}).inputs] == [2, 1]
 
 
 def test_a_label_column(tmp_path):
@@ -109,6 +138,7 @@ def test_columns_go_to_inputs_by_name_or_else_in_order(tmp_path):
         ("a,1,2,3\nb,1,2,3\nTotal,2,4,6\n", "summary"),
         ("a,b,c\n1,,3\n", "line 2, column 2, which is a missing value"),
         ("a,b,c\n", "no numbers"),
+        ("id,a,b,c\n0,1,2,3\n1,4,5,6\nEnd of log\n", "'End of log' on line 4, column 1, in a row with no numbers"),
         ("1,2,1e39\n", "infinity"),
         (b"1,2,3\n\0\0\0\0", "binary"),
     ],

@@ -1,6 +1,7 @@
 """A damaged model or data file is refused, or is still a good file: never a traceback, a hang or half an output.
 
 EDGEGEN_FUZZ_EXAMPLES sets how many are tried. A failure names its seed; EDGEGEN_FUZZ_SEED starts from one.
+CSV files come from hypothesis, which prints the smallest one that fails.
 """
 
 import faulthandler
@@ -17,8 +18,11 @@ import pytest
 import soundfile
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 from support.models import Net
+from support.tables import csv_files
 
 from edgegen.cli import main
 from edgegen.data import npz_bytes
@@ -70,15 +74,12 @@ def data_files():
         save(file := io.BytesIO())
         return file.getvalue()
 
-    image, rows = Image.fromarray(VALUES[0, 0].astype(np.uint8)), VALUES.reshape(3, -1) / 4
-    table = "\n".join(",".join(map(str, row)) for row in [[*(f"c{i}" for i in range(24))], *rows.tolist()])
+    image = Image.fromarray(VALUES[0, 0].astype(np.uint8))
     files = {
         "a.npy": written(lambda file: np.save(file, VALUES)),
         "a.npz": npz_bytes({"x": VALUES / 2, "labels": np.arange(3)}),
         "b.npz": written(lambda file: np.savez_compressed(file, x=VALUES)),
         "input_0.pb": onnx.numpy_helper.from_array(VALUES[0], "x").SerializeToString(),
-        "a.csv": table.encode(),
-        "b.csv": table.replace(",", ";").replace(".", ",").encode("utf-16"),
         "a.wav": written(lambda file: soundfile.write(file, VALUES.reshape(-1, 4) / 256, 8000, format="WAV")),
     }
     for kind in ("png", "jpeg", "bmp", "gif", "tiff", "webp", "ppm"):
@@ -219,3 +220,17 @@ def test_damaged_data(tmp_path):
         return (fault := fault_with(name, damage(files[name], random))) and f"{name}: {fault}"
 
     assert_no_faults(try_one)
+
+
+@given(file=csv_files(), data=st.data())
+def test_damaged_csv_files(tmp_path_factory, file, data):
+    content = bytearray(file.content())
+    insertions = st.binary(max_size=4) | st.text('0123456789.,;|e-#" \t\r\n', max_size=4).map(str.encode)
+    for _ in range(data.draw(st.integers(1, 3))):
+        at = data.draw(st.integers(0, len(content)))
+        removed = data.draw(st.sampled_from([0, 1, 2, 16, len(content)]))
+        content[at : at + removed] = data.draw(insertions)
+    folder, net = tmp_path_factory.mktemp("csv"), Net()
+    onnx.save(net.model(net.Relu(net.input(1, file.width))), folder / "m.onnx")
+    (folder / "a.csv").write_bytes(content)
+    assert fault_of(folder, folder / "m.onnx", "--calibration", folder / "a.csv") is None

@@ -1,17 +1,22 @@
 """No input can overflow an accumulator."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from support import networks
 from support.checks import assert_bit_exact, check, compiled
 from support.models import Net
-from support.requirements import PROJECT, shared
+from support.requirements import PROJECT
 
 from edgegen.codegen import Program
 from edgegen.graph import Graph, Model, Port
 from edgegen.primitives import IntConv
-from edgegen.primitives.accumulator import Extremes
+from edgegen.primitives.accumulator import INT32_MAX, Extremes
 from edgegen.schedule import plan_fastest
 
 FILTERS_TRIED = 3
@@ -68,11 +73,10 @@ def test_each_layer_of_the_example_survives_its_worst_input(on, weights):
     assert_survives_the_worst(compiled(folder / "model.onnx", folder / "calibration.npz", weights=weights), [on])
 
 
-@pytest.mark.parametrize("name", ["kws", "resnet8", "vww", "anomaly", "wakeword", "mnist", "har"])
-def test_each_layer_of_a_trained_model_survives_its_worst_input(name):
-    folder = shared(f"models/{name}")
-    data = {key: values[:16] for key, values in np.load(folder / "calibration.npz").items()}
-    assert_survives_the_worst(compiled(folder / "model.onnx", data), ["host", "cortex-m4"])
+@pytest.mark.parametrize("network", networks.ALL)
+def test_each_layer_of_a_typical_network_survives_its_worst_input(network):
+    net = networks.UnevenNet()
+    assert_survives_the_worst(compiled(net.model(network(net)), net.samples()), ["host", "cortex-m4"])
 
 
 def test_a_long_sum_is_cut_into_proven_parts_and_keeps_its_accuracy():
@@ -90,9 +94,49 @@ def test_the_worst_input_really_comes_near_the_limit():
     assert 1 << 29 < np.abs(sums).max() < 1 << 31
 
 
-def test_the_bound_on_parts_equals_a_search_over_all_inputs():
-    weights = np.random.default_rng(0).integers(-9, 10, (5, 7))
-    inputs = np.array(list(np.ndindex((3,) * 7))).choose([-4, 0, 3])
-    for length in (1, 3, 7):
-        parts = [inputs[:, at : at + length] @ weights[:, at : at + length].T for at in range(8 - length)]
-        np.testing.assert_array_equal(Extremes.of(weights, -4, 3).part(length), np.abs(parts).max(axis=(0, 1)))
+@given(
+    weights=arrays(np.int64, st.tuples(st.integers(1, 3), st.integers(1, 6)), elements=st.integers(-32767, 32767)),
+    ends=st.tuples(st.integers(-32768, 32767), st.integers(-32768, 32767)).map(sorted),
+    length=st.integers(1, 7),
+)
+def test_the_bounds_equal_a_search_over_all_inputs(weights, ends, length):
+    terms = weights.shape[1]
+    # A sum is largest with each input at an end of its range, or at 0, which is a tap on padding.
+    inputs = np.array(list(product([*ends, 0], repeat=terms)))
+    starts = range(max(terms - length, 0) + 1)
+    parts = [inputs[:, at : at + length] @ weights[:, at : at + length].T for at in starts]
+    extremes = Extremes.of(weights, *ends)
+    np.testing.assert_array_equal(extremes.total(), np.abs(inputs @ weights.T).max(axis=0))
+    np.testing.assert_array_equal(extremes.part(length), np.abs(parts).max(axis=(0, 1)))
+
+
+@st.composite
+def dense_layers(draw):
+    """A model and its samples. Weights, biases and inputs vary in size, and the weights may all have one sign."""
+    sizes = st.sampled_from([1.0, 1e-4, 0.03, 50.0, 1e4])
+    terms, filters = draw(st.sampled_from([1, 2, 9, 64, 300, 2500])), draw(st.integers(1, 4))
+    net = Net(seed=draw(st.integers(0, 1000)))
+    weights = draw(st.sampled_from([np.positive, np.abs, np.sign]))(net.weights(filters, terms))
+    weights *= draw(arrays(float, (filters, 1), elements=sizes))
+    bias = net.weights(filters) * draw(sizes)
+    x = net.input(1, terms)
+    if draw(st.booleans()):
+        x = net.Relu(x)
+    return net.model(net.Gemm(x, weights, bias, transB=1)), net.samples(scale=draw(sizes))
+
+
+@given(layer=dense_layers(), weights=st.sampled_from(["int16", "int8"]))
+def test_no_sum_that_the_quantizer_makes_can_overflow(layer, weights):
+    """The worst sums are worked out here from the integers themselves, with no help from the proof."""
+    graph = compiled(*layer, weights=weights, target="portable").program.model.graph
+    (node,) = (node for node in graph.walk() if isinstance(node.op, IntConv))
+    op, x = node.op, node.inputs[0].format
+    for row, bias in zip(op.weights.reshape(op.filters, -1).astype(np.int64), op.bias.tolist(), strict=True):
+        for worst in (np.where(row > 0, x.high, x.low), np.where(row > 0, x.low, x.high)):
+            products = row * worst.astype(np.int64)
+            if op.part is None:
+                assert np.abs(bias + products.cumsum()).max() <= INT32_MAX
+            else:
+                assert abs(bias + sum(products.tolist())) < 1 << 63
+                if not x.is_wide:  # products of int32 inputs are added in 64 bits from the start
+                    assert np.abs(np.convolve(products, np.ones(op.part, np.int64))).max() <= INT32_MAX

@@ -7,8 +7,9 @@ import pytest
 from selenium import webdriver
 from selenium.webdriver.common.by import By
 from support.checks import compiled
-from support.command import edgegen, small_cnn
-from support.requirements import require_tools, shared
+from support.command import edgegen, saved, small_cnn
+from support.models import Net
+from support.requirements import require_tools
 
 from edgegen.analysis.charts import ARENA_HEIGHT, TOP, arena_picture
 
@@ -67,8 +68,16 @@ def test_the_table_sorts_and_names_stay_text(browser, tmp_path):
 
 
 def test_awkward_names(browser, tmp_path):
-    case = shared("cases/awkward_names")
-    assert_sound(browser, opened(browser, [case / "model.onnx", "--calibration", case / "calibration.npz"], tmp_path))
+    """Keywords of C, names that differ only in punctuation, the ends of a comment and a script, and no name at all."""
+    net = Net()
+    a, b, c = (net.input(1, 4, name=name) for name in ("a.b:0", "a_b/0", "while"))
+    x = net.Gemm(net.Sub(a, b, name="*/ text /*"), net.weights(4, 4), name="first line\nsecond line")
+    x = net.Relu(x, name="</script>", outputs=["y.0"])
+    product = net.Mul(x, c, name="switch", outputs=["y_0"])
+    difference = net.Sub(product, a, outputs=["durée_时间"])
+    net.nodes[-1].name = ""
+    assert_sound(browser, opened(browser, saved(tmp_path, net, x, product, difference), tmp_path))
+    assert "*/ text /*" in browser.find_element(By.TAG_NAME, "table").get_attribute("textContent")
 
 
 def test_the_page_follows_a_dark_theme(browser, tmp_path):

@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 PROJECT = Path(__file__).parents[2]
-SHARED = PROJECT.parent / "shared"
 
 
 def require(condition, reason):
@@ -22,8 +21,3 @@ def require_tools(*programs):
 
 def require_emulator():
     require_tools("arm-none-eabi-gcc", "qemu-system-arm")
-
-
-def shared(path):
-    require((SHARED / path).exists(), f"../shared/{path} is not there")
-    return SHARED / path
