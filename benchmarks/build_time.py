@@ -1,0 +1,162 @@
+"""Prints the CPU time of `edgegen build` as Markdown, to show how it grows with the model.
+
+    build_time.py [FOLDER ...]
+
+With no folders it makes its own models, and builds each at one size and at ten times that size.
+
+A folder holds model.onnx and calibration.npz, and perhaps a case.json whose "options" are a list of words for
+`edgegen build`. More words may follow the folder in the same argument, as in "path/to/folder --ram 1". Each folder's
+time is given as a multiple of the first one's.
+"""
+
+import argparse
+import json
+import os
+import resource
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx
+from bench import print_row
+from onnx import TensorProto, helper, numpy_helper
+
+CHANNELS = 8
+SAMPLES = 2
+
+
+class Network:
+    """Convolutions over a signal called "x", with CHANNELS channels throughout."""
+
+    def __init__(self, length: int) -> None:
+        self._shape = (1, CHANNELS, length)
+        self._random = np.random.default_rng(0)
+        self._nodes: list[onnx.NodeProto] = []
+        self._weights: list[TensorProto] = []
+
+    def add(self, op_type: str, inputs: Sequence[str], **attributes: object) -> str:
+        name = f"t{len(self._nodes)}"
+        self._nodes.append(helper.make_node(op_type, inputs, [name], **attributes))
+        return name
+
+    def conv(self, x: str) -> str:
+        """Its weights are near the identity, so that a signal neither dies nor explodes in hundreds of layers."""
+        weights = 0.02 * self._random.standard_normal((CHANNELS, CHANNELS, 3))
+        weights[:, :, 1] += np.eye(CHANNELS)
+        self._weights.append(numpy_helper.from_array(weights.astype(np.float32), f"w{len(self._weights)}"))
+        return self.add("Relu", [self.add("Conv", [x, self._weights[-1].name], pads=[1, 1])])
+
+    def save(self, output: str, folder: Path) -> None:
+        x = helper.make_tensor_value_info("x", TensorProto.FLOAT, self._shape)
+        graph = helper.make_graph(self._nodes, "net", [x], [onnx.ValueInfoProto(name=output)], self._weights)
+        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=10)
+        onnx.save(onnx.shape_inference.infer_shapes(model), folder / "model.onnx")
+        np.savez(folder / "calibration.npz", x=self._random.standard_normal((SAMPLES, *self._shape), np.float32))
+
+
+# Each of these saves a model of the given size in a folder, and gives the options to build it with.
+Maker = Callable[[int, Path], list[str]]
+
+
+def wide(branches: int, folder: Path) -> list[str]:
+    net = Network(length=16)
+    net.save(net.add("Concat", [net.conv("x") for _ in range(branches)], axis=1), folder)
+    return []
+
+
+def deep(layers: int, folder: Path) -> list[str]:
+    net, x = Network(length=16), "x"
+    for _ in range(layers):
+        x = net.conv(x)
+    net.save(x, folder)
+    return []
+
+
+def long_sequence(steps: int, folder: Path) -> list[str]:
+    net, x = Network(length=steps), "x"
+    for _ in range(4):
+        x = net.conv(x)
+    net.save(net.add("GlobalAveragePool", [x]), folder)
+    return []
+
+
+def long_sequence_in_little_ram(steps: int, folder: Path) -> list[str]:
+    """There is room for the input and a few rows, so all the layers must run in one pipeline."""
+    input_bytes = 2 * CHANNELS * steps
+    return [*long_sequence(steps, folder), "--ram", str(input_bytes + 512)]
+
+
+MODELS: list[tuple[str, Maker, int]] = [
+    ("Parallel branches", wide, 100),
+    ("Layers in a chain", deep, 100),
+    ("Steps of a sequence", long_sequence, 2000),
+    ("Steps of a sequence, under a tight `--ram`", long_sequence_in_little_ram, 2000),
+]
+
+
+def build_seconds(folder: Path, options: Sequence[str]) -> float:
+    """Of the whole command, on one thread. `--ram 1` asks for the least RAM, so that refusal is timed too."""
+    one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    with tempfile.TemporaryDirectory() as output:
+        files = [str(folder / "model.onnx"), "--calibration", str(folder / "calibration.npz"), "-o", output]
+        before = _cpu_seconds_of_children()
+        done = subprocess.run(
+            [sys.executable, "-m", "edgegen", "build", *files, *options], capture_output=True, text=True, env=one_thread
+        )
+    if done.returncode and "does not fit --ram 1." not in done.stderr:
+        sys.exit(f"{folder} does not build:\n{done.stderr}")
+    return _cpu_seconds_of_children() - before
+
+
+def _cpu_seconds_of_children() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def made_model_seconds(make: Maker, size: int) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        return build_seconds(Path(folder), ["--target", "cortex-m4", *make(size, Path(folder))])
+
+
+def print_growth() -> None:
+    """The growth leaves out the time of a trivial build, which is mostly Python's start."""
+    start = made_model_seconds(deep, 1)
+    print(f"A model of one layer builds in {start:.1f} s.\n")
+    print_row(["What grows", "Size", "CPU s", "At 10 times the size", "Growth"])
+    print_row(["---", "---:", "---:", "---:", "---:"])
+    for name, make, size in MODELS:
+        small, large = made_model_seconds(make, size), made_model_seconds(make, 10 * size)
+        growth = f"{(large - start) / (small - start):.0f}x" if small > start else ""
+        print_row([name, f"{size:,}", f"{small:.1f}", f"{large:.1f}", growth])
+
+
+def case_seconds(argument: str) -> float:
+    path, *extra = [argument] if Path(argument).is_dir() else shlex.split(argument)
+    case = Path(path, "case.json")
+    options = json.loads(case.read_bytes()).get("options", []) if case.exists() else []
+    return build_seconds(Path(path), [*(word.replace("{case}", path) for word in options), *extra])
+
+
+def print_cases(arguments: Sequence[str]) -> None:
+    times = [case_seconds(argument) for argument in arguments]
+    print_row(["Folder", "CPU s", "Times the first"])
+    print_row(["---", "---:", "---:"])
+    for argument, seconds in zip(arguments, times, strict=True):
+        print_row([argument, f"{seconds:.1f}", f"{seconds / times[0]:.1f}"])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folders", nargs="*", metavar="FOLDER")
+    if folders := parser.parse_args().folders:
+        print_cases(folders)
+    else:
+        print_growth()
+
+
+if __name__ == "__main__":
+    main()
