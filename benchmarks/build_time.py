@@ -93,7 +93,7 @@ def long_sequence_in_little_ram(steps: int, folder: Path) -> list[str]:
 MODELS: list[tuple[str, Maker, int]] = [
     ("Parallel branches", wide, 100),
     ("Layers in a chain", deep, 100),
-    ("Steps of a sequence", long_sequence, 2000),
+    ("Steps of a sequence", long_sequence, 20_000),
     ("Steps of a sequence, under a tight `--ram`", long_sequence_in_little_ram, 2000),
 ]
 

@@ -133,11 +133,14 @@ class _Placer:
         """Where `buffer` may not start: if it keeps clear of all the others, and if it may overlap its partners."""
         taken = self._occupancy.during(buffer)
         apart = [(start - buffer.size, end) for start, end in taken.spans()]
+        partners = [partner for partner in self._partners[buffer] if partner in self._offsets]
+        if not partners:
+            return apart, apart
         too_close = []
-        for partner in self._partners[buffer]:
-            if (offset := self._offsets.get(partner)) is not None:
-                taken.add(offset, offset + partner.size, count=-1)
-                below = self._clearances.get((buffer, partner), buffer.size)
-                above = self._clearances.get((partner, buffer), partner.size)
-                too_close.append((offset - below, offset + above))
+        for partner in partners:
+            offset = self._offsets[partner]
+            taken.add(offset, offset + partner.size, count=-1)
+            below = self._clearances.get((buffer, partner), buffer.size)
+            above = self._clearances.get((partner, buffer), partner.size)
+            too_close.append((offset - below, offset + above))
         return apart, too_close + [(start - buffer.size, end) for start, end in taken.spans()]

@@ -23,8 +23,9 @@ class Coverage:
         self._change(end, -count)
 
     def include(self, other: Coverage) -> None:
+        changes = self._changes
         for offset, change in other._changes.items():
-            self._change(offset, change)
+            changes[offset] = changes.get(offset, 0) + change
 
     def spans(self) -> Iterator[tuple[int, int]]:
         """The runs of covered bytes, from the lowest up."""
@@ -33,7 +34,7 @@ class Coverage:
             if depth == 0:
                 start = offset
             depth += change
-            if depth == 0:
+            if change and depth == 0:
                 yield start, offset
 
     def _change(self, offset: int, by: int) -> None:

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import reduce
 from itertools import islice
 from typing import NamedTuple
 
@@ -40,11 +41,13 @@ class _Order:
 def order_for_low_peak(graph: Graph, pieces: Mapping[Tensor, ConcatPiece]) -> list[Node]:
     """The graph's nodes in their present order, unless another is better."""
     search = _Search(Dataflow(graph, pieces))
-    present, beam = search.start, [search.start]
-    for index in range(len(graph.nodes)):
-        present = search.extended(present, index)
-        beam = _best_few([search.extended(prefix, choice) for prefix in beam for choice in search.choices(prefix)])
-    order, nodes = min(present, beam[0], key=lambda prefix: prefix.peak).order, []
+    best = reduce(search.extended, range(len(graph.nodes)), search.start)
+    if best.peak > search.floor:
+        beam = [search.start]
+        for _ in graph.nodes:
+            beam = _best_few([search.extended(prefix, choice) for prefix in beam for choice in search.choices(prefix)])
+        best = min(best, beam[0], key=lambda prefix: prefix.peak)
+    order, nodes = best.order, []
     while order:
         nodes.append(graph.nodes[order.last])
         order = order.earlier
@@ -69,6 +72,13 @@ class _Effect:
     operands: list[tuple[int, int]]  # the bytes of each, and its readers: the last of them to run frees it
     overlaps: bool  # whether the result can take the place of an operand that it frees
     successors: list[int]
+
+    @property
+    def least_bytes(self) -> int:
+        """What is in use while it runs, in any order."""
+        results, operands = sum(size for size, _ in self.results), [size for size, _ in self.operands]
+        shared = min(results, max(operands)) if operands and self.overlaps else 0
+        return results + sum(operands) - shared
 
 
 class _Search:
@@ -102,6 +112,7 @@ class _Search:
             )
 
         self._effects = [effect(node) for node in nodes]
+        self.floor = max((each.least_bytes for each in self._effects), default=0)  # no order has a lower peak
         ready = as_set(node for node, before in zip(nodes, self._predecessors, strict=True) if not before)
         self.start = _Prefix(peak=0, live=sum(x.bytes for x in flow.graph.inputs), done=0, ready=ready, order=None)
 

@@ -22,18 +22,16 @@ from edgegen.schedule.dataflow import Dataflow
 from edgegen.schedule.rolling import ShiftedStep, rolled
 from edgegen.targets import Costs
 
-MANY_PIXELS = 24  # in a strip of this many, a pixel that fills no tile matters little
-
 
 def row_pixels(node: Node) -> int:
     return prod((node.inputs[0] if node.access.accumulates else node.output).shape[2:-1])
 
 
 def strip_height(node: Node, pixels: int, costs: Costs) -> int:
-    """The fewest rows that give a call at least `pixels`, in full tiles unless `pixels` is less than a tile."""
+    """The fewest rows that give a call at least `pixels`, in full tiles unless that is very few or many."""
     width, tile = row_pixels(node), costs.tile_pixels
     heights = count(-(-pixels // width))
-    return next(h for h in heights if pixels < tile or h * width % tile == 0 or h * width >= MANY_PIXELS)
+    return next(h for h in heights if pixels < tile or h * width % tile == 0 or h * width >= costs.many_pixels)
 
 
 @dataclass(frozen=True)
