@@ -105,7 +105,7 @@ def compile_model(
 def _planned(quantized: Quantized, target: Target, budget: int | None) -> tuple[Quantized, Planned]:
     """The fastest plan that fits `budget`, and the rewritten model that it runs."""
     optimized = optimize_integers(quantized)
-    planned = plan_fastest(optimized.model, target)
+    planned = plan_fastest(optimized.model, target, budget)
     if budget is not None and planned.plan.ram_bytes > budget:
         optimized = optimize_integers(quantized, save_ram=True)
         planned = plan_within(budget, optimized.model, target, planned.plan)

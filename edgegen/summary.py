@@ -74,6 +74,7 @@ def _layers(program: Program) -> Iterator[dict[str, Any]]:
             "weight_type": _weight_type(node),
             "output_bytes": node.output.bytes,
             "scratch_bytes": lowered.scratch_bytes,
+            "staging_bytes": lowered.layer.staging_bytes,
             "arena_bytes": in_use[lowered.index],
         }
 

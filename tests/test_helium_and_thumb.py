@@ -10,6 +10,7 @@ from support.layers import ENDINGS, ConvCase, compiled_side_by_side, cut_every_s
 from support.models import Net
 from support.requirements import require_tools
 
+from edgegen.kernels import instruction_sets_of
 from edgegen.runners.emulator import CORES
 from edgegen.runners.tools import call
 
@@ -42,7 +43,8 @@ def own_kernels(compilation, name):
     """For each layer of that kind, whether it has a routine that was written for the target's core."""
     target = compilation.program.target
     layers = [each for each in compilation.program.plan.layers if each.layer.node.op.name == name]
-    return [ROUTINES[target.name] in each.kernels[target.instruction_sets[0]].body for each in layers]
+    kernels = [each.kernels[instruction_sets_of(target)[0]] for each in layers]
+    return [any(each.name.startswith(ROUTINES[target.name]) for each in kernel.definitions) for kernel in kernels]
 
 
 def check(compilation, *names):

@@ -117,7 +117,8 @@ def arena_picture(plan: Plan) -> str:
     frame = Frame.around(order, [plan.arena_bytes, plan.floor_bytes], ARENA_HEIGHT, NARROWEST_ARENA_COLUMN)
     calls = [step for step in flattened(plan.steps) if isinstance(step, Call)]
     writers = {call.result.buffer: f"#{call.layer.index}" for call in reversed(calls)}
-    kinds = {call.scratch.buffer: "scratch" for call in calls if call.scratch} | dict.fromkeys(writers, "tensor")
+    kinds = {place.buffer: "scratch" for call in calls for place in (call.scratch, call.staging) if place}
+    kinds |= dict.fromkeys(writers, "tensor")
     kinds |= {place.buffer: "output" for place in plan.outputs} | {place.buffer: "input" for place in plan.inputs}
     boxes: list[Box] = []
     labels: list[Label] = []

@@ -58,7 +58,13 @@ MACS = Column("macs", "MACs", ",")
 PARAMETERS = Column("parameters", "parameters", ",")
 WEIGHTS = Column("weight_bytes", "weights B", ",")
 ARENA = Column("arena_bytes", "arena B", ",")
-MEMORY = [WEIGHTS, Column("output_bytes", "output B", ","), Column("scratch_bytes", "scratch B", ","), ARENA]
+MEMORY = [
+    WEIGHTS,
+    Column("output_bytes", "output B", ","),
+    Column("scratch_bytes", "scratch B", ","),
+    Column("staging_bytes", "staging B", ","),
+    ARENA,
+]
 OWN_SQNR, SQNR = Column("own_sqnr_db", "own dB", ".1f"), Column("sqnr_db", "so far dB", ".1f")
 ACCURACY = [
     Column("format", "format"),

@@ -81,7 +81,8 @@ class _Instructions:
     def _call(self, call: Call) -> str:
         result, operands = call.node.output, ", ".join(map(self._place, call.operands))
         rows = " rows {} to {}".format(*call.rows) if call.rows else ""
-        what = f"{call.layer.layer.name}: {operation_text(call.node)} ({operands}){rows}"
+        staging = f" staged in {self._place(call.staging)}" if call.staging else ""
+        what = f"{call.layer.layer.name}: {operation_text(call.node)} ({operands}){rows}{staging}"
         return f"{self._place(call.result)} = {what} -> {shape_text(result.shape)} {result.format}"
 
     def _place(self, place: Place) -> str:

@@ -9,30 +9,15 @@ from edgegen.graph.printer import operation_text
 from edgegen.kernels import Lowered
 from edgegen.kernels.common.syntax import element_type
 from edgegen.memory import Call, Copy, Place, Repeat, Step
-from edgegen.memory.plan import flattened
+from edgegen.memory.plan import interleaved, layers_in
 
 
 def step_lines(steps: Sequence[Step]) -> Iterator[str]:
-    for group in _groups(steps):
-        if layers := _layers(group):
+    for group in interleaved(steps):
+        if layers := layers_in(group):
             is_loop = any(isinstance(step, Repeat) and step.node for step in group)
             yield f"/* {'For each step of a sequence' if is_loop else _heading(layers, len(group))} */"
         yield from _lines(group)
-
-
-def _layers(steps: Sequence[Step]) -> list[Lowered]:
-    return sorted({step.layer for step in flattened(steps) if isinstance(step, Call)}, key=lambda layer: layer.index)
-
-
-def _groups(steps: Sequence[Step]) -> Iterator[Sequence[Step]]:
-    """The shortest runs of steps that share no layer with the others."""
-    last_step = {layer: index for index, step in enumerate(steps) for layer in _layers([step])}
-    start = end = 0
-    for index, step in enumerate(steps):
-        end = max([end, index, *(last_step[layer] for layer in _layers([step]))])
-        if index == end:
-            yield steps[start : index + 1]
-            start = index + 1
 
 
 def _heading(layers: Sequence[Lowered], steps: int) -> str:
@@ -61,6 +46,10 @@ def _arguments(call: Call) -> Iterator[str]:
         yield _pointer(place, element_type(tensor.format))
     if call.scratch:
         yield _pointer(call.scratch, "int16_t")
+    if call.staging:
+        yield _pointer(call.staging, "int32_t")
+    if call.visit:
+        yield str(call.visit)
     yield from map(str, call.rows or ())
 
 

@@ -1,6 +1,6 @@
 """The C that computes each node of an integer graph, for each instruction set of a target."""
 
-from edgegen.kernels.common.kernel import Code, Constant, Definition, InstructionSet, Kernel, Layer
+from edgegen.kernels.common.kernel import Code, Constant, Definition, InstructionSet, Kernel, Layer, Packing, Panels
 from edgegen.kernels.instruction_sets import instruction_sets_of
 from edgegen.kernels.lowering import Lowered, constant_bytes, lower_graph
 
@@ -12,6 +12,8 @@ __all__ = [
     "Kernel",
     "Layer",
     "Lowered",
+    "Packing",
+    "Panels",
     "constant_bytes",
     "instruction_sets_of",
     "lower_graph",

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import chain
 
 import numpy as np
 
 from edgegen.graph import Graph, Loop, Model, Node, Tensor
 from edgegen.kernels.common.composites import COMPOSITES
 from edgegen.kernels.common.function import layer_function
-from edgegen.kernels.common.kernel import Code, Constant, Definition, InstructionSet, Kernel, Layer
+from edgegen.kernels.common.kernel import Code, Constant, Definition, InstructionSet, Kernel, Layer, Packing, Panels
+from edgegen.kernels.common.panels import with_weights
 from edgegen.kernels.common.runtime import helpers_used_by, identifiers
 from edgegen.kernels.instruction_sets import instruction_sets_of
 from edgegen.targets import Target
@@ -30,8 +30,19 @@ class Lowered:
     def scratch_bytes(self) -> int:
         return max(kernel.scratch_bytes for kernel in self.kernels.values())
 
+    @cached_property
+    def packings(self) -> dict[InstructionSet, Packing]:
+        return {each: kernel.packing for each, kernel in self.kernels.items() if kernel.packing}
+
     def weight_bytes(self, instruction_set: InstructionSet) -> int:
         return sum(each.bytes for each in self.kernels[instruction_set].definitions if isinstance(each, Constant))
+
+    def in_panels(self, choices: Mapping[InstructionSet, Panels], *, counts_visits: bool) -> Lowered:
+        """The same layer, with its weights read as chosen on some instruction sets."""
+        staging_bytes = max((panels.bytes for panels in choices.values() if panels.staged), default=0)
+        layer = replace(self.layer, staging_bytes=staging_bytes, counts_visits=counts_visits)
+        kernels = {each: _kernel(replace(layer, panels=panels), each) for each, panels in choices.items()}
+        return Lowered(self.index, layer, self.kernels | kernels)
 
     def definitions(self, instruction_set: InstructionSet) -> list[Definition]:
         """All the C that the layer needs, each after what it uses, and last its own function."""
@@ -64,8 +75,11 @@ def _helpers_of(definition: Definition) -> list[Code]:
 
 
 def _kernel(layer: Layer, instruction_set: InstructionSet) -> Kernel:
+    def first_made(layer: Layer) -> Kernel:
+        return next(filter(None, (make(layer) for make in instruction_set.makers)))
+
     composites = (make(layer, partial(_kernel, instruction_set=instruction_set)) for make in COMPOSITES)
-    kernel = next(filter(None, chain(composites, (make(layer) for make in instruction_set.makers))))
+    kernel = next(filter(None, composites), None) or with_weights(layer, first_made)
     constants = {index: x for index, x in enumerate(layer.operands) if x.value is not None}
     arrays = {i: _constant_operand(layer, i, x) for i, x in constants.items() if f"x{i}" in identifiers(kernel.body)}
     pointers = [f"const {array.values.dtype}_t *const x{index} = {array.name};" for index, array in arrays.items()]

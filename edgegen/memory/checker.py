@@ -16,6 +16,7 @@ from edgegen.memory.plan import Call, Copy, Place, Plan, Repeat, Step
 from edgegen.primitives import Elementwise, IntConv, IntSoftmax, RunningPool
 
 GARBAGE = -1
+WEIGHTS = -2  # less a layer's index, this labels the copy of its weights
 UNFINISHED = 1 << 40  # is added to the labels of a running pool for each row that it has yet to see
 
 
@@ -95,6 +96,8 @@ class _Machine:
         scratch = self._span(call.scratch, call.layer.scratch_bytes) if call.scratch else slice(0, 0)
         _require(_is_aligned(target, result, rows) and scratch.start % 4 == 0, f"misaligns {result.name!r}")
         _require(not _collide(target, scratch), f"puts scratch on {result.name!r}")
+        staging = self._stage(call)
+        _require(not _collide(staging, target) and not _collide(staging, scratch), "writes over staged weights")
         windows = (self._windows[node] if rows else None) or [None] * len(node.inputs)
         places = iter(call.operands)
         for index, (tensor, window) in enumerate(zip(node.inputs, windows, strict=True)):
@@ -105,7 +108,8 @@ class _Machine:
                 source = self._span(place, labels.size * tensor.format.item_bytes)
                 _require(_is_aligned(source, tensor, needed), f"misaligns {tensor.name!r}")
                 in_place = source == target and tensor.shape == result.shape and _may_overwrite(node, index)
-                clear = not _collide(source, scratch) and (in_place or not _collide(source, target))
+                written_to = [scratch, staging] if in_place else [scratch, staging, target]
+                clear = not any(_collide(source, span) for span in written_to)
                 _require(clear, f"overwrites {tensor.name!r} while it is read")
         self._memory[scratch] = GARBAGE
         cell = self._memory.itemsize
@@ -113,6 +117,17 @@ class _Machine:
             (pixels, channels * item), np.int64, buffer=self._memory[target], strides=(pitch * item * cell, cell)
         )
         cells[:] = written.repeat(item, axis=1)
+
+    def _stage(self, call: Call) -> slice:
+        """A layer that is told that it has been called before expects its weights where it left them."""
+        if not call.staging:
+            return slice(0, 0)
+        span, label = self._span(call.staging, call.layer.layer.staging_bytes), WEIGHTS - call.layer.index
+        _require(span.start % 4 == 0, "misaligns staged weights")
+        if call.visit and call.visit.at(self._counters):
+            _require((self._memory[span] == label).all(), "loses staged weights")
+        self._memory[span] = label
+        return span
 
     def _written(self, call: Call, rows: range | None) -> Array:
         result = call.node.output

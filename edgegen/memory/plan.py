@@ -72,6 +72,8 @@ class Call:
     result: Place
     scratch: Place | None
     rows: tuple[Index, Index] | None
+    staging: Place | None = None  # for a copy of its weights
+    visit: Index | None = None  # the layer's calls before this one, if it counts them
 
     @property
     def node(self) -> Node:
@@ -84,7 +86,7 @@ class Call:
 
     @property
     def places(self) -> list[Place]:
-        return [*self.operands, self.result, *filter(None, [self.scratch])]
+        return [*self.operands, self.result, *filter(None, [self.scratch, self.staging])]
 
 
 @dataclass(frozen=True)
@@ -145,3 +147,18 @@ def aligned(size: int) -> int:
 def flattened(steps: Sequence[Step]) -> Iterator[Call | Copy]:
     for step in steps:
         yield from flattened(step.steps) if isinstance(step, Repeat) else [step]
+
+
+def layers_in(steps: Sequence[Step]) -> list[Lowered]:
+    return sorted({step.layer for step in flattened(steps) if isinstance(step, Call)}, key=lambda layer: layer.index)
+
+
+def interleaved(steps: Sequence[Step]) -> Iterator[Sequence[Step]]:
+    """The shortest runs of steps that share no layer with the others."""
+    last_step = {layer: index for index, step in enumerate(steps) for layer in layers_in([step])}
+    start = end = 0
+    for index, step in enumerate(steps):
+        end = max([end, index, *(last_step[layer] for layer in layers_in([step]))])
+        if index == end:
+            yield steps[start : index + 1]
+            start = index + 1

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate
@@ -12,12 +12,12 @@ from edgegen.graph import Loop, Node, Tensor
 from edgegen.kernels import Lowered
 from edgegen.memory.plan import Buffer, aligned
 from edgegen.schedule.dataflow import Dataflow
+from edgegen.schedule.flash import Phase, Use
 from edgegen.schedule.pipeline import Pipeline, can_follow
-from edgegen.schedule.strips import LayerStrips, StripSchedule, strip_height
+from edgegen.schedule.strips import STRIP_PIXELS, LayerStrips, StripSchedule, strip_height
 from edgegen.targets import Costs
 
 LONGEST_PIPELINE = 24
-STRIP_PIXELS = (1, 3, 6, 12, 24, 48, 96)  # the sizes of strip that are tried
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,12 @@ class Segment:
     """One way to run some consecutive nodes, with estimates of the arena that it needs and the time that it adds."""
 
     bytes: int
-    cycles: float
+    cycles: float  # apart from reading weights
     schedule: StripSchedule | None
+    phase: Phase
+
+
+Price = Callable[[Segment], float]
 
 
 class Search:
@@ -46,21 +50,21 @@ class Search:
         self._bytes_before = list(accumulate(changes))  # those that exist between node i - 1 and node i
         self._segment, self._stops = cache(self._uncached_segment), cache(self._uncached_stops)
 
-    def fastest(self, budget: int) -> list[Segment] | None:
-        return self._cheapest(budget, any_will_do=False)
+    def fastest(self, budget: int, price: Price = lambda segment: segment.cycles) -> list[Segment] | None:
+        return self._cheapest(budget, price, any_will_do=False)
 
     def leanest(self, enough: int) -> list[Segment]:
         """The fastest of the ways that need least. Some way is known to need no more than `enough`."""
         low, high = 0, max(enough, *(self._alone(index, STRIP_PIXELS[0]).bytes for index in range(len(self._nodes))))
         while low < high:
             middle = (low + high) // 2
-            if found := self._cheapest(middle, any_will_do=True):
+            if found := self._cheapest(middle, lambda _: 0, any_will_do=True):
                 high = max(segment.bytes for segment in found)
             else:
                 low = middle + 1
         return self.fastest(high) or []
 
-    def _cheapest(self, budget: int, any_will_do: bool) -> list[Segment] | None:
+    def _cheapest(self, budget: int, price: Price, any_will_do: bool) -> list[Segment] | None:
         end = len(self._nodes)
         tight = [self._alone(index, STRIP_PIXELS[-1]).bytes > budget for index in range(end)]
         # For each position that can be reached: the fewest cycles up to it, and the last segment on the way there.
@@ -75,8 +79,8 @@ class Search:
                 if pointless or self._bytes_before[stop] > budget or (any_will_do and stop in cycles):
                     continue
                 for segment in self._fitting(start, stop, budget, STRIP_PIXELS[:1] if any_will_do else STRIP_PIXELS):
-                    if cycles[start] + segment.cycles < cycles.get(stop, inf):
-                        cycles[stop], last[stop] = cycles[start] + segment.cycles, (start, segment)
+                    if (total := cycles[start] + price(segment)) < cycles.get(stop, inf):
+                        cycles[stop], last[stop] = total, (start, segment)
         if end not in cycles:
             return None
         segments = []
@@ -109,22 +113,22 @@ class Search:
         if len(nodes) > 1:
             pipeline = Pipeline(self._flow, nodes, self._layers, self._costs, pixels, parks)
             results = sum(aligned(tensor.bytes) for tensor in pipeline.results)
-            return _overlapped(pipeline, before + pipeline.workspace_bytes + results, dying)
+            return self._overlapped(pipeline, before + pipeline.workspace_bytes + results, dying)
         if isinstance(node.op, Loop):
-            return Segment(before + sum(x.bytes for x in [*node.outputs, *node.op.body.outputs]), 0, None)
+            return Segment(before + sum(x.bytes for x in [*node.outputs, *node.op.body.outputs]), 0, None, Phase(()))
+        at_once = Phase.of([Use(self._layers[node], calls=1)])
         with_scratch = before + self._layers[node].scratch_bytes
         overwritable = (self._flow.root(node.inputs[index]) for index in node.access.in_place)
         if any(root.bytes == node.output.bytes and root in dying for root in overwritable):
-            return Segment(with_scratch, 0, None)
+            return Segment(with_scratch, 0, None, at_once)
         if not self._layers[node].layer.by_rows:
-            return Segment(with_scratch + aligned(node.output.bytes), 0, None)
+            return Segment(with_scratch + aligned(node.output.bytes), 0, None, at_once)
         strips = LayerStrips(self._flow, node, self._costs, strip_height(node, pixels, self._costs))
-        return _overlapped(strips, with_scratch + aligned(node.output.bytes), dying)
+        return self._overlapped(strips, with_scratch + aligned(node.output.bytes), dying)
 
-
-def _overlapped(schedule: StripSchedule, bytes_apart: int, dying: set[Tensor]) -> Segment:
-    """The segment in which the last result overlaps whichever dying operand saves the most."""
-    result = Buffer("", schedule.nodes[-1].output.bytes)
-    overlaps = (schedule.overlap(x, Buffer("", x.bytes), result) for x in schedule.operands if x in dying)
-    saving = max((overlap.saving for overlap in overlaps if overlap), default=0)
-    return Segment(bytes_apart - saving, schedule.extra_cycles, schedule)
+    def _overlapped(self, schedule: StripSchedule, bytes_apart: int, dying: set[Tensor]) -> Segment:
+        """The segment in which the last result overlaps whichever dying operand saves the most."""
+        result = Buffer("", schedule.nodes[-1].output.bytes)
+        overlaps = (schedule.overlap(x, Buffer("", x.bytes), result) for x in schedule.operands if x in dying)
+        saving = max((overlap.saving for overlap in overlaps if overlap), default=0)
+        return Segment(bytes_apart - saving, schedule.extra_cycles, schedule, Phase.in_strips(schedule, self._layers))

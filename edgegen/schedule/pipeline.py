@@ -16,7 +16,7 @@ from edgegen.memory.plan import Buffer, Call, Copy, Place, Step
 from edgegen.schedule.dataflow import Dataflow
 from edgegen.schedule.line_buffers import LineBuffer, Move
 from edgegen.schedule.rolling import ShiftedStep, rolled
-from edgegen.schedule.strips import Rows, Strips, StripSchedule, strip_height
+from edgegen.schedule.strips import STRIP_PIXELS, Rows, Strips, StripSchedule, strip_height
 from edgegen.targets import Costs
 
 
@@ -57,7 +57,7 @@ class Pipeline(StripSchedule):
         heights = {node: strip_height(node, pixels, costs) for node in nodes}
         super().__init__(flow, costs, _on_demand(flow, heights, sinks))
         self.results = [node.output for node in sinks]
-        self._layers = layers
+        self._layers, self._pixels, self._parks = layers, pixels, parks
         # A layer never runs if all its readers' windows fall on padding.
         self._idle = {strips.node for strips in self.strips if not len(strips.rows.times)}
         self._running = [strips for strips in self.strips if strips.node not in self._idle]
@@ -79,6 +79,10 @@ class Pipeline(StripSchedule):
     @property
     def extra_cycles(self) -> float:
         return super().extra_cycles + sum(each.copy_cycles(self.costs) for each in self._line_buffers.values())
+
+    def taller(self) -> Iterator[StripSchedule]:
+        sizes = (pixels for pixels in STRIP_PIXELS if pixels > self._pixels)
+        return (Pipeline(self.flow, self.nodes, self._layers, self.costs, pixels, self._parks) for pixels in sizes)
 
     def steps(self, places: Mapping[Tensor, Place]) -> Iterator[Step]:
         """`places` are those of the tensors that exist whole."""

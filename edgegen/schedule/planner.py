@@ -1,25 +1,31 @@
-"""Plans a model: by default with all that costs no time, and under a budget with pipelines too."""
+"""Plans a model: by default with all that costs little time, and under a budget with pipelines too."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from math import inf
 
 from edgegen.errors import EdgegenError, listed
-from edgegen.graph import Model, Node, Tensor
+from edgegen.graph import Loop, Model, Node, Tensor
 from edgegen.graph.printer import operation_text
 from edgegen.kernels import Lowered, lower_graph
-from edgegen.memory.allocation import allocate
-from edgegen.memory.lifetimes import arena_bytes_by_layer, bytes_in_use, set_lifetimes
-from edgegen.memory.plan import Buffer, Call, Plan, Repeat, Step
+from edgegen.memory.lifetimes import arena_bytes_by_layer
+from edgegen.memory.plan import Plan
+from edgegen.memory.timeline import trips_by_node
 from edgegen.schedule.budget import Search, Segment
 from edgegen.schedule.concats import ConcatPiece, pieces_in_place
 from edgegen.schedule.dataflow import Dataflow
+from edgegen.schedule.draft import Draft
+from edgegen.schedule.flash import FlashModel
+from edgegen.schedule.headroom import best_headroom
 from edgegen.schedule.ordering import order_for_low_peak
 from edgegen.schedule.pipeline import Pipeline, can_follow
-from edgegen.schedule.steps import StepList
-from edgegen.schedule.strips import LayerStrips, Overlap, StripSchedule, strip_height
+from edgegen.schedule.staging import staged
+from edgegen.schedule.strips import LayerStrips, StripSchedule, strip_height
 from edgegen.targets import Costs, Target
 
 ATTEMPTS = 6  # at a plan that fits, each of which leaves more room for gaps between the buffers
+STAGING_SHARES = (1 / 32, 1 / 12)  # of a budget, that may be set aside for staging
 
 
 @dataclass(frozen=True)
@@ -28,13 +34,23 @@ class Planned:
     plan: Plan
 
 
-def plan_fastest(model: Model, target: Target) -> Planned:
-    """Saves all the RAM that costs no time."""
+def plan_fastest(model: Model, target: Target, budget: int | None = None) -> Planned:
+    """Saves all the RAM that costs little time. A `budget` limits the headroom, but the plan may be beyond it."""
     pieces = {tensor: piece for graph in model.graph.graphs() for tensor, piece in pieces_in_place(graph).items()}
     model = _reordered(model, pieces)
     layers = lower_graph(model.graph, target, {tensor: piece.pitch for tensor, piece in pieces.items()})
     schedules = list(_free_schedules(Dataflow(model.graph, pieces), layers, target.costs))
-    return Planned(model, _plan(model, layers, pieces, schedules))
+    draft, flash = Draft(model, layers, pieces, schedules), FlashModel(target)
+    plan = draft.plan()
+    most = inf if budget is None else budget - plan.state_bytes
+    if plan.arena_bytes > most or not any(layer.packings for layer in plan.layers):
+        return Planned(model, plan)
+    headroom = best_headroom(list(draft.ways()), plan.arena_bytes, most, _base_cycles(model, target.costs), flash)
+    taller = {way.schedule.nodes[-1]: way.schedule for way in headroom.ways if way.schedule}
+    roomy = Draft(model, layers, pieces, [taller.get(each.nodes[-1], each) for each in schedules]).plan()
+    arena_bytes = headroom.tensor_bytes + headroom.staging_bytes
+    # Gaps between the buffers may have taken more than was to be spent.
+    return Planned(model, staged(roomy if roomy.arena_bytes <= headroom.tensor_bytes else plan, flash, arena_bytes))
 
 
 def plan_within(budget: int, model: Model, target: Target, fastest: Plan) -> Planned:
@@ -44,23 +60,40 @@ def plan_within(budget: int, model: Model, target: Target, fastest: Plan) -> Pla
     search = Search(Dataflow(model.graph), layers, {tensor for _, tensor in model.state_tensors}, target.costs)
 
     def plan_of(segments: Sequence[Segment]) -> Plan:
-        return _plan(model, layers, {}, [segment.schedule for segment in segments if segment.schedule])
+        return Draft(model, layers, {}, [segment.schedule for segment in segments if segment.schedule]).plan()
 
-    allowance = budget - fastest.state_bytes
+    def cycles(segment: Segment, room: int) -> float:
+        return segment.cycles + flash.cycles(segment.phase, room)
+
+    def cycles_with(room: int) -> float:
+        segments = search.fastest(arena_bytes - room, partial(cycles, room=room))
+        return sum(cycles(segment, room) for segment in segments) if segments else inf
+
+    flash, arena_bytes = FlashModel(target), budget - fastest.state_bytes
+    rooms = [int(share * arena_bytes) for share in STAGING_SHARES] if target.costs.flashes else []
+    room = min([0, *rooms], key=cycles_with) if rooms else 0
+    allowance = arena_bytes - room
     for _ in range(ATTEMPTS):
-        if not (segments := search.fastest(allowance)):
+        if not (segments := search.fastest(allowance, partial(cycles, room=room))):
             break
         if (plan := plan_of(segments)).ram_bytes <= budget:
-            return Planned(model, plan)
+            return Planned(model, staged(plan, flash, arena_bytes))
         # Gaps between the buffers took it over, so the segments must leave room for them.
         allowance = min(allowance - (plan.ram_bytes - budget) // 2, max(segment.bytes for segment in segments) - 1)
     if (plan := plan_of(search.leanest(fastest.arena_bytes))).ram_bytes <= budget:
-        return Planned(model, plan)
+        return Planned(model, staged(plan, flash, arena_bytes))
     least = min(fastest, plan, key=lambda each: each.ram_bytes)
     raise EdgegenError(
         f"The model does not fit --ram {budget}. The least that would do is {least.ram_bytes} bytes, set by "
         f"{_fullest(least)}. Raise --ram, or make the input smaller, as --input-type uint8 does."
     )
+
+
+def _base_cycles(model: Model, costs: Costs) -> float:
+    """About what a run takes with no strips and no wait states."""
+    trips = trips_by_node(model.graph)
+    layers = (node for node in trips if not (node.is_view or isinstance(node.op, Loop)))
+    return sum(trips[n] * (costs.mac_cycles * n.macs + costs.element_cycles * n.output.size) for n in layers)
 
 
 def _reordered(model: Model, pieces: Mapping[Tensor, ConcatPiece]) -> Model:
@@ -84,41 +117,6 @@ def _free_schedules(flow: Dataflow, layers: Mapping[Node, Lowered], costs: Costs
 def _can_pair(flow: Dataflow, node: Node, reader: Node) -> bool:
     is_only_reader = flow.readers[node.output] == [reader]
     return is_only_reader and can_follow(flow, [node], reader) and flow.root(reader.output) is reader.output
-
-
-def _plan(
-    model: Model,
-    layers: Mapping[Node, Lowered],
-    pieces: Mapping[Tensor, ConcatPiece],
-    schedules: Sequence[StripSchedule],
-) -> Plan:
-    draft = StepList(model, layers, pieces, schedules)
-    buffers = set_lifetimes(draft.steps, draft.inputs, draft.outputs)
-    in_use = bytes_in_use(buffers)
-    clearances: dict[tuple[Buffer, Buffer], int] = {}
-    for overlap in draft.overlaps.values():
-        in_use[overlap.result.born : overlap.operand.dies + 1] -= overlap.saving
-        clearances[overlap.result, overlap.operand] = overlap.below
-        clearances[overlap.operand, overlap.result] = overlap.above
-    floor = int(in_use.max())
-    allocate(buffers, clearances, floor)
-    # Only now that the offsets are known can a layer be cut into strips that keep clear of its operand.
-    single = {schedule.nodes[0]: schedule for schedule in schedules if isinstance(schedule, LayerStrips)}
-    steps = list(_in_strips(draft.steps, single, draft.overlaps))
-    set_lifetimes(steps, draft.inputs, draft.outputs)
-    return Plan(steps, draft.inputs, draft.outputs, list(layers.values()), buffers, floor, draft.state_bytes)
-
-
-def _in_strips(
-    steps: Sequence[Step], schedules: Mapping[Node, LayerStrips], overlaps: Mapping[Node, Overlap]
-) -> Iterator[Step]:
-    for step in steps:
-        if isinstance(step, Call) and step.node in overlaps:
-            yield from schedules[step.node].steps(step, overlaps[step.node])
-        elif isinstance(step, Repeat) and not step.node:
-            yield from step.steps  # a pipeline, which no longer needs its wrapper
-        else:
-            yield step
 
 
 def _fullest(plan: Plan) -> str:

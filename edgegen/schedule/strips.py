@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
-from math import prod
+from math import ceil, gcd, prod
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from edgegen.memory.plan import Buffer, Call, Step, aligned
 from edgegen.schedule.dataflow import Dataflow
 from edgegen.schedule.rolling import ShiftedStep, rolled
 from edgegen.targets import Costs
+
+STRIP_PIXELS = (1, 3, 6, 12, 24, 48, 96)  # the sizes of strip that are tried
+STRIP_COUNTS = (1, 2, 3, 4, 5, 6, 8, 12, 16, 32, 64, 256)  # and the numbers of them, for a layer by itself
 
 
 def row_pixels(node: Node) -> int:
@@ -88,6 +91,7 @@ class Strips:
 class Overlap:
     """The result may start `below` bytes or more before the operand, or `above` bytes or more after it."""
 
+    root: Tensor  # that lies in `operand`
     operand: Buffer
     result: Buffer
     below: int
@@ -101,6 +105,8 @@ class Overlap:
 
 class StripSchedule:
     """Consecutive layers, and the order in which their strips run."""
+
+    workspace_bytes = 0  # that it needs beside its operands and results
 
     def __init__(self, flow: Dataflow, costs: Costs, strips: Sequence[Strips]) -> None:
         self.flow, self.costs, self.strips = flow, costs, strips
@@ -123,12 +129,16 @@ class StripSchedule:
         """An estimate of what running in strips costs, by which schedules are ranked."""
         return sum(each.extra_cycles(self.costs) for each in self.strips)
 
+    def taller(self) -> Iterator[StripSchedule]:
+        """The same layers in fewer strips, which need more room."""
+        return iter(())
+
     def overlap(self, root: Tensor, operand: Buffer, result: Buffer) -> Overlap | None:
         """How the last layer's result may overlap `root`, if nothing reads that afterwards."""
         by_rows = all(not rows.whole and self.flow.shares_rows(rows.tensor) for rows in self.reads[root])
         if not by_rows or self._accumulates or operand.size != aligned(root.bytes):
             return None
-        return Overlap(operand, result, min(self._lead(root), result.size), min(self._lag(root), operand.size))
+        return Overlap(root, operand, result, min(self._lead(root), result.size), min(self._lag(root), operand.size))
 
     def _lead(self, root: Tensor) -> int:
         """How far before `root` the result must start, for each strip to end before the first row still to be read."""
@@ -155,6 +165,13 @@ class LayerStrips(StripSchedule):
         stops = np.minimum(starts + height, row_count)
         super().__init__(flow, costs, [Strips(node, np.arange(len(starts)), starts, stops)])
 
+    def taller(self) -> Iterator[StripSchedule]:
+        """For each number of strips, the lowest that fill their tiles, which keeps the code for other pixels idle."""
+        (node,) = self.nodes
+        unit = self.costs.tile_pixels // gcd(row_pixels(node), self.costs.tile_pixels)
+        heights = {unit * ceil(node.row_count / (unit * strips)) for strips in STRIP_COUNTS}
+        return (LayerStrips(self.flow, node, self.costs, height) for height in sorted(heights) if height > self.height)
+
     def _lag(self, root: Tensor) -> int:
         """From the bottom up, each strip must start after the last row that is still to be read."""
         last_read = np.max([np.where(rows.nonempty, rows.stops, 0) for rows in self.reads[root]], axis=0)
@@ -166,8 +183,7 @@ class LayerStrips(StripSchedule):
         (node,), distance = self.nodes, overlap.operand.offset - overlap.result.offset
         if not -overlap.operand.size < distance < overlap.result.size:
             return iter([call])
-        tensors = {place.buffer: tensor for tensor, place in zip(call.variables, call.operands, strict=True)}
-        root = self.flow.root(tensors[overlap.operand])
+        root = overlap.root
 
         def collides(height: int) -> bool:
             taller = LayerStrips(self.flow, node, self.costs, height)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from edgegen.errors import EdgegenError, listed, quoted
 from edgegen.targets import costs
-from edgegen.targets.costs import Costs
+from edgegen.targets.costs import Costs, Flash
 
-__all__ = ["TARGETS", "Costs", "Target", "target_named"]
+__all__ = ["TARGETS", "Costs", "Flash", "Target", "target_named"]
 
 
 @dataclass(frozen=True)
@@ -17,14 +17,18 @@ class Target:
     costs: Costs
     core: str  # where it is profiled by default
 
+    @property
+    def costs_by_instruction_set(self) -> list[Costs]:
+        return [costs.BY_INSTRUCTION_SET.get(name, self.costs) for name in self.instruction_sets]
+
 
 TARGETS = {
     target.name: target
     for target in [
         # One schedule serves the whole family, so it is made for the commonest cores.
         Target("cortex-m", ("helium", "dsp", "v7m", "v6m", "portable"), costs.DSP, "cortex-m4"),
-        Target("cortex-m0", ("v6m", "portable"), costs.SCALAR, "cortex-m0"),
-        Target("cortex-m3", ("v7m", "portable"), costs.SCALAR, "cortex-m3"),
+        Target("cortex-m0", ("v6m", "portable"), costs.THUMB, "cortex-m0"),
+        Target("cortex-m3", ("v7m", "portable"), costs.THUMB, "cortex-m3"),
         Target("cortex-m4", ("dsp", "portable"), costs.DSP, "cortex-m4"),
         Target("cortex-m7", ("dsp", "portable"), costs.DSP, "cortex-m7"),
         Target("cortex-m33", ("dsp", "portable"), costs.DSP, "cortex-m33"),

@@ -4,20 +4,49 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
+class Flash:
+    """A kind of flash memory, as the weights in it are read."""
+
+    cycles_a_byte: float  # that the core waits for those that are not in the cache
+    cache_bytes: int
+    switch_cycles_a_byte: float = 0  # for all, since loads from flash do not pipeline with those from RAM
+
+
+ON_CHIP = Flash(0.625, 256, 0.125)  # a few wait states and a cache of a few lines, as on an STM32L4
+SERIAL = Flash(6.25, 16 << 10)  # a chip of its own that is executed in place, as on an RP2040
+BEHIND_DATA_CACHE = Flash(1, 16 << 10)  # on a core with a cache of its own
+
+
+@dataclass(frozen=True)
 class Costs:
     tile_pixels: int  # that a convolution computes at once
     leftover_cycles: float  # what each MAC costs extra in a pixel that fills no tile
+    # The kinds of flash that its cores are sold with, each with its share of the cost of a read.
+    flashes: tuple[tuple[Flash, float], ...] = ()
+    mac_cycles: float = 1
+    element_cycles: float = 4  # for each element of any layer's result
     strip_pixels: int = 6  # the fewest that a call must get for its kernel to run at full speed
     many_pixels: int = 24  # in a strip of this many, a pixel that fills no tile matters little
     call_cycles: float = 80
     copy_cycles: float = 40  # to start a copy
     copy_cycles_a_byte: float = 0.6
 
-    def of_copies(self, count: int, total_bytes: int) -> float:
+    def of_copies(self, count: float, total_bytes: float) -> float:
         return self.copy_cycles * count + self.copy_cycles_a_byte * total_bytes
 
 
 SCALAR = Costs(tile_pixels=1, leftover_cycles=0)
-DSP = Costs(tile_pixels=3, leftover_cycles=0.6)
-HELIUM = Costs(tile_pixels=2, leftover_cycles=0.15, many_pixels=12)
+THUMB = Costs(tile_pixels=1, leftover_cycles=0, flashes=((ON_CHIP, 0.5), (SERIAL, 0.5)), mac_cycles=4)
+DSP = Costs(tile_pixels=3, leftover_cycles=0.6, flashes=((ON_CHIP, 0.8), (SERIAL, 0.2)), mac_cycles=1)
+HELIUM = Costs(
+    tile_pixels=2,
+    leftover_cycles=0.15,
+    many_pixels=12,
+    flashes=((BEHIND_DATA_CACHE, 1),),
+    mac_cycles=0.3,
+    element_cycles=1,
+)
 VECTOR = Costs(tile_pixels=6, leftover_cycles=0.05, strip_pixels=96, many_pixels=12)
+
+# Where a target has several of these instruction sets, each reads its weights as suits its own cores.
+BY_INSTRUCTION_SET = {"v6m": THUMB, "v7m": THUMB, "dsp": DSP, "helium": HELIUM}

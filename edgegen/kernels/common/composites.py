@@ -20,9 +20,13 @@ def for_each_image(layer: Layer, kernel_of: Callable[[Layer], Kernel]) -> Kernel
     arguments = [f"{name} + image * {x.size}" for name, x in pointers_of(image).items()]
     if kernel.scratch_bytes:
         arguments.append("scratch")
+    if layer.staging_bytes:
+        arguments.append("staging")
+    if layer.counts_visits:
+        arguments.append(f"visit * {layer.result.shape[0]} + image")
     arguments += ["0", str(result.shape[1])]
     body = render("kernels/images.c", count=layer.result.shape[0], function=function.name, arguments=arguments)
-    return Kernel(body, (*kernel.definitions, function), kernel.scratch_bytes)
+    return Kernel(body, (*kernel.definitions, function), kernel.scratch_bytes, kernel.packing)
 
 
 def scaled_pool(layer: Layer, kernel_of: Callable[[Layer], Kernel]) -> Kernel | None:

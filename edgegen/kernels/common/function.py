@@ -1,7 +1,7 @@
 """The C function around a kernel's body."""
 
 from edgegen.graph import Tensor
-from edgegen.kernels.common.kernel import Code, Layer
+from edgegen.kernels.common.kernel import Code, Constant, Layer
 from edgegen.kernels.common.runtime import identifiers
 from edgegen.kernels.common.syntax import element_type
 from edgegen.resources import render
@@ -12,13 +12,24 @@ def pointers_of(layer: Layer) -> dict[str, Tensor]:
     return {**{f"x{index}": x for index, x in enumerate(layer.operands) if x.value is None}, "y": layer.result}
 
 
-def layer_function(layer: Layer, body: str, has_scratch: bool) -> Code:
+def layer_function(layer: Layer, body: str, has_scratch: bool, weights: Constant | None = None) -> Code:
+    """With `weights`, the function takes a pointer to the like of those."""
     types = {name: f"const {element_type(x.format)} *" for name, x in pointers_of(layer).items()}
     types["y"] = f"{element_type(layer.result.format)} *"
     if has_scratch:
         types["scratch"] = "int16_t *"
+    if weights:
+        types["weights"] = f"const {weights.values.dtype}_t *"
+    if layer.staging_bytes:
+        types["staging"] = "void *"
+    if layer.counts_visits:
+        types["visit"] = "int "
     if layer.by_rows:
         types |= {"first": "int ", "last": "int "}
     named = identifiers(body)
     unused = [name for name in types if name not in named]
-    return Code(layer.name, render("kernels/layer.c", name=layer.name, types=types, unused=unused, body=body))
+    attribute = "ALWAYS_INLINE" if layer.panel else "LAYER_CODE"
+    return Code(
+        layer.name,
+        render("kernels/layer.c", name=layer.name, attribute=attribute, types=types, unused=unused, body=body),
+    )

@@ -4,6 +4,7 @@ Each layer is a C function, and a kernel is that function's body on one instruct
 
 - `x0`, `x1`...: the operands, and `y`: the result. All are row-major, so an image is channels-last.
 - `scratch`: an `int16_t *` to `scratch_bytes` bytes that hold nothing between calls.
+- `weights`, if the kernel has a `Packing`: its packed constants, or those of `layer.panel`. They may be a copy.
 - `first` and `last`, if the layer runs by rows (see `Access`): it computes the result's rows [first, last). Then
   `y` points at row `first`, and an operand at the row where that row's window starts, or at row 0 if it starts in
   the padding. No other rows than those of the windows may be read, since they need not exist.
@@ -61,12 +62,66 @@ Definition = Code | Constant
 
 
 @dataclass(frozen=True)
+class BlockRun:
+    """`count` blocks of one layout. A block has the constants of the few filters that a kernel computes together."""
+
+    count: int
+    filters: int  # of one block, like the two below
+    channels: int  # from its first input channel to the next block's: 0 unless the layer is grouped or depthwise
+    bytes: int
+
+
+@dataclass(frozen=True)
+class Packing:
+    """How a kernel reads its weights: all of them for each tile of pixels, from the first block to the last."""
+
+    weights: Constant
+    runs: tuple[BlockRun, ...]  # empty if the kernel cannot compute a panel by itself
+    tile_pixels: int
+    # The cycles that each further panel adds: to a call, to each row of the result, and to each tile.
+    call_cycles: float
+    row_cycles: float
+    tile_cycles: float
+
+    @property
+    def slack_bytes(self) -> int:
+        """What the kernel may read beyond the last block that it computes."""
+        return self.weights.bytes - sum(run.count * run.bytes for run in self.runs)
+
+
+@dataclass(frozen=True)
+class Panels:
+    """How a layer's weights are cut up and read: see `panels.py`."""
+
+    packing: Packing
+    blocks: tuple[int, ...]  # in a panel of each run, which they divide; empty if all the weights are staged at once
+    staged: bool
+
+    @property
+    def bytes(self) -> int:
+        """Of the largest panel."""
+        if not self.blocks:
+            return self.packing.weights.bytes
+        sizes = (blocks * run.bytes for blocks, run in zip(self.blocks, self.packing.runs, strict=True))
+        return max(sizes) + self.packing.slack_bytes
+
+
+@dataclass(frozen=True)
+class Panel:
+    """So many `blocks` of the run with this index. The layer's pointers are at its first filter and first channel."""
+
+    run: int
+    blocks: int
+
+
+@dataclass(frozen=True)
 class Kernel:
     """`definitions` come before the layer's function, in this order. Helpers from `runtime_c/` need no listing."""
 
     body: str
     definitions: tuple[Definition, ...] = ()
     scratch_bytes: int = 0
+    packing: Packing | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +129,11 @@ class Layer:
     name: str  # of its C function, and the prefix of its constants
     node: Node
     pitch: int  # the elements from one pixel of `y` to the next: more than its channels, within a Concat's result
+    panel: Panel | None = None  # if the kernel is to compute only that
+    panels: Panels | None = None  # as the schedule chose for the instruction set at hand
+    staging_bytes: int = 0  # if not 0, the function takes `staging`, which points at so many bytes
+    # Whether the function takes `visit`: the number of its calls so far, through which `staging` keeps its contents.
+    counts_visits: bool = False
 
     @cached_property
     def by_rows(self) -> bool:

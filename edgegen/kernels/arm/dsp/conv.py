@@ -49,7 +49,7 @@ def _along_line(layer: Layer, op: IntConv, most_pixels: int) -> Kernel:
     tiling = Tiling(layer, op, min(most_pixels, max(length for _, length in runs)), along_rows=True)
     if len(runs) == runs[0][1] == 1 and runs[0][0] is not None:
         x = affine([("(uintptr_t)x0", 1)], -axis.before * tiling.pixel_bytes)
-        return tiling.kernel(tiling.call((runs[0][0],), 1, x, pixel=(0, 0)))
+        return tiling.kernel(tiling.call((runs[0][0],), 1, x, pixel=(0, 0)), calls=1)
     stretches: list[dict[str, Any]] = []
     for (taps, length), end in zip(runs, accumulate(length for _, length in runs), strict=True):
         stop = affine([("(last - first)", width)]) if len(runs) == 1 else f"clamp(last, 0, {end}) - first"
@@ -65,7 +65,7 @@ def _along_line(layer: Layer, op: IntConv, most_pixels: int) -> Kernel:
     start, stride = _first_window(axis, tiling.row_bytes), axis.stride * tiling.pixel_bytes
     body = render("kernels/dsp/line.c", start=start, stride=stride, stretches=stretches)
     copies_windows = any(taps is None for taps, _ in runs)
-    return tiling.kernel(body, axis.extent * tiling.pixel_bytes if copies_windows else 0)
+    return tiling.kernel(body, axis.extent * tiling.pixel_bytes if copies_windows else 0, calls=len(stretches))
 
 
 def _line_runs(axis: WindowAxis, height: int, width: int, pixel_bytes: int) -> list[tuple[range | None, int]]:
@@ -112,7 +112,9 @@ def _row_by_row(layer: Layer, op: IntConv, most_pixels: int) -> Kernel:
         top = affine([("(first + done)", rows.stride)], -rows.before)
         mask = f"rows_inside({top}, {rows.kernel}, {rows.dilation}, {height})"
     start, stride = _first_window(rows, tiling.row_bytes), rows.stride * tiling.row_bytes
-    return tiling.kernel(render("kernels/dsp/rows.c", start=start, stride=stride, mask=mask, calls=calls))
+    return tiling.kernel(
+        render("kernels/dsp/rows.c", start=start, stride=stride, mask=mask, calls=calls), calls_a_row=len(calls)
+    )
 
 
 def _on_patches(layer: Layer, op: IntConv, most_pixels: int) -> Kernel:

@@ -9,13 +9,16 @@ from edgegen.kernels.arm.dsp.tile import Tile
 from edgegen.kernels.arm.operands import (
     WORD,
 )
-from edgegen.kernels.common.kernel import Code, Kernel, Layer
+from edgegen.kernels.common.kernel import BlockRun, Code, Kernel, Layer, Packing
 from edgegen.kernels.common.syntax import affine
 from edgegen.primitives import IntConv
 
 # The bytes of an inner loop, by the least number of products that its function computes in a run.
 BUDGETS = ((10_000, 420), (0, 200))
+# A function for a few pixels of a line is fetched from flash again for each panel, and so is best kept short.
+RARE_SHARE, RARE_BUDGET = 0.1, 140
 MANY_FILTERS = 32  # from which a narrower last block costs less than a second-best width
+CALL_CYCLES, NEXT_TILE_CYCLES = 55, 12  # about what it takes to call a tile's function, and for that to move on
 
 Pattern = tuple[range, ...]  # the taps inside the image, for each pixel of a tile
 
@@ -38,13 +41,21 @@ class Tiling:
     """The tiles of a convolution along a line of `pixels`. They share one packing of its constants."""
 
     def __init__(self, layer: Layer, op: IntConv, pixels: int, *, along_rows: bool) -> None:
-        self._layer, self._op = layer, op
+        self._layer, self._op, self._along_rows = layer, op, along_rows
         self._groups = 1 if op.is_depthwise else op.groups
         is_long, in_pairs = op.part is not None, op.is_depthwise or op.has_byte_weights
         self.pixels, width = tile_shape(pixels, op.filters // self._groups, is_long=is_long, in_pairs=in_pairs)
         axis = op.window.rows if along_rows else op.window.cols
         blocks, words = pack(op, op.weights.swapaxes(1, 2) if along_rows else op.weights, axis, width)
         self._weights = layer.constant("packed", words, "int32")
+        self._runs = tuple(BlockRun(each.count, each.filters, each.x_bytes // ITEM, each.bytes) for each in blocks)
+        self._groups_a_call = self._groups
+        if self._groups > 1:
+            group_bytes = self._weights.bytes // self._groups
+            self._runs = (BlockRun(self._groups, op.filters // self._groups, op.weights.shape[3], group_bytes),)
+            self._groups_a_call = layer.panel.blocks if layer.panel else self._groups
+        elif layer.panel:
+            blocks = [replace(blocks[layer.panel.run], count=layer.panel.blocks)]
         shift, residual = None if op.shift.ndim else int(op.shift), None if op.residual_gain is None else op.filters
         epilogue = Epilogue(layer.result.format, shift, is_long, layer.pitch, residual)
         _, height, x_width, channels = layer.operands[0].shape
@@ -61,28 +72,40 @@ class Tiling:
         Its first result is that of the pixel pixel[0] * `done` + pixel[1], where `done` is a variable too.
         """
         op, budget = self._op, budget_for(uses * len(taps) * self._op.weights.size)
+        if (
+            self._layer.panel
+            and self._along_rows
+            and uses * len(taps) < self._layer.result.size // op.filters * RARE_SHARE
+        ):
+            budget = RARE_BUDGET
         tile = replace(self._tile, taps=taps, repeats=bool(tiles), budget=budget)
         self._functions[tile.function] = None
+        groups = self._groups_a_call
 
         def of_group(total: int, group: str = "group") -> tuple[str, int]:
-            return group, total // self._groups if self._groups > 1 else 0
+            return group, total // self._groups if groups > 1 else 0
 
         def at_pixel(pointer: str, pitch: int) -> str:
             return affine([(pointer, 1), ("done", pixel[0] * pitch), of_group(op.filters)], pixel[1] * pitch)
 
         arguments = {
             "x": affine([(x, 1), of_group(self.pixel_bytes, "(uintptr_t)group")]),
-            "weights": affine([(self._weights.name, 1), of_group(self._weights.bytes // WORD)]),
+            "weights": affine([("weights", 1), of_group(self._weights.bytes // WORD)]),
             "y": at_pixel("y", self._layer.pitch),
             "tiles": tiles,
             "rows": "rows",
             "residual": at_pixel("x1", op.filters),
         }
         call = f"{tile.function.name}({', '.join(arguments[name] for name in tile.parameters)});"
-        return f"for (int group = 0; group < {self._groups}; group++) {call}" if self._groups > 1 else call
+        return f"for (int group = 0; group < {groups}; group++) {call}" if groups > 1 else call
 
-    def kernel(self, body: str, scratch_bytes: int = 0) -> Kernel:
-        return Kernel(body, (self._weights, *self._functions), scratch_bytes)
+    def kernel(self, body: str, scratch_bytes: int = 0, *, calls: int = 0, calls_a_row: int = 0) -> Kernel:
+        """`body` calls tiles about so often. With `scratch_bytes` it copies windows, with all their channels."""
+        runs = () if scratch_bytes and self._op.groups > 1 else self._runs
+        tile_cycles = NEXT_TILE_CYCLES + (0 if calls or calls_a_row else CALL_CYCLES + scratch_bytes)
+        overheads = CALL_CYCLES * (1 + calls), CALL_CYCLES * calls_a_row, tile_cycles
+        packing = Packing(self._weights, runs, self.pixels, *overheads)
+        return Kernel(body, (self._weights, *self._functions), scratch_bytes, packing)
 
 
 def sure_taps(axis: WindowAxis, size: int) -> range:

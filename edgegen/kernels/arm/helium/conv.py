@@ -19,9 +19,18 @@ from edgegen.kernels.arm.operands import (
     Slot,
     on_stack,
 )
-from edgegen.kernels.arm.thumb.blocks import Blocks, block_bytes, blocks_of, narrow_conv, packed, padding, stored
+from edgegen.kernels.arm.thumb.blocks import (
+    Blocks,
+    Packed,
+    block_bytes,
+    blocks_of,
+    narrow_conv,
+    packed,
+    padding,
+    stored,
+)
 from edgegen.kernels.arm.thumb.lines import Line, Routine, by_lines
-from edgegen.kernels.common.kernel import Constant, Kernel, Layer
+from edgegen.kernels.common.kernel import Kernel, Layer
 from edgegen.primitives import IntConv
 
 TILE_PIXELS = 2
@@ -31,17 +40,16 @@ SHORT_SUM = 64  # terms, up to which a second routine for the last filters costs
 def conv(layer: Layer) -> Kernel | None:
     if (op := narrow_conv(layer)) is None or op.is_depthwise:
         return None
-    weights, kinds = packed_blocks(layer, op)
+    blocks = packed_blocks(layer, op)
     formats = [x.format for x in [*layer.operands, layer.result]]
 
     def routines(line: Line) -> list[Routine]:
-        return [Tiles(op, formats, line, kind).routine(offset) for kind, offset in kinds.items()]
+        return [Tiles(op, formats, line, kind).routine(offset) for kind, offset in blocks.offsets.items()]
 
-    return by_lines(layer, op.window, routines, weights, op.groups)
+    return by_lines(layer, op.window, routines, blocks.weights, op.groups, runs=blocks.runs, tile_pixels=TILE_PIXELS)
 
 
-def packed_blocks(layer: Layer, op: IntConv) -> tuple[Constant, dict[Blocks, int]]:
-    """The constants, and where each kind of block starts within a group's."""
+def packed_blocks(layer: Layer, op: IntConv) -> Packed:
     registers, pixels = SHORT if op.part is None else LONG, prod(layer.result.shape[:3])
     filters, width = op.filters // op.groups, len(registers.sums) // min(pixels, TILE_PIXELS)
     if pixels > 1 and filters % width and filters % 2 == 0 and op.terms <= SHORT_SUM:

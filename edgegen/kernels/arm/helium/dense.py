@@ -40,7 +40,8 @@ def dense(layer: Layer) -> Kernel | None:
         Blocks(op.filters - 1, rest % 2, 1),
     ]
     kinds = [kind for kind in kinds if kind.width and kind.count]
-    weights, offsets = packed(layer, "passes", kinds, 1, partial(_packed, op), VECTOR_BYTES if op.terms % LANES else 0)
+    blocks = packed(layer, "passes", kinds, 1, partial(_packed, op), VECTOR_BYTES if op.terms % LANES else 0)
+    weights, offsets = blocks.weights, blocks.offsets
     formats = [x.format for x in [*layer.operands, layer.result]]
     functions, calls = [_Batches(op, formats, kind).function() for kind in kinds], []
     for kind, function in zip(kinds, functions, strict=True):

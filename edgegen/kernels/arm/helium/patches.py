@@ -36,14 +36,23 @@ def conv_on_patches(layer: Layer) -> Kernel | None:
         return None
     weights = np.pad(op.weights.reshape(op.filters, 1, 1, -1), [(0, 0)] * 3 + [(0, -op.terms % LANES)])
     dense = replace(op, weights=weights, window=Window())
-    constant, kinds = packed_blocks(layer, dense)
+    blocks = packed_blocks(layer, dense)
     formats = [x.format for x in [*layer.operands, layer.result]]
 
     def routines(line: Line) -> list[Routine]:
-        return [_PatchTiles(op, dense, formats, line, kind).routine(offset) for kind, offset in kinds.items()]
+        return [_PatchTiles(op, dense, formats, line, kind).routine(offset) for kind, offset in blocks.offsets.items()]
 
     scratch_bytes = TILE_PIXELS * in_patch * VECTOR_BYTES + VECTOR_BYTES  # the last store may run over
-    return by_lines(layer, op.window, routines, constant, scratch_bytes=scratch_bytes, unpadded_routines=True)
+    return by_lines(
+        layer,
+        op.window,
+        routines,
+        blocks.weights,
+        scratch_bytes=scratch_bytes,
+        runs=blocks.runs,
+        tile_pixels=TILE_PIXELS,
+        unpadded_routines=True,
+    )
 
 
 def _vectors(terms: int) -> int:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from edgegen.graph import Format, Window
 from edgegen.kernels.arm.helium.assembler import LANES
-from edgegen.kernels.arm.helium.conv import Chunk, Tiles, packed_blocks
+from edgegen.kernels.arm.helium.conv import TILE_PIXELS, Chunk, Tiles, packed_blocks
 from edgegen.kernels.arm.helium.sums import Sums
 from edgegen.kernels.arm.operands import (
     Keyword,
@@ -24,7 +24,7 @@ def conv_on_signal(layer: Layer) -> Kernel | None:
     if (row_terms := op.terms // op.window.rows.kernel) % LANES == 0:
         return None
     flat = replace(op, weights=op.weights.reshape(op.filters, 1, 1, -1), window=Window())
-    weights, kinds = packed_blocks(layer, flat)
+    blocks = packed_blocks(layer, flat)
     formats = [x.format for x in [*layer.operands, layer.result]]
 
     def routine(line: Line, kind: Blocks) -> Routine:
@@ -33,10 +33,13 @@ def conv_on_signal(layer: Layer) -> Kernel | None:
             tiles = Tiles(flat, formats, as_pointwise, kind)
         else:
             tiles = _CroppedTiles(flat, formats, as_pointwise, kind, row_terms)
-        return replace(tiles.routine(kinds[kind]), row_bytes=row_terms * formats[0].item_bytes)
+        return replace(tiles.routine(blocks.offsets[kind]), row_bytes=row_terms * formats[0].item_bytes)
+
+    def routines(line: Line) -> list[Routine]:
+        return [routine(line, kind) for kind in blocks.offsets]
 
     return by_lines(
-        layer, op.window, lambda line: [routine(line, kind) for kind in kinds], weights, unpadded_routines=True
+        layer, op.window, routines, blocks.weights, runs=blocks.runs, tile_pixels=TILE_PIXELS, unpadded_routines=True
     )
 
 

@@ -14,7 +14,7 @@ from edgegen.kernels.arm.operands import (
     WORD,
 )
 from edgegen.kernels.arm.thumb.lines import always_sees_image
-from edgegen.kernels.common.kernel import Constant, Layer
+from edgegen.kernels.common.kernel import BlockRun, Constant, Layer
 from edgegen.primitives import IntConv
 
 
@@ -29,6 +29,13 @@ class Blocks:
     def filters(self, start: int) -> Iterator[slice]:
         for first in range(start + self.first, start + self.first + self.width * self.count, self.width):
             yield slice(first, first + self.width)
+
+
+@dataclass(frozen=True)
+class Packed:
+    weights: Constant
+    runs: tuple[BlockRun, ...]
+    offsets: dict[Blocks, int]  # the blocks that the kernel is to compute, and where they start within a group
 
 
 def blocks_of(filters: int, widest: int, unit: int = 1) -> list[Blocks]:
@@ -82,13 +89,25 @@ def block_bytes(op: IntConv, filters: slice, bias: Array, weights: bytes) -> byt
 
 def packed(
     layer: Layer, role: str, kinds: Sequence[Blocks], groups: int, block: Callable[[slice], bytes], slack: int = 0
-) -> tuple[Constant, dict[Blocks, int]]:
-    """Each group's blocks followed by `slack` bytes, and where each kind of block starts within a group."""
+) -> Packed:
+    """Each group's blocks followed by `slack` bytes."""
     filters = layer.result.shape[3]
     starts = range(0, filters, filters // groups)
     by_group = [[b"".join(map(block, kind.filters(start))) for kind in kinds] for start in starts]
     constant = constant_of(layer, role, (piece for group in by_group for piece in [*group, bytes(slack)]))
-    return constant, dict(zip(kinds, accumulate(map(len, by_group[0]), initial=0), strict=False))
+    sizes, channels = [len(piece) for piece in by_group[0]], layer.operands[0].shape[3]
+    offsets = dict(zip(kinds, accumulate(sizes, initial=0), strict=False))
+    if groups > 1:  # a panel is some whole groups
+        group = BlockRun(groups, filters // groups, channels // groups, sum(sizes) + slack)
+        return Packed(constant, (group,), offsets)
+    is_depthwise = isinstance(layer.node.op, IntConv) and layer.node.op.is_depthwise
+    runs = tuple(
+        BlockRun(kind.count, kind.width, kind.width if is_depthwise else 0, size // kind.count)
+        for kind, size in zip(kinds, sizes, strict=True)
+    )
+    if layer.panel:
+        offsets = {Blocks(0, kinds[layer.panel.run].width, layer.panel.blocks): 0}
+    return Packed(constant, runs, offsets)
 
 
 def constant_of(layer: Layer, role: str, pieces: Iterable[bytes]) -> Constant:

@@ -49,17 +49,19 @@ def conv(layer: Layer, assembler: type[ThumbAssembler]) -> Kernel | None:
         return None
     groups = 1 if op.is_depthwise else op.groups
     kinds = blocks_of(op.filters // groups, len(SUMS), unit=2)
-    weights, offsets = packed(layer, "pairs", kinds, groups, partial(_packed, op))
+    blocks = packed(layer, "pairs", kinds, groups, partial(_packed, op))
     formats = [x.format for x in [*layer.operands, layer.result]]
     is_adjacent = has_adjacent_rows(layer, op)
 
     def routines(line: Line) -> list[Routine]:
         step = formats[0].item_bytes if is_adjacent else line.row_step if op.terms == op.window.rows.kernel else None
-        tiles = {kind: _Tile(assembler(line.parameters), op, formats, line, kind, step) for kind in kinds}
-        return [tile.routine(offsets[kind]) for kind, tile in tiles.items()]
+        tiles = {kind: _Tile(assembler(line.parameters), op, formats, line, kind, step) for kind in blocks.offsets}
+        return [tile.routine(blocks.offsets[kind]) for kind, tile in tiles.items()]
 
     has_short_rows = is_adjacent and op.terms < MOST_TERMS * op.window.rows.kernel
-    return by_lines(layer, op.window, routines, weights, groups, unpadded_routines=has_short_rows)
+    return by_lines(
+        layer, op.window, routines, blocks.weights, groups, runs=blocks.runs, unpadded_routines=has_short_rows
+    )
 
 
 def _packed(op: IntConv, filters: slice) -> bytes:

@@ -11,11 +11,14 @@ from itertools import groupby
 
 from edgegen.graph import Window, WindowAxis
 from edgegen.kernels.arm.operands import (
+    WORD,
     Slot,
 )
-from edgegen.kernels.common.kernel import Code, Constant, Kernel, Layer
+from edgegen.kernels.common.kernel import BlockRun, Code, Constant, Kernel, Layer, Packing
 from edgegen.kernels.common.syntax import affine, element_type
 from edgegen.resources import render
+
+CALL_CYCLES, NEXT_TILE_CYCLES = 70, 20  # about what it takes to call a routine, and for that to move on
 
 
 @dataclass(frozen=True)
@@ -71,9 +74,11 @@ def by_lines(
     groups: int = 1,
     scratch_bytes: int = 0,
     *,
+    runs: tuple[BlockRun, ...] = (),
+    tile_pixels: int = 1,
     unpadded_routines: bool = False,
 ) -> Kernel:
-    """The routines cover one of the `groups`, and `weights` has the same amount for each.
+    """The routines cover one of the `groups`, and `weights` has the same amount for each. `runs` describes that.
 
     With `unpadded_routines`, the windows that have all their rows get routines of their own, in which that is fixed.
     """
@@ -91,11 +96,17 @@ def by_lines(
         y_row_size=frame.y_width * layer.pitch,
         residual_row_size=frame.y_width * layer.result.shape[3] if len(layer.operands) > 1 else None,
         types=[element_type(x.format) for x in [*layer.operands, layer.result]],
-        groups=groups,
+        groups=frame.groups_a_call,
         calls=calls,
     )
     functions = dict.fromkeys(function for call in calls for function in call.functions)
-    return Kernel(body, (*filter(None, [weights]), *functions), scratch_bytes)
+    if not weights:
+        return Kernel(body, tuple(functions), scratch_bytes)
+    calls_a_row = sum(call.for_each_row for call in calls) / max(len(runs), 1)
+    call_cycles = CALL_CYCLES * (1 + len(frame.bands) * len(spans(window.cols, frame.width)))
+    tile_cycles = NEXT_TILE_CYCLES + scratch_bytes / WORD  # each panel fills the scratch anew
+    packing = Packing(weights, runs, tile_pixels, call_cycles, CALL_CYCLES * calls_a_row, tile_cycles)
+    return Kernel(body, (weights, *functions), scratch_bytes, packing)
 
 
 @dataclass(frozen=True)
@@ -111,6 +122,7 @@ class _Frame:
         self.layer, self.window, self.weights, self.groups, self.scratch = layer, window, weights, groups, scratch
         _, self.height, self.width, self.channels = layer.operands[0].shape
         _, self.y_height, self.y_width, self.filters = layer.result.shape
+        self.groups_a_call = layer.panel.blocks if layer.panel and groups > 1 else groups
         self.bands = spans(window.rows, self.height)
         self.rows_vary = window.rows.is_padded(self.height)
         self.is_padded = weights is not None and window.is_padded(layer.operands[0].shape)
@@ -161,7 +173,7 @@ class _Frame:
         x_column = cols.start(column) + span.taps[0] * cols.dilation
 
         def pointer(name: str, row_size: int, group_size: int, offset: int) -> str:
-            strides = [("i", 0 if joined else row_size), ("group", group_size if self.groups > 1 else 0)]
+            strides = [("i", 0 if joined else row_size), ("group", group_size if self.groups_a_call > 1 else 0)]
             return affine([(name, 1), *strides], offset)
 
         def result(name: str, pitch: int) -> str:
@@ -182,5 +194,5 @@ class _Frame:
         if self.weights:
             values = self.weights.values
             offset = routine.offset // values.itemsize
-            arguments["weights"] = pointer(self.weights.name, 0, values.size // self.groups, offset)
+            arguments["weights"] = pointer("weights", 0, values.size // self.groups, offset)
         return arguments

@@ -1,0 +1,84 @@
+"""Gives the layers of a finished plan their panels, and stages those in bytes of the arena that nothing else needs."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from edgegen.kernels import Lowered
+from edgegen.memory.occupancy import Occupancy
+from edgegen.memory.plan import Buffer, Call, Index, Place, Plan, Repeat, Step, flattened, interleaved
+from edgegen.schedule.flash import FlashModel, Phase, Use
+
+
+def staged(plan: Plan, model: FlashModel, arena_bytes: int) -> Plan:
+    """The arena grows no further than `arena_bytes`, and no other buffer moves."""
+    occupancy = Occupancy(max(buffer.dies for buffer in plan.buffers))
+    for buffer in plan.buffers:
+        occupancy.add(buffer, buffer.offset)
+    layers = {layer: layer for layer in plan.layers}
+    places: dict[Lowered, Place] = {}
+    time, floor = 1, plan.floor_bytes
+    for steps in interleaved(plan.steps):
+        born, time = time, time + sum(1 for _ in flattened(steps))
+        phase = phase_of(steps)
+        if not phase.uses:
+            continue
+        room = Buffer("staged weights", 0, born=born, dies=time - 1)
+        taken = list(occupancy.during(room).spans())
+        room.offset, free = _widest_gap(taken, arena_bytes)
+        for use, by_set in zip(phase.uses, model.choices(phase, free), strict=True):
+            if chosen := {each: choice.panels for each, choice in by_set.items() if choice.panels}:
+                is_revisited = use.calls > 1 or use.layer.layer.result.shape[0] > 1
+                layer = use.layer.in_panels(chosen, counts_visits=is_revisited and not phase.shares_staging)
+                layers[use.layer] = layer
+                if size := layer.layer.staging_bytes:
+                    places[layer] = Place(room, Index(0 if phase.shares_staging else room.size))
+                    room.size = max(room.size, places[layer].offset.constant + size)
+        floor = max(floor, room.size + sum(end - start for start, end in taken))
+    buffers = [*plan.buffers, *dict.fromkeys(place.buffer for place in places.values())]
+    steps = list(_with_layers(plan.steps, layers, places, dict.fromkeys(layers, Index())))
+    return replace(plan, steps=steps, layers=list(layers.values()), buffers=buffers, floor_bytes=floor)
+
+
+def phase_of(steps: Sequence[Step]) -> Phase:
+    calls: Counter[Lowered] = Counter()
+    trips: dict[Lowered, int] = {}
+
+    def count(steps: Sequence[Step], times: int, loop_trips: int) -> None:
+        for step in steps:
+            if isinstance(step, Call):
+                calls[step.layer] += times
+                trips[step.layer] = loop_trips
+            elif isinstance(step, Repeat):
+                count(step.steps, times * step.trips, loop_trips * step.trips if step.node else loop_trips)
+
+    count(steps, 1, 1)
+    return Phase.of([Use(layer, calls[layer], trips[layer]) for layer in calls])
+
+
+def _widest_gap(taken: Sequence[tuple[int, int]], top: int) -> tuple[int, int]:
+    """Its offset and its size."""
+    starts, ends = [0, *(end for _, end in taken)], [*(start for start, _ in taken), top]
+    return max(((start, max(end - start, 0)) for start, end in zip(starts, ends, strict=True)), key=lambda gap: gap[1])
+
+
+def _with_layers(
+    steps: Sequence[Step],
+    layers: Mapping[Lowered, Lowered],
+    places: Mapping[Lowered, Place],
+    visits: dict[Lowered, Index],
+) -> Iterator[Step]:
+    """`visits` has the calls of each layer before these steps, and is brought up to date."""
+    for step in steps:
+        if isinstance(step, Call):
+            layer = layers[step.layer]
+            visit = visits[step.layer] if layer.layer.counts_visits else None
+            yield replace(step, layer=layer, staging=places.get(layer), visit=visit)
+            visits[step.layer] += 1
+        elif isinstance(step, Repeat):
+            a_trip = {use.layer: use.calls for use in phase_of(step.steps).uses}
+            within = visits | {layer: visits[layer] + Index(0, ((step.counter, n),)) for layer, n in a_trip.items()}
+            yield replace(step, steps=list(_with_layers(step.steps, layers, places, within)))
+            visits |= {layer: visits[layer] + step.trips * n for layer, n in a_trip.items()}
+        else:
+            yield step
