@@ -156,6 +156,22 @@ def with_operations(compilation, name, changes):
     return replace(compilation, program=replace(program, plan=plan_fastest(program.model, program.target).plan))
 
 
+def test_folded_weights_at_the_ends_of_int8():
+    cases = [ConvCase(terms, filters, residual=terms == 5) for terms in (1, 5, 64, 131) for filters in (6, 7, 8, 33)]
+    random = np.random.default_rng(0)
+
+    def extreme(op):
+        weights = random.choice([-128, -1, 0, 127], op.weights.shape).astype(np.int8)
+        return replace(op, weights=weights, bias=op.bias // 4, shift=np.full(op.filters, 12))
+
+    compilation = compiled_side_by_side(cases, target="cortex-m4", weights="int8")
+    compilation = with_operations(compilation, "conv", [extreme] * len(cases))
+    for each in layers_named(compilation, "conv"):
+        assert not each.layer.node.op.unproven([x.format for x in each.layer.operands]).any()
+        assert "sum_of_values" in each.kernels[DSP].body
+    assert_bit_exact(compilation, ["cortex-m4"])
+
+
 def test_sums_of_64_bits_saturate_at_any_shift():
     net, shifts = Net(), [0, 1, 2, 15, 31, 32, 33, 40]
     outputs = [net.Sub(net.input(1, 4000), net.input(1, 4000)) for _ in shifts]

@@ -82,6 +82,28 @@ def test_cycles_are_labelled_as_estimates(job):
     assert "est. cycles" in out and "estimated at zero wait states with the cortex-m4's timings" in out
 
 
+def test_a_part_adds_its_stalls_to_each_layer(job):
+    require_emulator()
+    require_tools("cc")
+    bare, part = (edgegen("profile", *job, "--on", where, "--json").json for where in ("cortex-m33", "rp2350"))
+    for without, layer in zip([bare, *bare["layers"]], [part, *part["layers"]], strict=True):
+        assert layer["cycles"] - without["cycles"] == layer["stalls"] == layer["code_stalls"] + layer["data_stalls"] > 0
+    assert (bare["stalls"], bare["flash_model"], part["flash_model"]) == (0, None, "rp2350")
+
+
+def test_int8_weights_are_suggested_only_where_they_are_faster(tmp_path):
+    require_emulator()
+    require_tools("cc")
+    net = Net()
+    x = net.Relu(net.conv(net.input(1, 8, 6, 6), 8, 8, (3, 3), pads=[1] * 4))
+    job = saved(tmp_path, net, net.dense(net.Flatten(x), 288, 128))
+    narrow = edgegen("profile", *job, "--on", "stm32l4", "--weights", "int8", "--json").json
+    out = " ".join(edgegen("profile", *job, "--on", "stm32l4").out.split())
+    assert f"faster on stm32l4 in layer {narrow['layers'][-1]['index']}." in out and f"{narrow['cycles']:,}" in out
+    assert "a model of the part's flash" in out
+    assert narrow["hints"] == edgegen("profile", *job, "--on", "cortex-m4", "--json").json["hints"] == []
+
+
 @pytest.mark.parametrize(
     "flags", [["--csv", "--json"], ["--mhz", "0"], ["--mhz", "nan"], ["--on", "host", "--mhz", "8"]]
 )

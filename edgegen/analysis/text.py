@@ -66,6 +66,8 @@ def profile_rows(result: Result) -> Rows:
     yield "model", _model(result)
     yield from cost_rows(result)
     yield from _ram_rows(result)
+    for hint in result["hints"]:
+        yield "hint", hint
 
 
 def cost_rows(result: Result) -> Rows:

@@ -1,5 +1,6 @@
 """The verbs. Each gets the shared arguments as a Job, and gives what is to be shown."""
 
+from dataclasses import replace
 from itertools import chain
 from math import inf
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import click
 
 from edgegen.analysis import tables, text, verification
+from edgegen.analysis.int8_hint import int8_hint
 from edgegen.analysis.onnx_listing import listing_rows, onnx_listing
 from edgegen.analysis.profile import profile_of
 from edgegen.analysis.report import report_page, report_result
@@ -126,6 +128,9 @@ def profile(job: Job, on: str | None, mhz: float | None, as_csv: bool) -> Outcom
     if mhz is not None and (on == "host" or not 0 < mhz < inf):
         raise click.UsageError("--mhz takes the clock of an emulated core, such as 120. The host's time is measured.")
     result = profile_of(job.build(), on, mhz)
+    with_int8 = replace(job, options=replace(job.options, weights="int8", weight_budget=None))
+    hint = None if as_csv else int8_hint(result, lambda: profile_of(with_int8.build(), on))
+    result["hints"] = [hint] if hint else []
     layers = tables.profile_table(result)
     if as_csv:
         return Outcome(result, [layers.csv().removesuffix("\n")])

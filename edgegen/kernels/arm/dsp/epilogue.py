@@ -27,7 +27,8 @@ class Epilogue:
     shift: int | None  # None if each filter has its own
     is_long: bool  # whether the sums have 64 bits
     pitch: int = 0  # of the result, in elements
-    residual_pitch: int | None = None
+    residual: Format | None = None
+    residual_pitch: int = 0
 
     def shift_each_filter(self, asm: DspAssembler, sums: Sums, shifts_at: int, spare: Sequence[Register]) -> None:
         if self.is_long:

@@ -2,6 +2,13 @@
 
 Filters come in blocks. A block holds its biases, the weights of each kernel row, and then any residual gains and
 shifts. Within a row, a word holds the weights of two neighbouring inputs, which is what SMLAD takes.
+
+With int8 weights a word holds those of two filters. A dense layer has them *folded*, which spares unpacking the lower
+one: it is stored with 128 added, so that each halfword is 256 * upper + lower + 128. The sum over those halfwords, less
+256 times the upper filter's sum and 128 times that of the inputs, is the lower filter's. This wraps around, and is
+exact because the true sums fit 32 bits.
+
+With int32 inputs nothing comes in pairs: each product takes a word of each, and adds to a sum of 64 bits.
 """
 
 from __future__ import annotations
@@ -13,16 +20,18 @@ from typing import NamedTuple
 import numpy as np
 
 from edgegen.graph import Array, WindowAxis
-from edgegen.kernels.arm.dsp.products import BOTTOM, PAIR, TOP, Factor, Load
+from edgegen.kernels.arm.dsp.products import BOTTOM, FULL_WORD, PAIR, TOP, UPPER_BYTES, Factor, Load
+from edgegen.kernels.arm.opcodes import LOADS
 from edgegen.kernels.arm.operands import (
     WORD,
 )
 from edgegen.primitives import IntConv
 
 X, WEIGHTS = "r0", "r1"  # the pointers
-ITEM = 2  # the bytes of an activation
+ITEM = 2  # the bytes of an activation that is not wide
 LONGEST_ITERATION = 9  # taps; with more, one iteration would not fit an inner loop
 FEW_CHANNELS = 16
+FOLD_BITS = 8
 
 
 class Term(NamedTuple):
@@ -55,6 +64,7 @@ class Block:
     gain_bytes: int = 0
     shift_bytes: int = 0
     x_bytes: int = 0  # from one block's inputs to the next one's
+    is_folded: bool = False
 
     @property
     def gains_at(self) -> int:
@@ -74,27 +84,34 @@ def block_sizes(filters: int, width: int) -> list[tuple[int, int]]:
     return [(size, count) for size, count in [(width, filters // width), (filters % width, 1)] if size and count]
 
 
-def pack(op: IntConv, weights: Array, axis: WindowAxis, width: int) -> tuple[list[Block], Array]:
+def pack(
+    op: IntConv, weights: Array, axis: WindowAxis, width: int, x_item: int, *, folded: bool
+) -> tuple[list[Block], Array]:
     """The blocks of one group, `width` filters each, and the words of all groups.
 
-    `weights` is [filters, kernel rows, taps of `axis`, channels of a group].
+    `weights` is [filters, kernel rows, taps of `axis`, channels of a group], and an input has `x_item` bytes.
     """
     groups = 1 if op.is_depthwise else op.groups
     by_group = np.arange(op.filters).reshape(groups, -1)
     blocks, pieces, done = [], [], 0
     for size, count in block_sizes(by_group.shape[1], width):
-        row = _Row(op, axis, size)
+        row = _Row(op, axis, size, x_item, folded=folded)
         filters = by_group[:, done : done + size * count].reshape(-1, size)
+        biases = op.bias[filters].astype(np.int64)
+        if folded:
+            biases[:, : size // 2 * 2 : 2] += biases[:, 1::2] << FOLD_BITS
         parts = [
-            op.bias[filters].astype("<i4" if op.part is None else "<i8"),
+            biases.astype("<i4" if op.part is None else "<i8"),
             row.gather(weights[filters]),
             filters[:, :0] if op.residual_gain is None else op.residual_gain[filters].astype("<i4"),
             op.shift[filters].astype("u1") if op.shift.ndim else filters[:, :0],
         ]
         stored = [_as_words(part) for part in parts]
         bias, _, gains, shifts = (WORD * part.shape[1] for part in stored)
-        x_bytes = ITEM * size if op.is_depthwise else 0
-        blocks.append(Block(size, count, row.iterations, row.bytes, weights.shape[1], bias, gains, shifts, x_bytes))
+        x_bytes = x_item * size if op.is_depthwise else 0
+        blocks.append(
+            Block(size, count, row.iterations, row.bytes, weights.shape[1], bias, gains, shifts, x_bytes, folded)
+        )
         pieces.append(np.hstack(stored).reshape(groups, -1))
         done += size * count
     return blocks, np.hstack(pieces)
@@ -108,7 +125,9 @@ def inputs_at(element: int, count: int) -> Factor:
 class _Row:
     """Lays out one kernel row of a block of `filters`."""
 
-    def __init__(self, op: IntConv, axis: WindowAxis, filters: int) -> None:
+    def __init__(self, op: IntConv, axis: WindowAxis, filters: int, x_item: int, *, folded: bool) -> None:
+        self._x_item, self._folded, self._is_depthwise = x_item, folded, op.is_depthwise
+        at_once = WORD // x_item  # inputs
         self._filters, self._channels, self._item = filters, op.weights.shape[3], op.weights.itemsize
         self._tap_pitch = axis.dilation * op.groups * self._channels
         self._cells: list[tuple[int, int]] = []  # the filter and the term of each stored weight
@@ -116,14 +135,18 @@ class _Row:
         # In this order, a tap reads what the one before it read for the next pixel.
         taps = sorted(range(axis.kernel), key=lambda tap: tap * axis.dilation % axis.stride)
         is_long = axis.kernel > LONGEST_ITERATION
+        is_one_run = self._tap_pitch == self._channels
         if op.is_depthwise:
             for iteration in [[tap] for tap in range(axis.kernel)] if is_long else [taps]:
-                self._add_iteration([[tap] for tap in iteration], depthwise=True)
-        elif self._tap_pitch == self._channels and (is_long or (self._channels % 2 and self._channels < FEW_CHANNELS)):
+                self._add_iteration([[tap] for tap in iteration])
+        elif is_one_run and is_long and at_once == 1:
+            for term in range(axis.kernel * self._channels):
+                self._add_iteration([[term]])
+        elif is_one_run and at_once == 2 and (is_long or (self._channels % 2 and self._channels < FEW_CHANNELS)):
             for terms in _pairs_of_a_run(axis, self._channels):
                 self._add_iteration([terms])
         else:
-            for channels in _in_pairs(self._channels):
+            for channels in _in_runs(self._channels, at_once):
                 self._add_iteration([[tap * self._channels + channel for channel in channels] for tap in taps])
         while self.bytes % WORD and not op.is_depthwise:
             self._cells.append((filters, 0))
@@ -136,12 +159,16 @@ class _Row:
         """From [blocks, filters, rows, taps, channels] to [blocks, rows, cells]. A filter beyond the last is zero."""
         padded = np.pad(weights.reshape(*weights.shape[:3], -1), [(0, 0), (0, 1), (0, 0), (0, 0)])
         filters, terms = np.array(self._cells).T
+        if self._folded:
+            padded[:, : self._filters : 2] ^= -1 << FOLD_BITS - 1  # adds 128 to the byte
         return padded.swapaxes(1, 2)[:, :, filters, terms].astype(f"<i{self._item}")
 
-    def _add_iteration(self, columns: list[list[int]], *, depthwise: bool = False) -> None:
-        column = self._depthwise_column if depthwise else self._column
+    def _add_iteration(self, columns: list[list[int]]) -> None:
+        column = self._depthwise_column if self._is_depthwise else self._column
+        if self._x_item == WORD:
+            column = self._wide_column
         self.iterations.append(
-            Iteration(ITEM * self._element(columns[0][0]), self.bytes, [column(terms) for terms in columns])
+            Iteration(self._x_item * self._element(columns[0][0]), self.bytes, [column(terms) for terms in columns])
         )
 
     def _element(self, term: int) -> int:
@@ -150,7 +177,10 @@ class _Row:
 
     def _column(self, terms: Sequence[int]) -> list[Term]:
         taps, x = tuple(term // self._channels for term in terms), inputs_at(self._element(terms[0]), len(terms))
-        weights = self._store_pairs(*terms) if len(terms) == 2 else self._store_singles(*terms)
+        if self._folded:
+            weights = self._store_folded(terms)
+        else:
+            weights = self._store_pairs(*terms) if len(terms) == 2 else self._store_singles(*terms)
         return [Term(filter, taps, x, weight) for filter, weight in enumerate(weights)]
 
     def _depthwise_column(self, terms: Sequence[int]) -> list[Term]:
@@ -159,12 +189,32 @@ class _Row:
         weights = self._store_singles(*terms)
         return [Term(filter, tuple(terms), inputs[filter], weight) for filter, weight in enumerate(weights)]
 
+    def _wide_column(self, terms: Sequence[int]) -> list[Term]:
+        (term,), column = terms, []
+        for filter in range(self._filters):
+            x = Load(X, WORD * (self._element(term) + (filter if self._is_depthwise else 0)))
+            weight = Load(WEIGHTS, self.bytes, LOADS[f"int{8 * self._item}"])
+            column.append(Term(filter, (term // self._channels,), Factor(x, FULL_WORD), Factor(weight, FULL_WORD)))
+            self._cells.append((filter, term))
+        return column
+
     def _store_pairs(self, first: int, second: int) -> list[Factor]:
         weights, a_word = [], WORD // (2 * self._item)
         for start in range(0, self._filters, a_word):
             load = Load(WEIGHTS, self.bytes, widens=a_word == 2)
             weights += [Factor(load, PAIR, register) for register in range(a_word)]
             self._cells += [(filter, term) for term in (first, second) for filter in range(start, start + a_word)]
+        return weights[: self._filters]
+
+    def _store_folded(self, terms: Sequence[int]) -> list[Factor]:
+        weights = []
+        for start in range(0, self._filters, 2):
+            if len(terms) == 2:
+                weights += [Factor(Load(WEIGHTS, self.bytes), bits) for bits in (PAIR, UPPER_BYTES)]
+            else:
+                loads = Load(WEIGHTS, self.bytes, "ldrh"), Load(WEIGHTS, self.bytes + 1, "ldrsb")
+                weights += [Factor(load, BOTTOM) for load in loads]
+            self._cells += [(filter, term) for term in terms for filter in (start, start + 1)]
         return weights[: self._filters]
 
     def _store_singles(self, term: int) -> list[Factor]:
@@ -176,8 +226,12 @@ class _Row:
         return weights
 
 
+def _in_runs(count: int, length: int) -> list[list[int]]:
+    return [list(range(start, min(start + length, count))) for start in range(0, count, length)]
+
+
 def _in_pairs(count: int) -> list[list[int]]:
-    return [list(range(start, min(start + 2, count))) for start in range(0, count, 2)]
+    return _in_runs(count, 2)
 
 
 def _pairs_of_a_run(axis: WindowAxis, channels: int) -> list[list[int]]:

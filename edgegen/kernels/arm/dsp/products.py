@@ -16,6 +16,7 @@ from edgegen.kernels.arm.operands import (
 
 # Which bits of a register a factor is. The halves are named as in SMLABT.
 PAIR, BOTTOM, TOP, FULL_WORD = "pair", "b", "t", "word"
+UPPER_BYTES = "upper bytes"  # of both halves. They are widened where they lie, so this is the register's last use.
 
 Accumulator = tuple[str, ...]  # its register, or the low and the high one of 64 bits
 
@@ -52,7 +53,8 @@ class Product(NamedTuple):
 def code_bytes(products: Sequence[Product]) -> int:
     """An estimate: loads are two bytes long or four."""
     loads = _loads(products)
-    return 4 * len(products) + sum(11 if load.widens else 3 for load in loads)
+    widenings = sum(product.weight.bits == UPPER_BYTES for product in products)
+    return 4 * (len(products) + widenings) + sum(11 if load.widens else 3 for load in loads)
 
 
 class Multiplier:
@@ -111,7 +113,11 @@ class Multiplier:
 
     def _multiply(self, product: Product, x: str, weight: str) -> None:
         low, *high = product.accumulator
-        suffix = {PAIR: "d", FULL_WORD: ""}.get(product.weight.bits, product.x.bits + product.weight.bits)
+        if product.weight.bits == UPPER_BYTES:
+            self._asm("sxtb16", weight, weight, Shift("ror", 8))
+        suffix = {PAIR: "d", UPPER_BYTES: "d", FULL_WORD: ""}.get(
+            product.weight.bits, product.x.bits + product.weight.bits
+        )
         if high:
             self.settle()
             self._asm(f"smlal{suffix}", low, high[0], x, weight)

@@ -1,7 +1,8 @@
 """A function in assembly that computes every filter for a few neighbouring pixels, and may go on along their line.
 
 Its arguments are `x`, the address of the first window as if the padding existed; `weights` and `y`; and where it needs
-them, the number of `tiles`, the mask of the kernel `rows` that lie inside the image, and the `residual`.
+them, the number of `tiles`, the mask of the kernel `rows` that lie inside the image, the `residual`, and
+the `input_sum` that folded weights need.
 """
 
 from __future__ import annotations
@@ -10,18 +11,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from edgegen.graph import Format
 from edgegen.kernels.arm.assembler import DoesNotFit
 from edgegen.kernels.arm.dsp.assembler import OFFSETS, DspAssembler
 from edgegen.kernels.arm.dsp.epilogue import Epilogue, Sums
-from edgegen.kernels.arm.dsp.packing import ITEM, WEIGHTS, Block, Iteration, Term, X
+from edgegen.kernels.arm.dsp.packing import FOLD_BITS, ITEM, WEIGHTS, Block, Iteration, Term, X
 from edgegen.kernels.arm.dsp.products import BOTTOM, FULL_WORD, TOP, Factor, Load, Multiplier, Product, code_bytes
 from edgegen.kernels.arm.dsp.rolling import Piece, rolled
+from edgegen.kernels.arm.opcodes import LOADS
 from edgegen.kernels.arm.operands import (
     WORD,
     Address,
     Label,
     RegisterList,
     RegisterRange,
+    Shift,
 )
 from edgegen.kernels.common.kernel import Code
 
@@ -52,10 +56,12 @@ class Tile:
 
     @property
     def parameters(self) -> dict[str, str]:
+        residual = self.epilogue.residual
         optional = [
             ("tiles", "int ", self.repeats),
             ("rows", "uint32_t ", self.blocks[0].rows > 1 or not self.sure_rows),
-            ("residual", "const int16_t *", self.epilogue.residual_pitch is not None),
+            ("residual", f"const {residual.dtype}_t *" if residual else "", residual),
+            ("input_sum", "uint32_t ", self.blocks[0].is_folded),
         ]
         types = {"x": "uintptr_t ", "weights": "const void *", "y": f"{self.epilogue.result.dtype}_t *"}
         return types | {name: c_type for name, c_type, needed in optional if needed}
@@ -94,10 +100,10 @@ class Tile:
         asm.comment("On to the next pixels")
         filters = sum(block.filters * block.count for block in self.blocks)
         arrays = [
-            ("y", self.epilogue.result.item_bytes, self.epilogue.pitch),
-            ("residual", ITEM, self.epilogue.residual_pitch),
+            ("y", self.epilogue.result, self.epilogue.pitch),
+            ("residual", self.epilogue.residual, self.epilogue.residual_pitch),
         ]
-        changes = {name: item * (self.pixels * pitch - filters) for name, item, pitch in arrays if pitch}
+        changes = {name: each.item_bytes * (self.pixels * pitch - filters) for name, each, pitch in arrays if each}
         changes = {name: change for name, change in changes.items() if change} | {"tiles": -1}
         registers = dict(zip(changes, REGISTERS, strict=False))
         for name, register in registers.items():
@@ -264,8 +270,10 @@ class _BlockWriter:
 
     def _finish(self, again: Label) -> None:
         asm, tile, block = self._asm, self._tile, self._block
-        if tile.epilogue.residual_pitch is not None:
-            self._add_residual(tile.epilogue.residual_pitch)
+        if block.is_folded:
+            self._unfold()
+        if tile.epilogue.residual:
+            self._add_residual(tile.epilogue.residual, tile.epilogue.residual_pitch)
         asm.comment("Shift, saturate and store")
         if tile.epilogue.shift is None:
             tile.epilogue.shift_each_filter(asm, self._sums, block.shifts_at, self._spare)
@@ -283,7 +291,16 @@ class _BlockWriter:
             asm("cmp", WEIGHTS, end)
             asm("bne", again.behind)
 
-    def _add_residual(self, pitch: int) -> None:
+    def _unfold(self) -> None:
+        asm, input_sum, (sums,) = self._asm, self._spare[0], self._sums
+        asm.comment("Take the upper filter and the offset out of each lower filter's sum")
+        asm("ldr", input_sum, self._tile.slot("input_sum"))
+        for (lower,), (upper,) in zip(sums[::2], sums[1::2], strict=False):
+            asm("sub", lower, lower, upper, Shift("lsl", FOLD_BITS))
+        for (lower,) in sums[::2]:
+            asm("sub", lower, lower, input_sum, Shift("lsl", FOLD_BITS - 1))
+
+    def _add_residual(self, format: Format, pitch: int) -> None:
         asm, (residual, *spare) = self._asm, self._spare
         asm.comment("The residual")
         asm("ldr", residual, self._tile.slot("residual"))
@@ -291,13 +308,13 @@ class _BlockWriter:
         products = [
             Product(
                 pixel[filter],
-                Factor(Load(residual, ITEM * (index * pitch + filter), "ldrsh"), FULL_WORD),
+                Factor(Load(residual, format.item_bytes * (index * pitch + filter), LOADS[format.dtype]), FULL_WORD),
                 Factor(Load(WEIGHTS, self._block.gains_at + WORD * filter), FULL_WORD),
             )
             for filter in range(self._block.filters)
             for index, pixel in enumerate(self._sums)
         ]
-        Multiplier(asm, spare).run(products, then={residual: ITEM * self._block.filters})
+        Multiplier(asm, spare).run(products, then={residual: format.item_bytes * self._block.filters})
         asm("str", residual, self._tile.slot("residual"))
 
 

@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from edgegen.graph import WindowAxis
+from edgegen.kernels.arm.assembler import DoesNotFit
 from edgegen.kernels.arm.dsp.epilogue import Epilogue
-from edgegen.kernels.arm.dsp.packing import ITEM, pack
+from edgegen.kernels.arm.dsp.packing import pack
 from edgegen.kernels.arm.dsp.tile import Tile
 from edgegen.kernels.arm.operands import (
     WORD,
@@ -17,6 +18,7 @@ from edgegen.primitives import IntConv
 BUDGETS = ((10_000, 420), (0, 200))
 # A function for a few pixels of a line is fetched from flash again for each panel, and so is best kept short.
 RARE_SHARE, RARE_BUDGET = 0.1, 140
+FEWEST_FOLDED = 6  # filters, that repay adding up the inputs
 MANY_FILTERS = 32  # from which a narrower last block costs less than a second-best width
 CALL_CYCLES, NEXT_TILE_CYCLES = 55, 12  # about what it takes to call a tile's function, and for that to move on
 
@@ -45,10 +47,15 @@ class Tiling:
         self._groups = 1 if op.is_depthwise else op.groups
         is_long, in_pairs = op.part is not None, op.is_depthwise or op.has_byte_weights
         self.pixels, width = tile_shape(pixels, op.filters // self._groups, is_long=is_long, in_pairs=in_pairs)
+        x_item = layer.operands[0].format.item_bytes
+        is_dense = op.window.is_pointwise and op.groups == 1 and layer.result.size == op.filters
+        folded = is_dense and op.has_byte_weights and not is_long and op.filters >= FEWEST_FOLDED
         axis = op.window.rows if along_rows else op.window.cols
-        blocks, words = pack(op, op.weights.swapaxes(1, 2) if along_rows else op.weights, axis, width)
+        blocks, words = pack(
+            op, op.weights.swapaxes(1, 2) if along_rows else op.weights, axis, width, x_item, folded=folded
+        )
         self._weights = layer.constant("packed", words, "int32")
-        self._runs = tuple(BlockRun(each.count, each.filters, each.x_bytes // ITEM, each.bytes) for each in blocks)
+        self._runs = tuple(BlockRun(each.count, each.filters, each.x_bytes // x_item, each.bytes) for each in blocks)
         self._groups_a_call = self._groups
         if self._groups > 1:
             group_bytes = self._weights.bytes // self._groups
@@ -56,10 +63,11 @@ class Tiling:
             self._groups_a_call = layer.panel.blocks if layer.panel else self._groups
         elif layer.panel:
             blocks = [replace(blocks[layer.panel.run], count=layer.panel.blocks)]
-        shift, residual = None if op.shift.ndim else int(op.shift), None if op.residual_gain is None else op.filters
-        epilogue = Epilogue(layer.result.format, shift, is_long, layer.pitch, residual)
+        shift = None if op.shift.ndim else int(op.shift)
+        residual = None if op.residual_gain is None else layer.operands[1].format
+        epilogue = Epilogue(layer.result.format, shift, is_long, layer.pitch, residual, op.filters)
         _, height, x_width, channels = layer.operands[0].shape
-        self.pixel_bytes, self.row_bytes = ITEM * channels, ITEM * channels * x_width
+        self.pixel_bytes, self.row_bytes = x_item * channels, x_item * channels * x_width
         self._tile = Tile(blocks, epilogue, (), axis.stride * self.pixel_bytes, repeats=False, budget=0)
         if not along_rows:
             x_row_stride = op.window.rows.dilation * self.row_bytes
@@ -95,12 +103,15 @@ class Tiling:
             "tiles": tiles,
             "rows": "rows",
             "residual": at_pixel("x1", op.filters),
+            "input_sum": f"sum_of_values(x0, {op.terms})",
         }
         call = f"{tile.function.name}({', '.join(arguments[name] for name in tile.parameters)});"
         return f"for (int group = 0; group < {groups}; group++) {call}" if groups > 1 else call
 
     def kernel(self, body: str, scratch_bytes: int = 0, *, calls: int = 0, calls_a_row: int = 0) -> Kernel:
-        """`body` calls tiles about so often. With `scratch_bytes` it copies windows, with all their channels."""
+        """`body` calls tiles about so often. With `scratch_bytes` it copies windows, of int16 and all channels."""
+        if scratch_bytes and self._layer.operands[0].format.is_wide:
+            raise DoesNotFit
         runs = () if scratch_bytes and self._op.groups > 1 else self._runs
         tile_cycles = NEXT_TILE_CYCLES + (0 if calls or calls_a_row else CALL_CYCLES + scratch_bytes)
         overheads = CALL_CYCLES * (1 + calls), CALL_CYCLES * calls_a_row, tile_cycles
