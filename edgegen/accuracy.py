@@ -63,6 +63,9 @@ class OutputAccuracy:
         agreement = float((classes(port, exact) == classes(port, ours)).mean()) if is_scores(port) else None
         return OutputAccuracy(port.name, sqnr_db(exact, ours), agreement)
 
+    def worse(self, other: OutputAccuracy) -> OutputAccuracy:
+        return min(self, other, key=lambda each: (each.agreement or 0) if each.sqnr_db is None else each.sqnr_db)
+
 
 def is_scores(port: Port) -> bool:
     return port.dtype.kind == "f" and sum(size > 1 for size in port.shape) == 1
@@ -107,4 +110,5 @@ def worst_sqnr_db(outputs: Sequence[OutputAccuracy]) -> float | None:
 
 
 def run_float(model: Model, inputs: Sequence[Array]) -> list[Array]:
-    return run_model(model, [port.to_graph(x) for port, x in zip(model.inputs, inputs, strict=True)])
+    results = run_model(model, [port.to_graph(x) for port, x in zip(model.inputs, inputs, strict=True)])
+    return [port.from_graph(y) for port, y in zip(model.outputs, results, strict=True)]

@@ -3,44 +3,61 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from edgegen.accuracy import OutputAccuracy, output_accuracies, variation_db
+from edgegen.accuracy import EXACT_DB, OutputAccuracy, output_accuracies, variation_db
 from edgegen.compiler import Compilation
 from edgegen.data import Samples
-from edgegen.errors import listed, printable, quoted
+from edgegen.diagnosis import POOR_DB, about_quiet_inputs, explanation, shortfalls
+from edgegen.errors import printable, quoted
 from edgegen.graph import Array, Model
-from edgegen.graph.printer import operation_text
-from edgegen.primitives import IntConv
 from edgegen.progress import working
-from edgegen.quantize import Saturations, run_reference
-from edgegen.quantize.layer_errors import guilty_layer
+from edgegen.quantize import Recording, Saturations, run_reference
 from edgegen.quantize.reference import saturate
+from edgegen.search import Trial, Yardstick, blame
 
-POOR_DB, POOR_VARIATION_DB = 30, 20
-POOR_AGREEMENT = 0.9
-MOST_SAMPLES, MACS_TO_SPEND = 32, 1 << 28
+POOR_VARIATION_DB = 20
+MOST_UNCERTAINTY_DB = 4
+MOST_SAMPLES, MACS_TO_SPEND = 32, 1 << 27
 SAMPLES_THAT_VARY = 8  # fewer may well be alike
 
 
 class Comparison:
-    """On all of `samples`, or with `quick` on a few of them and with no count of saturations."""
+    """On all of `samples`, or with `quick` on a few of them and with no count of saturations.
+
+    The build was fitted to the calibration's samples, so on those an output gets its held-out figure if that is worse.
+    """
 
     def __init__(self, compilation: Compilation, samples: Samples, *, quick: bool = False) -> None:
         self._compilation, self._samples, self._model = compilation, samples, compilation.program.model
+        self._is_calibration = samples is compilation.samples
+        self._least_db = compilation.options.accuracy or POOR_DB
         self.inputs = _some(self._model, samples) if quick else list(samples.inputs)
         self.saturations = Saturations()
-        self.is_made_up = samples is compilation.samples and compilation.calibration.guessed is not None
+        self.is_made_up = self._is_calibration and compilation.calibration.guessed is not None
         with working("Comparing with the float model"):
             self.exact, self.no_oracle = compilation.float_outputs(self.inputs)
             self.ours = run_reference(self._model, self.inputs, saturate if quick else self.saturations)
-        self.outputs = output_accuracies(self._model, self.exact, self.ours)
+        self.outputs = self._on_samples = output_accuracies(self._model, self.exact, self.ours)
+        self._is_start = bool(self._model.state) and len(self.inputs[0]) < len(samples)
+        if self._is_start and not self.no_oracle:
+            complete, _ = compilation.float_outputs(list(samples.inputs))
+            self.outputs = self._on_samples = list(map(_against_all, self.outputs, self.exact, complete))
+        self._check = compilation.chosen.check if self._is_calibration else None
+        self.held_out_samples = self._check.widener.trial.sample_count if self._check else 0
+        if self._check:
+            self.outputs = list(map(OutputAccuracy.worse, self._on_samples, self._check.outputs))
 
     def warnings(self) -> Iterator[str]:
         yield from data_warnings(self._model, self._samples)
-        yield from self._about_accuracy()
-        yield from self._about_variation()
+        if inaccuracy := self._on_held_out_samples() or self._on_these_samples():
+            yield inaccuracy
+        elif not self.is_made_up:
+            yield from self._about_variation()
+            if self._is_calibration:
+                yield from about_quiet_inputs(self._compilation, [x[:MOST_SAMPLES] for x in self.inputs], self.exact)
         if not all(np.isfinite(values).all() for values in self.exact):
             yield "The float model gives NaN or infinity on some samples. There the C gives finite numbers."
         if self.no_oracle:
@@ -49,22 +66,41 @@ class Comparison:
                 f"{printable(self.no_oracle)}"
             )
 
-    def _about_accuracy(self) -> Iterator[str]:
-        if not (complaints := list(filter(None, (shortfall(output, POOR_DB) for output in self.outputs)))):
-            return
-        node = guilty_layer(self._compilation.quantized, self.inputs, enough_db=2 * POOR_DB)
-        culprit = f" Most is lost in {operation_text(node)} (ONNX {listed(node.origins)})." if node else ""
-        remedy = "Check that the calibration samples are like real inputs, or end the graph earlier with --output."
-        if node and isinstance(node.op, IntConv) and node.op.has_byte_weights:
-            remedy = "It needs int16 weights: give --weight-budget in place of --weights int8, or a larger budget."
-        yield f"{' '.join(complaints)}{culprit} {remedy}"
+    def _on_held_out_samples(self) -> str | None:
+        if not (check := self._check):
+            return None
+        # A figure from a few samples may be lucky, so it must clear the bar by its own uncertainty.
+        least_db = self._compilation.options.accuracy or POOR_DB + min(check.score.uncertainty_db, MOST_UNCERTAINTY_DB)
+        if not (complaints := list(shortfalls(check.outputs, check.score, least_db))):
+            return None
+        why = explanation(self._compilation, check.culprits(), on_other_data=False)
+        return f"{' '.join(complaints)} That is on samples that the build was not fitted to. {why}"
+
+    def _on_these_samples(self) -> str | None:
+        quantized = self._compilation.as_quantized
+        real = quantized.float_model
+        score = Yardstick(real, self.exact, overall_only=self.is_made_up or self._is_start).score(self.ours)
+        if not (complaints := " ".join(shortfalls(self._on_samples, score, self._least_db))):
+            return None
+        # The samples that are furthest off are the ones to look into.
+        trial = Trial.of(real, Recording.of(real, self.inputs), score.worst_samples(MOST_SAMPLES))
+        own = Yardstick(real, trial.run_float(real), overall_only=self.is_made_up).score(
+            trial.run_integer(quantized.model)
+        )
+        if own.db > max(score.db + 10, self._least_db) and not real.state:
+            return (
+                f"{complaints} Against the model in exact arithmetic it reaches {own.db:.1f} dB, so the difference "
+                "is likely onnxruntime's own rounding, to float32 or to a quantized model's integers."
+            )
+        culprits = blame(quantized, trial, own)
+        return f"{complaints} {explanation(self._compilation, culprits, on_other_data=not self._is_calibration)}"
 
     def _about_variation(self) -> Iterator[str]:
-        """The SQNR of an output that lies far from zero is high, even if it is rounded to a constant."""
-        if self.is_made_up or len(self.inputs[0]) < SAMPLES_THAT_VARY:
+        """The SQNR of an output that hardly changes is high, even if it is rounded to a constant."""
+        if len(self.inputs[0]) < SAMPLES_THAT_VARY or self._is_start:
             return
         for output, exact, ours in zip(self.outputs, self.exact, self.ours, strict=True):
-            if (output.sqnr_db or 0) >= POOR_DB and (db := variation_db(exact, ours)) < POOR_VARIATION_DB:
+            if output.sqnr_db is not None and (db := variation_db(exact, ours)) < POOR_VARIATION_DB:
                 yield (
                     f"Output {quoted(output.name)} varies so little for its size that the differences between samples "
                     f"reach only {db:.1f} dB. Check that the samples are like real inputs. If the model adds an "
@@ -72,13 +108,12 @@ class Comparison:
                 )
 
 
-def shortfall(output: OutputAccuracy, least_db: float) -> str | None:
-    """One near tie would ruin the SQNR of a class's number, so an integer output goes by its agreement."""
-    if output.sqnr_db is None and (output.agreement or 0) < POOR_AGREEMENT:
-        return f"Output {quoted(output.name)} equals the float model's in only {output.agreement:.0%} of its values."
-    if output.sqnr_db is not None and not output.sqnr_db >= least_db:
-        return f"Output {quoted(output.name)} reaches only {output.sqnr_db:.1f} dB."
-    return None
+def _against_all(output: OutputAccuracy, start: Array, complete: Array) -> OutputAccuracy:
+    """A recording often starts with a pause, so the noise there is held against the power of the whole signal."""
+    powers = [float(np.nanmean(np.square(values, dtype=np.float64))) for values in (start, complete)]
+    if output.sqnr_db is None or not 0 < powers[0] < powers[1] < np.inf:
+        return output
+    return replace(output, sqnr_db=min(output.sqnr_db + 10 * float(np.log10(powers[1] / powers[0])), EXACT_DB))
 
 
 def data_warnings(model: Model, samples: Samples) -> list[str]:

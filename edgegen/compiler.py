@@ -27,16 +27,16 @@ from edgegen.passes import optimize
 from edgegen.primitives import IntConv
 from edgegen.progress import working
 from edgegen.quantize import (
+    Calibrated,
     Calibration,
     Quantized,
     adapt_inputs,
-    calibrate,
-    choose_precision,
     declared_ranges,
     made_up_calibration,
     quantize,
 )
 from edgegen.schedule import Planned, plan_fastest, plan_within
+from edgegen.search import Chosen, choose_precision
 from edgegen.targets import Target, target_named
 
 # Called with the name of a stage and the program's text after it.
@@ -46,13 +46,14 @@ StageListener = Callable[[str, str], None]
 @dataclass(frozen=True)
 class Compilation:
     program: Program
+    as_quantized: Quantized  # before the integer passes
     quantized: Quantized
     options: Options
     calibration: Calibration
     samples: Samples  # those of `calibration`
     proto: onnx.ModelProto
     removed_channels: int
-    narrowing_cost_db: float | None  # if `--weight-budget` narrowed any layer
+    chosen: Chosen
 
     @cached_property
     def _oracle(self) -> Oracle:
@@ -81,9 +82,9 @@ def compile_model(
         listener("optimized", graph_text(model.graph))
     with working("Calibrating"):
         calibration = Calibration(given.inputs, given.state) if given else made_up_calibration(model, ranges)
-        calibrated = calibrate(model, calibration, ranges)
-        precision, narrowing_cost_db = choose_precision(calibrated, options, partial(_flash_bytes, target=target))
-        as_quantized = quantize(calibrated, precision)
+        calibrated = Calibrated(model, calibration, ranges)
+    chosen = choose_precision(calibrated, options, partial(_flash_bytes, target=target))
+    as_quantized = quantize(calibrated, chosen.precision)
     with working("Planning memory"):
         quantized, planned = _planned(as_quantized, target, options.ram)
         check_plan(planned.model, planned.plan)
@@ -92,13 +93,14 @@ def compile_model(
         listener("program", listing_text(program))
     return Compilation(
         program,
+        as_quantized,
         quantized,
         options,
         calibration,
         given or Samples(calibration.inputs),
         imported.proto,
         _filter_count(as_quantized.model) - _filter_count(quantized.model),
-        narrowing_cost_db,
+        chosen,
     )
 
 

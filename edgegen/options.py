@@ -16,6 +16,7 @@ from edgegen.graph.arrays import compact, resized, shape_text
 T = TypeVar("T")
 Ranges = tuple[tuple[float, float], ...]  # one, or one for each channel
 Range = tuple[Array, Array]  # the lowest and the highest real values, which broadcast over an input
+MOST_DB = 140  # the float32 that it is measured against holds no more
 # Values by input name. The key None stands for a value that was given without a name.
 ByInput = dict[str | None, T]
 
@@ -29,6 +30,7 @@ class Options:
     input_layout: ByInput[str] = field(default_factory=dict)
     output: tuple[str, ...] = ()
     state: tuple[str, ...] = ()  # OUTPUT=INPUT, split once the model's names are known
+    accuracy: float | None = None
     ram: int | None = None
     weight_budget: int | None = None
     weights: str = "int16"
@@ -64,7 +66,7 @@ class Options:
                 words += [flag(option), spell(value) if name is None else f"{name}={spell(value)}"]
         for option in ("output", "state"):
             words += [word for value in getattr(self, option) for word in (flag(option), value)]
-        for option in ("ram", "weight_budget", "weights"):
+        for option in ("accuracy", "ram", "weight_budget", "weights"):
             if (value := getattr(self, option)) != getattr(Options, option):
                 words += [flag(option), str(value)]
         return [*words, "--bgr"] if self.bgr else words
@@ -150,6 +152,12 @@ def _byte_count(value: Any) -> int:
     return int(match[1]) << {"": 0, "k": 10, "m": 20}[match[2]]
 
 
+def _decibels(value: Any) -> float:
+    if not 0 < (db := float(str(value).lower().removesuffix("db"))) <= MOST_DB:
+        raise ValueError
+    return db
+
+
 def _one_of(*choices: T) -> Callable[[Any], T]:
     return lambda value: choices[choices.index(value)]
 
@@ -173,6 +181,7 @@ _PARSERS: dict[str, tuple[Callable[[Any], Any], str]] = {
     "input_layout": (_named(_one_of("channels-last")), "[NAME=]channels-last"),
     "output": (_texts, "the names of tensors"),
     "state": (_state, "OUTPUT=INPUT"),
+    "accuracy": (_decibels, f"an SQNR in dB, above 0 and at most {MOST_DB}, such as 60"),
     "ram": (_byte_count, _BYTES),
     "weight_budget": (_byte_count, _BYTES),
     "weights": (_one_of("int16", "int8"), "int16 or int8"),

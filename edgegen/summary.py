@@ -17,7 +17,10 @@ from edgegen.graph.arrays import shape_text
 from edgegen.graph.printer import operation_text
 from edgegen.memory.lifetimes import arena_bytes_by_layer
 from edgegen.memory.timeline import trips_by_node
-from edgegen.primitives import IntConv
+from edgegen.primitives import Choice, IntConv
+from edgegen.primitives.movement import Movement
+
+ENOUGH_SAMPLES = 8
 
 
 def summarize(compilation: Compilation, comparison: Comparison | None = None) -> dict[str, Any]:
@@ -37,7 +40,9 @@ def summarize(compilation: Compilation, comparison: Comparison | None = None) ->
         "macs": sum(node.macs for node in model.graph.nodes),
         "parameters": sum(_parameters(lowered.layer.node) for lowered in program.plan.layers),
         "removed_channels": compilation.removed_channels,
-        "narrowing_cost_db": compilation.narrowing_cost_db,
+        "narrowing_cost_db": compilation.chosen.narrowing_cost_db,
+        "widened": _widened(compilation),
+        "held_out_samples": comparison.held_out_samples,
         "calibration_samples": len(compilation.samples) if compilation.calibration.guessed is None else 0,
         "sqnr_db": worst_sqnr_db(comparison.outputs),
         "inputs": [_port(*pair) for pair in model.input_tensors],
@@ -45,6 +50,27 @@ def summarize(compilation: Compilation, comparison: Comparison | None = None) ->
         "layers": list(_layers(program)),
         "state_suggestions": state_suggestions(model),
         "warnings": list(dict.fromkeys(warnings)),
+    }
+
+
+def _widened(compilation: Compilation) -> dict[str, Any] | None:
+    chosen, real = compilation.chosen, compilation.as_quantized.float_model
+    origins = {tensor: node.origins for node in real.graph.walk() for tensor in node.outputs}
+    # A reshape or a copy that takes an int32 along is no choice of its own.
+    follows = {n.output for n in real.graph.walk() if isinstance(n.op, Movement)}
+    choices = [
+        {"choice": str(choice.name).lower(), "onnx_names": list(origins.get(tensor, [tensor.name]))}
+        for tensor, made in chosen.precision.choices.items()
+        for choice in Choice
+        if choice & made & ~Choice.BYTE_WEIGHTS and not (choice is Choice.WIDE_RESULT and tensor in follows)
+    ]
+    if not choices:
+        return None
+    return {
+        "choices": choices,
+        "plain_sqnr_db": chosen.plain_db,
+        "cycles_ratio": chosen.widened_price.cycles / max(chosen.plain_price.cycles, 1),
+        "added_bytes": chosen.widened_price.bytes - chosen.plain_price.bytes,
     }
 
 
@@ -106,6 +132,11 @@ def _about_ranges(compilation: Compilation, is_made_up: bool) -> Iterator[str]:
                 f"Input {quoted(port.name)} is uint8 in the model itself, so --input-range does not rescale it: it "
                 "says that no byte lies outside that range. Leave it out if the bytes go up to 255."
             )
+    if compilation.calibration.guessed is None and (count := len(compilation.samples)) < ENOUGH_SAMPLES:
+        yield (
+            f"The calibration has only {count} {'sample' if count == 1 else 'samples'}, too few to trust its ranges or "
+            "its SQNR. Give about a hundred real ones, or check the build with `edgegen verify --data`."
+        )
     if (guessed := compilation.calibration.guessed) is not None:
         ranges = "".join(
             f" Input {quoted(name)} is taken to span about {low:.3g}:{high:.3g}."

@@ -6,9 +6,21 @@ from support.requirements import PROJECT
 
 ORDER = [
     *("version", "errors", "files", "progress", "resources", "graph", "options", "accuracy", "primitives"),
-    *("frontend", "data", "passes", "quantize", "integer_passes", "targets", "kernels", "memory", "schedule"),
+    *("frontend", "data", "passes", "quantize", "search", "integer_passes", "targets", "kernels", "memory", "schedule"),
     *("codegen", "runners"),
-    *("compiler", "comparison", "summary", "packages", "build", "analysis", "network", "cli", "__init__", "__main__"),
+    *(
+        "compiler",
+        "diagnosis",
+        "comparison",
+        "summary",
+        "packages",
+        "build",
+        "analysis",
+        "network",
+        "cli",
+        "__init__",
+        "__main__",
+    ),
 ]
 
 

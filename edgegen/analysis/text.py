@@ -10,6 +10,22 @@ from edgegen.graph.arrays import shape_text
 Result = dict[str, Any]
 Rows = Iterator[tuple[str, str]]
 
+MOST_NAMES = 3
+_CHOICES = {
+    "wide_port": "an int32 input or output at",
+    "output_offset": "an offset for the output of",
+    "output_scales": "scales by channel for the output of",
+    "wide_result": "int32 results for",
+    "cut_sum": "sums in parts for",
+    "wide_operands": "int32 operands for",
+    "wide_weights": "int32 weights for",
+    "finer_table": "finer tables for",
+    "finest_table": "the finest tables for",
+    "two_ranges": "two ranges for",
+    "tight_range": "less headroom for",
+    "headroom": "more headroom for",
+}
+
 
 def aligned_pairs(rows: Iterable[tuple[str, str]]) -> str:
     pairs = list(rows)
@@ -23,6 +39,10 @@ def build_rows(result: Result) -> Rows:
         yield "input", _port(port)
     for port in result["outputs"]:
         yield "output", f"{_port(port)}; {_closeness(port)}"
+    if result["held_out_samples"]:
+        yield "checked", f"also on {result['held_out_samples']:,} held-out samples; each SQNR is the worse of the two"
+    if result["widened"]:
+        yield from _widened_rows(result["widened"])
     yield from _ram_rows(result)
     if result["state_suggestions"]:
         flags = " ".join(f"--state {quoted(pair)}" for pair in result["state_suggestions"])
@@ -102,6 +122,15 @@ def format_text(format: Format) -> str:
 def _model(result: Result) -> str:
     counts = f"{len(result['layers'])} layers, {result['macs']:,} MACs, {result['parameters']:,} parameters"
     return f"{result['name']} for {result['target']}: {counts}"
+
+
+def _widened_rows(widened: Result) -> Rows:
+    cost = f"an estimated {widened['cycles_ratio'] - 1:.1%} more cycles and {widened['added_bytes']:,} B"
+    yield "widened", f"from {widened['plain_sqnr_db']:.1f} dB in plain int16, for {cost}:"
+    for choice, words in _CHOICES.items():
+        if made := [each["onnx_names"][-1] for each in widened["choices"] if each["choice"] == choice]:
+            more = f" and {len(made) - MOST_NAMES} more" if len(made) > MOST_NAMES else ""
+            yield "", f"{words} {listed(made[:MOST_NAMES])}{more}"
 
 
 def _ram_rows(result: Result) -> Rows:

@@ -14,8 +14,9 @@ from edgegen.analysis.divergence import Divergence, first_divergence
 from edgegen.analysis.text import format_text, layer_text
 from edgegen.build import Build
 from edgegen.codegen import banner_hash
-from edgegen.comparison import Comparison, shortfall
+from edgegen.comparison import Comparison
 from edgegen.data import Samples
+from edgegen.diagnosis import shortfall
 from edgegen.errors import EdgegenError, listed, quoted
 from edgegen.files import text_of
 from edgegen.graph import Array, Model, Tensor

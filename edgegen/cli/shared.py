@@ -42,6 +42,7 @@ _COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
         "multiple": True,
         "help": "Carries an output to an input between calls. Repeatable.",
     },
+    "accuracy": {"metavar": "DB", "help": "The SQNR that each output should reach. By default 40, and 50 if cheap."},
     "ram": {"metavar": "BYTES", "help": "The budget for the arena and the state, such as 48000 or 48k."},
     "weight-budget": {"metavar": "BYTES", "help": "The budget for the constants in flash."},
     "weights": {"metavar": "int16|int8", "help": "The weights' width. By default int16."},

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -66,6 +66,11 @@ class Format:
         low, high = min(f.low for f in formats), max(f.high for f in formats)
         return Format(compact(frac_bits), low, high, formats[0].dtype, all(f.known for f in formats))
 
+    @cached_property
+    def key(self) -> Hashable:
+        """Equal for equal formats."""
+        return self.frac_bits.shape, self.frac_bits.tobytes(), self.low, self.high, self.dtype, self.known
+
     @property
     def is_wide(self) -> bool:
         return self.dtype == "int32"
@@ -83,7 +88,7 @@ class Format:
         """The largest magnitude of an integer."""
         return max(-self.low, self.high)
 
-    @property
+    @cached_property
     def scale(self) -> Array:
         return np.ldexp(1.0, -self.frac_bits)
 
@@ -96,6 +101,17 @@ class Format:
         gain = np.ldexp(1.0, frac_bits - self.frac_bits)
         low, high = int(np.floor(self.low * gain).min()), int(np.floor(self.high * gain).max())
         return replace(self, frac_bits=compact(frac_bits), low=low, high=high)
+
+    def widened(self) -> Format:
+        """The same real range in an int32, with the new bits all in the fraction."""
+        if self.is_wide:
+            return self
+        return replace(self.with_frac_bits(self.frac_bits + WIDE_BITS - NARROW_BITS), dtype="int32")
+
+    def within(self, bits: int) -> Format:
+        """The same real range, on a grid that is coarse enough for `bits` magnitude bits."""
+        excess = (self.max_magnitude - 1).bit_length() - bits
+        return self.with_frac_bits(self.frac_bits - excess) if excess > 0 else self
 
     def fits(self, other: Format) -> bool:
         """Whether integers in this format can be read as they are in `other`."""

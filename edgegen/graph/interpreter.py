@@ -17,22 +17,27 @@ ELEMENTS_PER_BATCH = 1 << 19
 
 def apply_clip(tensor: Tensor, value: Array, node: Node | None) -> Array:
     """The hook that gives a float graph its meaning."""
-    return value if node is None or node.clip == NO_CLIP else np.clip(value, *node.clip)
+    return value if node is None or node.clip == NO_CLIP else value.clip(*node.clip)
 
 
 def run_graph(graph: Graph, inputs: Sequence[Array], hook: Hook = apply_clip) -> list[Array]:
     """The outputs for a batch of samples, which the first axis of every array counts."""
-    samples = max(map(len, inputs), default=1)
+    with np.errstate(all="ignore"):  # a branch that a Where discards may hold anything
+        return _run_graph(graph, inputs, hook)
+
+
+def _run_graph(graph: Graph, inputs: Sequence[Array], hook: Hook) -> list[Array]:
+    samples, outputs = max(map(len, inputs), default=1), set(graph.outputs)
     values = {tensor: hook(tensor, value, None) for tensor, value in zip(graph.inputs, inputs, strict=True)}
-    last_reader = {tensor: node for node in graph.nodes for tensor in node.inputs if tensor not in graph.outputs}
+    last_reader = {tensor: node for node in graph.nodes for tensor in node.inputs if tensor not in outputs}
 
     def read(tensor: Tensor) -> Array:
-        return np.broadcast_to(values[tensor] if tensor.value is None else tensor.value, (samples, *tensor.shape))
+        value, shape = values[tensor] if tensor.value is None else tensor.value, (samples, *tensor.shape)
+        return value if value.shape == shape else np.broadcast_to(value, shape)
 
     for node in graph.nodes:
         operands = [read(tensor) for tensor in node.inputs]
-        with np.errstate(all="ignore"):  # a branch that a Where discards may hold anything
-            results = _run_loop(node.op, operands, hook) if isinstance(node.op, Loop) else [node.op.evaluate(*operands)]
+        results = _run_loop(node.op, operands, hook) if isinstance(node.op, Loop) else [node.op.evaluate(*operands)]
         for tensor, result in zip(node.outputs, results, strict=True):
             values[tensor] = hook(tensor, result, node)
         for tensor in node.inputs:
@@ -46,7 +51,7 @@ def _run_loop(loop: Loop, operands: list[Array], hook: Hook) -> list[Array]:
     slices = {}
     for step in loop.steps:
         scanned = [sequence[:, step] for sequence in rest[: loop.scanned]]
-        results = run_graph(loop.body, [*carried, *scanned, *rest[loop.scanned :]], hook)
+        results = _run_graph(loop.body, [*carried, *scanned, *rest[loop.scanned :]], hook)
         carried, slices[step] = results[: loop.carried], results[loop.carried :]
     in_order = (slices[step] for step in range(loop.trips))
     return [*carried, *(np.stack(sequence, axis=1) for sequence in zip(*in_order, strict=True))]
@@ -62,17 +67,27 @@ def batches(graph: Graph, inputs: Sequence[Array]) -> Iterator[list[Array]]:
         yield [values[start : start + count] for values in inputs]
 
 
+def run_steps(
+    model: Model, inputs: Sequence[Array], state: Sequence[Array], hook: Hook = apply_clip
+) -> Iterator[tuple[list[Array], list[Array]]]:
+    """Runs several streams side by side, and gives the outputs and the new state after each step.
+
+    `inputs` are [steps, streams, ...], and `state` is what each stream starts from.
+    """
+    for step in tracked(range(len(inputs[0]))):
+        results = run_graph(model.graph, [*(x[step] for x in inputs), *state], hook)
+        outputs, state = results[: len(model.outputs)], results[len(model.outputs) :]
+        yield outputs, list(state)
+
+
 def run_model(model: Model, inputs: Sequence[Array], hook: Hook = apply_clip) -> list[Array]:
     """The outputs for all samples. With state, the samples are consecutive steps from a zero state."""
     dtype = np.float64 if model.graph.inputs[0].quantized_as is None else np.int64
-    results = []
     if model.state:
         state = [np.zeros((1, *tensor.shape), dtype) for _, tensor in model.state_tensors]
-        for step in tracked(range(len(inputs[0]))):
-            outputs = run_graph(model.graph, [*(x[step : step + 1].astype(dtype) for x in inputs), *state], hook)
-            results.append(outputs[: len(model.outputs)])
-            state = outputs[len(model.outputs) :]
+        results = [y for y, _ in run_steps(model, [x[:, None].astype(dtype) for x in inputs], state, hook)]
     else:
-        for batch in batches(model.graph, inputs):
-            results.append(run_graph(model.graph, [x.astype(dtype) for x in batch], hook))
+        results = [
+            run_graph(model.graph, [x.astype(dtype) for x in batch], hook) for batch in batches(model.graph, inputs)
+        ]
     return [np.concatenate(parts) for parts in zip(*results, strict=True)]

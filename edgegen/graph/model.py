@@ -40,6 +40,10 @@ class Port:
         """What the float graph takes for these real values."""
         return (self.reordered(samples) - self.offset) / self.gain
 
+    def from_graph(self, values: Array) -> Array:
+        """The real values of an output of the float graph."""
+        return values + self.offset
+
     def conversion(self, format: Format) -> tuple[Array, Array]:
         """The float32 scale and offset that the C publishes, broadcast against each other."""
         scale, offset = np.broadcast_arrays(format.scale * self.gain, self.offset)
@@ -54,7 +58,9 @@ class Port:
 
     def to_reals(self, integers: Array, format: Format) -> Array:
         """What `NAME_get_output` computes."""
-        return integers.astype(np.float32) * self.conversion(format)[0]
+        scale, offset = self.conversion(format)
+        reals = integers.astype(np.float32) * scale
+        return reals + offset if offset.any() else reals
 
 
 @dataclass(eq=False)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -68,7 +70,7 @@ class Window:
     def taps(self) -> int:
         return self.rows.kernel * self.cols.kernel
 
-    @property
+    @cached_property
     def is_pointwise(self) -> bool:
         return self == Window()
 
@@ -85,6 +87,15 @@ class Window:
         padded = np.pad(images, padding, constant_values=fill) if np.any(padding) else images
         windows = sliding_window_view(padded, (rows.extent, cols.extent), axis=(-3, -2))
         return np.moveaxis(windows[..., :: rows.stride, :: cols.stride, :, :: rows.dilation, :: cols.dilation], -3, -1)
+
+    def scatter(self, shape: Shape, of_tap: Callable[[int, int], Array]) -> Array:
+        """The reverse of `patches`: adds each tap's values to the pixels under it, in images of `shape`."""
+        rows, cols, (*leading, height, width, channels) = self.rows, self.cols, shape
+        padded = np.zeros((*leading, rows.before + height + rows.after, cols.before + width + cols.after, channels))
+        for row, col in np.ndindex(rows.kernel, cols.kernel):
+            under = padded[..., row * rows.dilation :: rows.stride, col * cols.dilation :: cols.stride, :]
+            under[..., : rows.length(height), : cols.length(width), :] += of_tap(row, col)
+        return padded[..., rows.before : rows.before + height, cols.before : cols.before + width, :]
 
     def __str__(self) -> str:
         rows, cols = self.rows, self.cols

@@ -7,6 +7,7 @@ have no real counterpart: only `integer_passes` makes them.
 
 from edgegen.primitives.argmax import ArgMax
 from edgegen.primitives.base import AxisPrimitive, Elementwise, Need, Observed, Primitive, Site
+from edgegen.primitives.choices import Choice
 from edgegen.primitives.concat import Concat
 from edgegen.primitives.conv import Conv, IntConv
 from edgegen.primitives.function import Function
@@ -29,6 +30,7 @@ __all__ = [
     "ArgMax",
     "AveragePool",
     "AxisPrimitive",
+    "Choice",
     "Concat",
     "Conv",
     "Elementwise",

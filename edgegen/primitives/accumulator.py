@@ -7,6 +7,12 @@ import numpy as np
 from edgegen.graph import Array
 
 INT32_MAX = (1 << 31) - 1
+MAX_SHIFT, MAX_LONG_SHIFT = 30, 56  # of a sum of products: with int16 factors, and with int32 ones
+
+
+def factor_bits(terms: int) -> int:
+    """How many magnitude bits both factors may have, for a sum of `terms` products to fit 64 bits."""
+    return (62 - terms.bit_length()) // 2
 
 
 @dataclass(frozen=True)

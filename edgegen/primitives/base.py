@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from math import inf
 from typing import ClassVar
@@ -27,14 +27,16 @@ from edgegen.graph import (
     varying_axes,
 )
 from edgegen.graph.formats import frac_bits_for
+from edgegen.primitives.choices import Choice
 
 Interval = tuple[ArrayLike, ArrayLike]
 UNBOUNDED = (-inf, inf)
+# Rounds weights, which come in units of their own step, to int8. It is also told the step of each weight's input.
+Rounding = Callable[[Array, Array], Array]
 
 # A channel is seen less often than its tensor, so one with a format of its own gets this much more headroom.
 CHANNEL_HEADROOM = 8
-WIDE_HEADROOM = 16
-RELATIVE_HEADROOM = 2  # where the smallest values need the rest
+WIDE_HEADROOM = 4  # which an int32 gets on top of the usual, unless that would round an exact result
 # A range that follows from the mathematics is used whole, unless calibration fills less than this share of it.
 KNOWN_RANGE_SHARE = 1 / 64
 # The same for a sum of several tensors, where terms cancel and the range would double with each sum in a chain.
@@ -45,19 +47,15 @@ KNOWN_SUM_SHARE = 1 / 4
 class Need:
     """What the readers of a tensor ask of its format."""
 
-    bits: int = NARROW_BITS  # a preference; WIDE_BITS asks for int32
+    bits: int = NARROW_BITS  # a preference. WIDE_BITS asks for int32, from a layer that has such bits to give.
     any_type: bool = False  # otherwise int16 only
     axes: frozenset[int] = frozenset()  # along which the fraction bits may differ
     even: bool = False  # and then only by even amounts
-    relative_precision: bool = False  # the smallest values count as much as the largest, as on the way to a logarithm
+    is_output: bool = False  # it is only moved to an int32 output, so no arithmetic needs a bit to spare
 
     @staticmethod
     def anything(shape: Shape, bits: int = NARROW_BITS) -> Need:
         return Need(bits, any_type=True, axes=frozenset(range(len(shape))))
-
-    @staticmethod
-    def all_bits(shape: Shape) -> Need:
-        return replace(Need.anything(shape, WIDE_BITS), relative_precision=True)
 
     @property
     def wide(self) -> bool:
@@ -66,11 +64,7 @@ class Need:
     def __and__(self, other: Need) -> Need:
         if self.wide or other.wide:  # a reader that cannot take int32 gets a copy of its own
             return Need(
-                WIDE_BITS,
-                True,
-                self.axes & other.axes,
-                self.even or other.even,
-                self.relative_precision or other.relative_precision,
+                WIDE_BITS, True, self.axes & other.axes, self.even or other.even, self.is_output and other.is_output
             )
         return Need(min(self.bits, other.bits), self.any_type and other.any_type, self.axes & other.axes)
 
@@ -127,7 +121,15 @@ class Site:
     result: Observed
     need: Need
     formats: list[Format]
+    choices: Choice = Choice.NONE
+    byte_rounding: Rounding | None = None  # if the weights are to be int8
     destination: Format | None = None  # the format that the result ends up in, if it is carried to a next step
+
+    @property
+    def key(self) -> Hashable:
+        """Equal for two sites over the same observations if a primitive would make the same of both."""
+        formats = (None if format is None else format.key for format in [*self.formats, self.destination])
+        return self.node, self.need, self.choices, *(seen.headroom for seen in self.operands), *formats
 
     @property
     def shapes(self) -> list[Shape]:
@@ -146,19 +148,25 @@ class Site:
         bits: int | None = None,
         by_channel: bool = False,
         share: float = KNOWN_RANGE_SHARE,
+        exact_frac_bits: Array | None = None,
+        wide_headroom: float = WIDE_HEADROOM,
     ) -> Format:
-        """The finest format for the result, which cannot leave the real interval `certain` whatever the input."""
+        """The finest format for the result, which cannot leave the real interval `certain` whatever the input.
+
+        With `exact_frac_bits` the result would need no rounding, as the square of an int16 needs none in an int32.
+        """
         low, high = (np.clip(certain_bound, *self.node.clip) for certain_bound in certain)
         certain_bound = np.maximum(-low, high)
         bits = bits or self.need.bits
         by_channel = by_channel and self.varies_by_channel
-        magnitude = self.result.magnitude_bound(len(self.node.output.shape) - 1 if by_channel else None)
-        magnitude = magnitude * (
-            1 if bits <= NARROW_BITS else RELATIVE_HEADROOM if self.need.relative_precision else WIDE_HEADROOM
-        )
+        seen = self.result.magnitude_bound(len(self.node.output.shape) - 1 if by_channel else None)
+        magnitude = seen * wide_headroom if bits > NARROW_BITS and Choice.TIGHT_RANGE not in self.choices else seen
         certain_bound = certain_bound.max(tuple(range(certain_bound.ndim - 1)) if by_channel else None)
         known = all(f.known for f in self.formats) and bool((magnitude >= share * certain_bound).all())
         magnitude = certain_bound if known else np.minimum(magnitude, certain_bound)
+        if exact_frac_bits is not None and bits > NARROW_BITS and not known:
+            exact_range = np.ldexp((1 << bits) - 1, -int(exact_frac_bits.max()))
+            magnitude = np.where(seen <= exact_range, np.minimum(magnitude, exact_range), magnitude)
         if self.node.output.integer_valued:
             largest = certain_bound.max() if self.need.wide else magnitude.max()
             format = Format.of(0, WIDE_BITS if largest > 1 << NARROW_BITS else NARROW_BITS)
@@ -170,6 +178,11 @@ class Site:
                 frac_bits = frac_bits - (frac_bits - frac_bits.min()) % 2
             format = Format.of(frac_bits, bits, signed=bool(low.min() < 0))
         return self.clipped(replace(format, known=known))
+
+    @property
+    def chosen_bits(self) -> int:
+        """For a result that is an int32 only by choice, and not merely because a reader could use one."""
+        return WIDE_BITS if Choice.WIDE_RESULT in self.choices else min(self.need.bits, NARROW_BITS)
 
     def destined(self, fitted: Format) -> Format:
         """The destination's format, which saves a conversion, unless other readers would lose much by it."""
@@ -200,6 +213,12 @@ class Primitive(Operation):
     """An operation over real numbers that can be quantized."""
 
     saturates: ClassVar[bool] = False  # ends by saturating, and so takes a clip for free
+    keeps_format: ClassVar[bool] = False  # its result shares the format of the data that it reads
+
+    @property
+    def choices(self) -> Choice:
+        """Those that its `needs` and `quantize` respond to."""
+        return Choice.WIDE_RESULT
 
     @abstractmethod
     def needs(self, site: Site) -> list[Need]:
@@ -208,6 +227,14 @@ class Primitive(Operation):
     @abstractmethod
     def quantize(self, site: Site) -> tuple[Operation, Format]:
         """The integer operation and the format of its result."""
+
+    def backward(self, gradient: Array, exact: Sequence[Array], ours: Sequence[Array]) -> list[Array]:
+        """How much an error in each element of the operands matters, given the `gradient` for the result's.
+
+        `exact` are the operands in the float model, and `ours` in the integer one. This default serves any operation:
+        it shares the result's error among the operands' errors by their size. A linear one gives its transpose.
+        """
+        return along_errors(self, gradient, exact, ours, axis=None)
 
 
 class Elementwise(Operation):
@@ -238,6 +265,23 @@ class AxisPrimitive(Primitive):
     def details(self) -> str:
         return f"axis {self.axis}"
 
+    def backward(self, gradient: Array, exact: Sequence[Array], ours: Sequence[Array]) -> list[Array]:
+        return along_errors(self, gradient, exact, ours, self.axis + 1)
+
+
+def along_errors(
+    op: Operation, gradient: Array, exact: Sequence[Array], ours: Sequence[Array], axis: int | None
+) -> list[Array]:
+    """Gradients that point along the operands' errors: within each line along `axis`, or else within each sample."""
+
+    def total(values: Array) -> Array:
+        return values.reshape(len(values), -1).sum(axis=1) if axis is None else values.sum(axis, keepdims=True)
+
+    errors = [np.nan_to_num(b - a, posinf=0, neginf=0) for a, b in zip(exact, ours, strict=True)]
+    slope = total(gradient * (op.evaluate(*ours) - op.evaluate(*exact))) / sum(total(error**2) for error in errors)
+    slope = np.nan_to_num(slope, posinf=0, neginf=0)
+    return [error * slope.reshape(slope.shape + (1,) * (error.ndim - slope.ndim)) for error in errors]
+
 
 def same_rows(
     operands: Sequence[Tensor], result: Tensor, constants: Sequence[Array] = ()
@@ -255,7 +299,7 @@ def rounding_shift(values: Array, shift: ArrayLike) -> Array:
 
 
 def half(shift: ArrayLike) -> Array:
-    return np.left_shift(1, np.asarray(shift, np.int64)) >> 1
+    return np.left_shift(1, shift, dtype=np.int64) >> 1
 
 
 def multiplier_and_shift(gain: float, bits: int) -> tuple[int, int]:

@@ -9,11 +9,13 @@ from edgegen.graph import NARROW_BITS, Access, Array, Format, Operation, Shape, 
 from edgegen.graph.arrays import resized, with_rank
 from edgegen.graph.formats import frac_bits_for
 from edgegen.primitives.base import AxisPrimitive, Need, Observed, Site, same_rows
+from edgegen.primitives.choices import Choice
 
 
 @dataclass(frozen=True, eq=False)
 class Concat(AxisPrimitive):
     name = "concat"
+    keeps_format = True
 
     def shape(self, *inputs: Shape) -> Shape:
         return resized(inputs[0], self.axis, sum(shape[self.axis] for shape in inputs))
@@ -27,15 +29,28 @@ class Concat(AxisPrimitive):
     def is_integer_valued(self, *inputs: bool) -> bool:
         return all(inputs)
 
+    def backward(self, gradient: Array, exact: Sequence[Array], ours: Sequence[Array]) -> list[Array]:
+        return np.split(gradient, np.cumsum([x.shape[self.axis + 1] for x in exact[:-1]]), self.axis + 1)
+
     def needs(self, site: Site) -> list[Need]:
         return [site.need] * len(site.shapes)
 
     def quantize(self, site: Site) -> tuple[Operation, Format]:
         if not site.node.output.integer_valued:
             pieces = zip(site.node.inputs, site.formats, site.operands, strict=True)
-            site.formats[:] = [_filled(f, seen) if x.integer_valued and x.value is None else f for x, f, seen in pieces]
+            site.formats[:] = [
+                _filled(f, seen) if x.integer_valued and (x.value is None or x.value.any()) else f
+                for x, f, seen in pieces
+            ]
+            if Choice.WIDE_RESULT in site.choices:
+                site.formats[:] = [format.widened() for format in site.formats]
+        # Each piece keeps its own scale where the readers allow that. Padding with zeros has none, and gains nothing.
         same_type = len({f.dtype for f in site.formats}) == 1
-        if self.axis in site.need.axes and same_type and all(tensor.value is None for tensor in site.node.inputs):
+        if (
+            self.axis in site.need.axes
+            and same_type
+            and all(x.value is None or x.value.any() for x in site.node.inputs)
+        ):
             return self, Format.spanning(site.formats, self._joined([f.frac_bits for f in site.formats], site.shapes))
         result = Format.holding([self._level(format, len(site.shapes[0])) for format in site.formats])
         site.formats[:] = [result] * len(site.formats)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property
 from math import prod
 from typing import Any
 
@@ -11,7 +12,6 @@ import numpy as np
 
 from edgegen.errors import InternalError
 from edgegen.graph import (
-    NARROW_BITS,
     SAME_ROW,
     WIDE_BITS,
     Access,
@@ -24,17 +24,14 @@ from edgegen.graph import (
     compact,
 )
 from edgegen.graph.formats import frac_bits_for
-from edgegen.primitives.accumulator import INT32_MAX, Extremes
+from edgegen.primitives.accumulator import INT32_MAX, MAX_LONG_SHIFT, MAX_SHIFT, Extremes
 from edgegen.primitives.base import Need, Primitive, Site, half
-from edgegen.primitives.conv_noise import SHORTEST_PART, WEIGHT_MAX, NoiseModel
+from edgegen.primitives.choices import Choice
+from edgegen.primitives.conv_noise import LEAST_SPREAD, NoiseModel
 
-MAX_SHIFT = 30
 POINTWISE = Window()
 BYTE_MAX = 127
 BYTE_LAYER_BITS = 14  # of the input, which leaves room for thousands of int8 weights in a sum
-# Takes weights in units of their own step, none beyond BYTE_MAX, to integers within the same limit.
-# It is also given the real value of one step of each weight's input.
-Rounding = Callable[[Array, Array], Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,8 +99,11 @@ class WeightedSums(Operation):
 
     def products(self, images: Array, dtype: type = np.float64) -> Array:
         """The sums of products alone."""
-        patches = self.window.patches(images.astype(dtype, copy=False))
+        images = images.astype(dtype, copy=False)
         weights: Array = self.weights.astype(dtype, copy=False)
+        if self.window.is_pointwise and self.groups == 1:
+            return (images.reshape(-1, self.terms) @ weights[:, 0, 0].T).reshape(*images.shape[:-1], self.filters)
+        patches = self.window.patches(images)
         if self.is_depthwise:
             return np.einsum("...hwc,hwc->...c", patches, np.ascontiguousarray(np.moveaxis(weights[..., 0], 0, -1)))
         pairs = zip(np.split(patches, self.groups, axis=-1), np.split(weights, self.groups), strict=True)
@@ -117,92 +117,93 @@ class WeightedSums(Operation):
 
 @dataclass(frozen=True, eq=False)
 class Conv(WeightedSums, Primitive):
-    """With `byte_rounding`, the weights become int8, and each filter gets a shift of its own."""
+    """Its weights are int16, unless it is told otherwise. With int8 ones, each filter gets a shift of its own."""
 
     saturates = True
-    byte_rounding: Rounding | None = None
+
+    @property
+    def choices(self) -> Choice:
+        return Choice.WIDE_RESULT | Choice.CUT_SUM | Choice.WIDE_OPERANDS | Choice.WIDE_WEIGHTS | Choice.BYTE_WEIGHTS
 
     def evaluate(self, *inputs: Array) -> Array:
         return self.biased(self.products(inputs[0]), inputs[1:])
 
+    def backward(self, gradient: Array, exact: Sequence[Array], ours: Sequence[Array]) -> list[Array]:
+        by_group = gradient.reshape(-1, self.groups, self.filters // self.groups)
+
+        def of_tap(row: int, col: int) -> Array:
+            if self.is_depthwise:
+                return gradient * self.weights[:, row, col, 0]
+            weights = self.weights[:, row, col].reshape(self.groups, by_group.shape[2], -1)
+            return (by_group.swapaxes(0, 1) @ weights).swapaxes(0, 1).reshape(*gradient.shape[:-1], -1)
+
+        of_image = of_tap(0, 0) if self.window.is_pointwise else self.window.scatter(exact[0].shape, of_tap)
+        return [of_image] if self.residual_gain is None else [of_image, gradient * self.residual_gain]
+
     def needs(self, site: Site) -> list[Need]:
         channels, seen = frozenset({3}), site.operands[0]
-        if self._is_filter_bank(site):
-            return [Need(WIDE_BITS, True, channels, relative_precision=site.need.relative_precision)]
-        if self._is_spectrum(site):
-            return [Need(axes=channels)]
-        noise = None if self.byte_rounding else self._noise(site, seen.magnitude_bound(3), signed=seen.low.min() < 0)
+        if _reads_wide(site):
+            return [Need(WIDE_BITS, True, channels)] * len(site.shapes)
+        noise = self._noise(site, seen.magnitude_bound(3), signed=seen.low.min() < 0)
         x = Need(noise.best_bits() if noise else BYTE_LAYER_BITS, axes=channels)
         return [x, Need(axes=channels)][: len(site.shapes)]
 
     def quantize(self, site: Site) -> tuple[Operation, Format]:
-        x, bank = site.formats[0], self._is_filter_bank(site)
-        wide = bank or self._is_spectrum(site)
+        if _reads_wide(site):
+            site.formats[0] = site.formats[0].widened()
+        x, result = site.formats[0], site.fit(bits=site.chosen_bits, by_channel=True)
         per_unit = replace(self, weights=self.weights * self.at_weights(x.scale))
-        result = site.fit(bits=None if wide else min(site.need.bits, NARROW_BITS), by_channel=True)
-        noise = None if wide or self.byte_rounding else self._noise(site, x.max_magnitude * x.scale, signed=x.low < 0)
-        part = noise.longest_part((x.max_magnitude - 1).bit_length()) if noise else self.terms
-        part = 1 if bank else SHORTEST_PART if wide else part
-        finest = per_unit._finest_accumulator(site, part)
+        noise = self._noise(site, x.max_magnitude * x.scale, signed=x.low < 0)
+        part = 1 if x.is_wide else noise.longest_part((x.max_magnitude - 1).bit_length()) if noise else None
+        finest, most = per_unit._finest_accumulator(site, part), MAX_LONG_SHIFT if x.is_wide else MAX_SHIFT
         for _ in range(MAX_SHIFT):
-            shift = np.clip(finest - result.frac_bits.reshape(-1), 0, MAX_SHIFT)
-            if not self.byte_rounding:
+            shift = np.clip(finest - result.frac_bits.reshape(-1), 0, most)
+            if not site.byte_rounding:
                 shift = np.array(noise.best_shift(finest, result) if noise and site.varies_by_channel else shift.min())
             coarser = site.coarsened(result, finest - shift)
-            if self.byte_rounding:
-                shift = compact(np.clip(finest - coarser.frac_bits.reshape(-1), 0, MAX_SHIFT))
+            if site.byte_rounding:
+                shift = compact(np.clip(finest - coarser.frac_bits.reshape(-1), 0, most))
             candidate = per_unit._rounded(site, coarser, shift, part)
             if not (unproven := candidate.unproven(site.formats)).any():
                 return candidate, coarser
             finest = np.where(unproven, candidate.accumulator_frac_bits - 1, finest)  # rounding took these over
         raise InternalError("a weighted sum is too large for any format")
 
-    def _is_filter_bank(self, site: Site) -> bool:
-        """Sums of powers on their way to a logarithm or a root stay in 32 bits."""
-        return site.need.wide and self.residual_gain is None and self.weights.min() >= 0
+    def _noise(self, site: Site, input_bound: Array, *, signed: bool) -> NoiseModel | None:
+        """None if the input and the weights have no bits to compete for."""
+        if site.byte_rounding or _reads_wide(site):
+            return None
+        weights = (self.weights * self.at_weights(input_bound)).reshape(self.filters, -1)
+        variance = np.maximum(site.operands[0].variance / input_bound.reshape(-1) ** 2, LEAST_SPREAD**2)
+        spread = self.at_weights(variance).sum(axis=-1).reshape(-1) * self.window.taps
+        result_bound = site.result.magnitude_bound(3).reshape(-1)
+        return NoiseModel(weights, spread, result_bound, signed, is_cut=Choice.CUT_SUM in site.choices)
 
-    def _is_spectrum(self, site: Site) -> bool:
-        """Faint results beside loud ones need 32 bits, and short parts leave the weights fine enough for them."""
-        return site.need.relative_precision and self.residual_gain is None and not self.byte_rounding
-
-    def _noise(self, site: Site, magnitude: Array, *, signed: bool) -> NoiseModel:
-        weights = (self.weights * self.at_weights(magnitude)).reshape(self.filters, -1)
-        seen = site.operands[0]
-        # Even a channel that never moves drops to zero in the padding, where the bias cannot make up for rounding.
-        variance = np.maximum(seen.variance, 0.01 * seen.mean**2 if self.window.is_padded(site.shapes[0]) else 0)
-        spread = self.at_weights(variance / magnitude.reshape(-1) ** 2).sum(axis=-1) * self.window.taps
-        signal = site.result.variance + 0.01 * site.result.mean**2
-        return NoiseModel(weights, spread.reshape(-1), signal, site.result.magnitude_bound(3).reshape(-1), signed)
-
-    def _finest_accumulator(self, site: Site, part: int) -> Array:
+    def _finest_accumulator(self, site: Site, part: int | None) -> Array:
         """The most fraction bits that each filter's sum can have, with weights that are per unit of the input."""
         weights = self.weights.reshape(self.filters, -1)
         extremes = Extremes.of(weights, site.formats[0].low, site.formats[0].high)
         total = extremes.total() + np.abs(self.bias)
-        finest = frac_bits_for(np.abs(weights).max(axis=1), BYTE_MAX if self.byte_rounding else WEIGHT_MAX)
+        finest = frac_bits_for(np.abs(weights).max(axis=1), np.iinfo(_weight_type(site)).max)
         if self.residual_gain is not None:
             gain = np.abs(self.residual_gain) * site.formats[1].scale.reshape(-1)
             total += gain * site.formats[1].max_magnitude
             finest = np.minimum(finest, frac_bits_for(gain, INT32_MAX))
-        if site.formats[0].is_wide or self._is_filter_bank(site):
-            return np.minimum(finest, frac_bits_for(total, 2.0**60))
-        if part >= self.terms:
+        if part is None:
             return np.minimum(finest, frac_bits_for(total, INT32_MAX))
-        return np.minimum.reduce([finest, frac_bits_for(extremes.part(part), INT32_MAX), frac_bits_for(total, 2.0**60)])
+        finest = np.minimum(finest, frac_bits_for(total, 2.0**60))
+        return finest if site.formats[0].is_wide else np.minimum(finest, frac_bits_for(extremes.part(part), INT32_MAX))
 
-    def _rounded(self, site: Site, result: Format, shift: Array, part: int) -> IntConv:
+    def _rounded(self, site: Site, result: Format, shift: Array, part: int | None) -> IntConv:
         frac_bits = np.broadcast_to(result.frac_bits.reshape(-1) + shift, self.filters)
-        unit = np.ldexp(1.0, frac_bits)
+        unit, x, seen = np.ldexp(1.0, frac_bits), site.formats[0], site.operands[0]
         exact = self.weights * unit[:, None, None, None]
-        if self.byte_rounding:
-            weights = self.byte_rounding(exact, self.at_weights(site.formats[0].scale)).astype(np.int8)
-        else:
-            weights = np.rint(exact).astype(np.int16)
-        # The bias takes back what the rounding of the weights adds on average, unless that would swamp faint results.
-        mean = site.operands[0].mean
-        if site.need.relative_precision or self._is_filter_bank(site):
-            mean = np.zeros_like(mean)
-        drift = (weights - exact) * self.at_weights(mean / site.formats[0].scale.reshape(-1))
+        rounded = site.byte_rounding(exact, self.at_weights(x.scale)) if site.byte_rounding else np.rint(exact)
+        weights = rounded.astype(_weight_type(site))
+        # The bias takes back what the rounding of the weights adds on average. An int32 result is there for its small
+        # values, which that would swamp unless the input really stays near its mean.
+        mean = np.where(seen.mean**2 > seen.variance, seen.mean, 0) if result.is_wide else seen.mean
+        drift = (weights - exact) * self.at_weights(mean / x.scale.reshape(-1))
         bias = np.rint(self.bias * unit - drift.sum(axis=(1, 2, 3))).astype(np.int64) + half(shift)
         gain = None
         if self.residual_gain is not None:
@@ -210,10 +211,20 @@ class Conv(WeightedSums, Primitive):
             usable = np.minimum(residual.frac_bits, frac_bits)  # a finer residual would get a gain below one
             site.formats[1] = residual = residual.with_frac_bits(compact(usable))
             gain = np.rint(self.residual_gain * unit * residual.scale.reshape(-1)).astype(np.int64)
-        cut = part if part < self.terms or self._is_filter_bank(site) else None
         return IntConv(
-            weights, bias, self.window, self.groups, gain, shift=shift, part=cut, accumulator_frac_bits=frac_bits
+            weights, bias, self.window, self.groups, gain, shift=shift, part=part, accumulator_frac_bits=frac_bits
         )
+
+
+def _reads_wide(site: Site) -> bool:
+    """The kernel for int32 weights is the one for int32 operands."""
+    return Choice.WIDE_OPERANDS in site.choices or _weight_type(site) == "int32"
+
+
+def _weight_type(site: Site) -> str:
+    if site.byte_rounding:
+        return "int8"
+    return "int32" if Choice.WIDE_WEIGHTS in site.choices else "int16"
 
 
 @dataclass(frozen=True, eq=False)
@@ -221,7 +232,7 @@ class IntConv(WeightedSums):
     """The exact sum, shifted right. The bias includes the half that rounds it.
 
     With no `part`, the whole sum fits 32 bits. Otherwise any `part` consecutive products of int16 inputs do, and
-    the parts, the bias and the residual are added in 64 bits.
+    the parts, the bias and the residual are added in 64 bits. With int32 inputs, each product has 64 bits.
     """
 
     _: KW_ONLY
@@ -230,7 +241,7 @@ class IntConv(WeightedSums):
     accumulator_frac_bits: Array
 
     def evaluate(self, *inputs: Array) -> Array:
-        exact_in_float = int(np.abs(inputs[0]).max()) * WEIGHT_MAX * self.terms < 1 << 53
+        exact_in_float = int(np.abs(inputs[0]).max()) * self._largest_weight * self.terms < 1 << 53
         products = self.products(inputs[0], np.float64 if exact_in_float else np.int64).astype(np.int64)
         return self.biased(products, inputs[1:]) >> self.shift
 
@@ -263,6 +274,10 @@ class IntConv(WeightedSums):
             return self
         parts = (None, *(self.part >> halvings for halvings in range(self.part.bit_length())))
         return next(op for op in (replace(self, part=part) for part in parts) if not op.unproven(formats).any())
+
+    @cached_property
+    def _largest_weight(self) -> int:
+        return max(int(self.weights.max()), -int(self.weights.min()))
 
     def _extremes(self, x: Format) -> Extremes:
         return Extremes.of(self.weights.reshape(self.filters, -1).astype(np.int64), x.low, x.high)

@@ -9,9 +9,9 @@ from edgegen.graph import NARROW_BITS, Array, Format
 from edgegen.primitives.accumulator import Extremes
 
 WEIGHT_MAX = (1 << 15) - 1
-# A sum is cut, which costs cycles, only if a layer's own SQNR would be below this and the cut gains a bit.
-ENOUGH_DB = 54
-SHORTEST_PART = 8
+PARTS = (2048, 512, 128, 32, 8)  # the lengths that a sum may be cut into
+# However still an input was in the samples, it is taken to move by this share of its range.
+LEAST_SPREAD = 1 / 128
 # A power-of-two scale wastes half a bit on average.
 POWER_OF_TWO_LOSS = 2**0.5
 
@@ -22,23 +22,20 @@ class NoiseModel:
 
     weights: Array  # [filters, terms]
     spread: Array  # the summed variance of the inputs of a sum
-    signal: Array  # the power of the result
     result_bound: Array  # the range of the result, against which each filter's noise counts
     signed: bool
+    is_cut: bool
 
     def best_bits(self) -> int:
         """The magnitude bits of the input that give the least noise."""
-        widths = range(NARROW_BITS, 7, -1)
-        for part in self._parts:
-            bits = min(widths, key=lambda bits: self._noise(bits, part))
-            if self._is_enough(bits, part):
-                break
-        return bits
+        return min(range(NARROW_BITS, 7, -1), key=lambda bits: self._noise(bits, self._parts[-1]))
 
-    def longest_part(self, bits: int) -> int:
-        """How many terms to add in 32 bits, for an input of `bits` magnitude bits."""
+    def longest_part(self, bits: int) -> int | None:
+        """How many terms of a cut sum to add in 32 bits. Shorter parts take longer, so they must halve the noise."""
+        if not self.is_cut:
+            return None
         least = self._noise(bits, self._parts[-1])
-        return next(p for p in self._parts if self._is_enough(bits, p) or self._noise(bits, p) <= 4 * least)
+        return next(part for part in self._parts if self._noise(bits, part) <= 2 * least)
 
     def best_shift(self, accumulator_frac_bits: Array, result: Format) -> int:
         """The layer's one shift, where each filter gives up bits of either its result or its weights to meet it."""
@@ -53,7 +50,7 @@ class NoiseModel:
     @cached_property
     def _parts(self) -> list[int]:
         terms = self.weights.shape[1]
-        return [terms, *(part for part in (2048, 512, 128, 32, SHORTEST_PART) if 2 * part <= terms)]
+        return [terms, *([part for part in PARTS if 2 * part <= terms] or [2])] if self.is_cut else [terms]
 
     @cached_property
     def _largest_sums(self) -> dict[int, Array]:
@@ -74,6 +71,3 @@ class NoiseModel:
             self._largest_sums[part] * 2.0 ** (bits - 31), self._finest_weight_step
         )
         return float(((self._gain * 4.0**-bits + self.spread * weight_step**2) / self.result_bound**2).sum() / 12)
-
-    def _is_enough(self, bits: int, part: int) -> bool:
-        return self._noise(bits, part) * 10 ** (ENOUGH_DB / 10) <= float((self.signal / self.result_bound**2).sum())

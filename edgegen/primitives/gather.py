@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from edgegen.graph import (
     varying_axes,
 )
 from edgegen.graph.arrays import around, resized
-from edgegen.primitives.base import AxisPrimitive, Need, Site, same_rows
+from edgegen.primitives.base import AxisPrimitive, Need, Site, along_errors, same_rows
 from edgegen.primitives.movement import Movement
 
 
@@ -35,7 +36,14 @@ class Slice(AxisPrimitive, Movement):
         return resized(inputs[0], self.axis, self.count)
 
     def evaluate(self, *inputs: Array) -> Array:
-        return inputs[0].take(self.start + self.step * np.arange(self.count), self.axis + 1)
+        return inputs[0].take(self._positions, self.axis + 1)
+
+    def backward(self, gradient: Array, exact: Sequence[Array], ours: Sequence[Array]) -> list[Array]:
+        return [_put_back(gradient, self._positions, self.axis + 1, exact[0].shape)]
+
+    @cached_property
+    def _positions(self) -> Array:
+        return self.start + self.step * np.arange(self.count)
 
     def access(self, operands: Sequence[Tensor], result: Tensor) -> Access:
         return replace(super().access(operands, result), windows=same_rows(operands, result) if self.axis > 1 else None)
@@ -53,15 +61,24 @@ class Gather(AxisPrimitive):
     """The operands are the data and a vector of indices. Negative ones count from the end; bad ones are clamped."""
 
     name = "gather"
+    keeps_format = True
 
     def shape(self, *inputs: Shape) -> Shape:
         return resized(inputs[0], self.axis, inputs[1][0])
 
     def evaluate(self, *inputs: Array) -> Array:
-        size = inputs[0].shape[self.axis + 1]
-        indices = np.nan_to_num(inputs[1]).astype(np.int64)
-        indices = np.clip(np.where(indices < 0, indices + size, indices), 0, size - 1)
-        return np.stack([data.take(chosen, self.axis) for data, chosen in zip(inputs[0], indices, strict=True)])
+        return np.stack(
+            [data.take(chosen, self.axis) for data, chosen in zip(inputs[0], self._positions(*inputs), strict=True)]
+        )
+
+    def backward(self, gradient: Array, exact: Sequence[Array], ours: Sequence[Array]) -> list[Array]:
+        pairs, shape = zip(gradient, self._positions(*ours), strict=True), exact[0].shape[1:]
+        of_data = np.stack([_put_back(each, chosen, self.axis, shape) for each, chosen in pairs])
+        return [of_data, along_errors(self, gradient, exact, [exact[0], ours[1]], axis=None)[1]]
+
+    def _positions(self, data: Array, indices: Array) -> Array:
+        size, indices = data.shape[self.axis + 1], np.nan_to_num(indices).astype(np.int64)
+        return np.clip(np.where(indices < 0, indices + size, indices), 0, size - 1)
 
     def is_integer_valued(self, *inputs: bool) -> bool:
         return inputs[0]
@@ -84,3 +101,10 @@ class Gather(AxisPrimitive):
         assert indices.value is not None
         operands = np.broadcast_to(array, (1, *shape)), np.broadcast_to(indices.value, (1, *indices.shape))
         return compact(self.evaluate(*operands)[0])
+
+
+def _put_back(values: Array, positions: Array, axis: int, shape: Shape) -> Array:
+    """The reverse of `take`: zeros of `shape`, with `values` added at `positions` along `axis`."""
+    result = np.zeros(shape)
+    np.add.at(result.swapaxes(0, axis), positions, values.swapaxes(0, axis))
+    return result

@@ -1,17 +1,19 @@
 """The matrix product of two activations, as in attention."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 
 import numpy as np
 
-from edgegen.graph import NARROW_BITS, Array, Format, Operation, Shape
-from edgegen.primitives.accumulator import INT32_MAX
+from edgegen.graph import NARROW_BITS, WIDE_BITS, Array, Format, Operation, Shape
+from edgegen.primitives.accumulator import INT32_MAX, MAX_LONG_SHIFT, MAX_SHIFT, factor_bits
 from edgegen.primitives.base import Need, Primitive, Site, rounding_shift
+from edgegen.primitives.choices import Choice
 
 # Neither operand is known in advance, so the proof takes both at full scale. These widths allow parts of 8 terms.
 OPERAND_BITS = (14, 13)
-MAX_SHIFT = 30
+CUT_OPERAND_BITS = (15, 14)  # and these, parts of 3
 
 
 class RowProducts(Operation):
@@ -22,9 +24,6 @@ class RowProducts(Operation):
     def shape(self, *inputs: Shape) -> Shape:
         return (*inputs[0][:2], inputs[1][1])
 
-    def evaluate(self, *inputs: Array) -> Array:
-        return inputs[0].astype(np.float64) @ inputs[1].swapaxes(-1, -2).astype(np.float64)
-
     def macs(self, *inputs: Shape) -> int:
         return prod(inputs[0]) * inputs[1][1]
 
@@ -33,23 +32,38 @@ class RowProducts(Operation):
 class MatMul(RowProducts, Primitive):
     saturates = True
 
+    @property
+    def choices(self) -> Choice:
+        return Choice.WIDE_RESULT | Choice.CUT_SUM | Choice.WIDE_OPERANDS
+
+    def evaluate(self, *inputs: Array) -> Array:
+        return inputs[0] @ inputs[1].swapaxes(-1, -2)
+
+    def backward(self, gradient: Array, exact: Sequence[Array], ours: Sequence[Array]) -> list[Array]:
+        left, right = ((a + b) / 2 for a, b in zip(exact, ours, strict=True))
+        return [gradient @ right, gradient.swapaxes(-1, -2) @ left]
+
     def needs(self, site: Site) -> list[Need]:
-        return [Need(bits) for bits in OPERAND_BITS]
+        if Choice.WIDE_OPERANDS in site.choices:
+            return [Need(WIDE_BITS, any_type=True)] * 2
+        return [Need(bits) for bits in (CUT_OPERAND_BITS if Choice.CUT_SUM in site.choices else OPERAND_BITS)]
 
     def quantize(self, site: Site) -> tuple[Operation, Format]:
-        if (
-            site.formats[0].max_magnitude * site.formats[1].max_magnitude > INT32_MAX // 2
-        ):  # kernels add two products at once
+        terms, is_wide = site.shapes[0][2], Choice.WIDE_OPERANDS in site.choices
+        if is_wide:
+            site.formats[:] = [format.widened().within(factor_bits(terms)) for format in site.formats]
+        elif site.formats[0].max_magnitude * site.formats[1].max_magnitude > INT32_MAX // 2:
+            # Kernels add two products at once.
             site.formats[1] = site.formats[1].with_frac_bits(site.formats[1].frac_bits - 1)
-        a, b = site.formats
+        (a, b), most = site.formats, MAX_LONG_SHIFT if is_wide else MAX_SHIFT
         exact = int(a.frac_bits + b.frac_bits)
-        result = site.coarsened(site.fit(bits=min(site.need.bits, NARROW_BITS)), np.array(exact))
+        result = site.coarsened(site.fit(bits=site.chosen_bits), np.array(exact))
         shift = exact - int(result.frac_bits)
-        if shift > MAX_SHIFT:
-            result, shift = site.clipped(Format.of(exact - MAX_SHIFT, NARROW_BITS)), MAX_SHIFT
-        terms, largest = site.shapes[0][2], max(a.max_magnitude * b.max_magnitude, 1)
-        fits = terms * largest + (1 << shift) <= INT32_MAX
-        return IntMatMul(shift, None if fits else INT32_MAX // largest), result
+        if shift > most:
+            result, shift = site.clipped(Format.of(exact - most, max(site.chosen_bits, NARROW_BITS))), most
+        largest = max(a.max_magnitude * b.max_magnitude, 1)
+        fits = not is_wide and terms * largest + (1 << shift) <= INT32_MAX
+        return IntMatMul(shift, None if fits else max(INT32_MAX // largest, 1)), result
 
 
 @dataclass(frozen=True)
@@ -60,7 +74,7 @@ class IntMatMul(RowProducts):
     part: int | None
 
     def evaluate(self, *inputs: Array) -> Array:
-        return rounding_shift(super().evaluate(*inputs).astype(np.int64), self.shift)
+        return rounding_shift(inputs[0] @ inputs[1].swapaxes(-1, -2), self.shift)
 
     def details(self) -> str:
         return "" if self.part is None else f"in parts of {self.part}"

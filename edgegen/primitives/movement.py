@@ -13,6 +13,8 @@ from edgegen.primitives.base import Need, Primitive, Site
 class Movement(Primitive):
     """Each element of the result is an element of the one operand, so it means the same over integers."""
 
+    keeps_format = True
+
     def is_integer_valued(self, *inputs: bool) -> bool:
         return inputs[0]
 

@@ -23,15 +23,15 @@ class Product(Elementwise, Primitive):
         return all(inputs)
 
     def needs(self, site: Site) -> list[Need]:
-        return [Need.all_bits(shape) if site.need.relative_precision else Need.anything(shape) for shape in site.shapes]
+        return [Need.anything(shape) for shape in site.shapes]
 
     def quantize(self, site: Site) -> tuple[Operation, Format]:
         a, b = site.formats
         corners = [x * y for x in a.real_range for y in b.real_range]
         is_square = site.node.inputs[0] is site.node.inputs[1]
         certain = 0.0 if is_square else reduce(np.minimum, corners), reduce(np.maximum, corners)
-        result = site.destined(site.fit(certain, by_channel=True))
         exact = a.frac_bits + b.frac_bits
+        result = site.destined(site.fit(certain, by_channel=True, exact_frac_bits=exact))
         if (exact < result.frac_bits).any():
             result = site.coarsened(result, exact.min(tuple(range(exact.ndim - 1))))
         shift = exact - result.frac_bits

@@ -44,9 +44,15 @@ class Rearrange(Movement):
         return self.target
 
     def evaluate(self, *inputs: Array) -> Array:
+        if self.is_reshape:
+            return inputs[0].reshape(-1, *self.target)
         factors, order = self._as_transpose()
         split = inputs[0].reshape(-1, *factors)
         return split.transpose(0, *(axis + 1 for axis in order)).reshape(-1, *self.target)
+
+    def backward(self, gradient: Array, exact: Sequence[Array], ours: Sequence[Array]) -> list[Array]:
+        source = exact[0].shape
+        return [gradient.reshape(source) if self.is_reshape else self.inverse(source[1:]).evaluate(gradient)]
 
     def access(self, operands: Sequence[Tensor], result: Tensor) -> Access:
         access = super().access(operands, result)

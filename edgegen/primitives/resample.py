@@ -1,5 +1,6 @@
 """Interpolation along an axis, as in a linear or cubic Resize."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,6 +9,7 @@ from edgegen.graph import NARROW_BITS, Array, Format, Operation, Shape
 from edgegen.graph.arrays import resized
 from edgegen.graph.formats import frac_bits_for
 from edgegen.primitives.base import AxisPrimitive, Need, Site, rounding_shift
+from edgegen.primitives.choices import Choice
 
 
 def _blend(x: Array, axis: int, indices: Array, weights: Array) -> Array:
@@ -28,6 +30,15 @@ class Resample(AxisPrimitive):
 
     def evaluate(self, *inputs: Array) -> Array:
         return _blend(inputs[0], self.axis, self.indices, self.weights)
+
+    @property
+    def choices(self) -> Choice:
+        return Choice.NONE
+
+    def backward(self, gradient: Array, exact: Sequence[Array], ours: Sequence[Array]) -> list[Array]:
+        matrix = np.zeros((len(self.indices), exact[0].shape[self.axis + 1]))
+        np.add.at(matrix, (np.arange(len(matrix))[:, None], self.indices), self.weights)
+        return [np.moveaxis(np.moveaxis(gradient, self.axis + 1, -1) @ matrix, -1, self.axis + 1)]
 
     def needs(self, site: Site) -> list[Need]:
         return [Need(min(site.need.bits, NARROW_BITS), axes=site.need.axes - {self.axis})]

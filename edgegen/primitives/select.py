@@ -13,6 +13,7 @@ class Select(Elementwise, Primitive):
     """y = a where the mask is not zero, and b elsewhere, for the operands (mask, a, b)."""
 
     name = "select"
+    keeps_format = True
 
     def evaluate(self, *inputs: Array) -> Array:
         return np.where(inputs[0] != 0, inputs[1], inputs[2])

@@ -6,8 +6,9 @@ from math import e, log2
 
 import numpy as np
 
-from edgegen.graph import NARROW_BITS, WIDE_BITS, Access, Array, Format, Operation, Shape, Tensor
+from edgegen.graph import NARROW_BITS, Access, Array, Format, Operation, Shape, Tensor
 from edgegen.primitives.base import AxisPrimitive, Need, Site, multiplier_and_shift, rounding_shift
+from edgegen.primitives.choices import Choice
 
 EXPONENT_FRAC_BITS = 14
 SEGMENT_BITS = 6
@@ -15,8 +16,6 @@ SEGMENT_BITS = 6
 POWERS = np.minimum(np.rint(65536 * 2 ** -np.linspace(0, 1, (1 << SEGMENT_BITS) + 1)), 65535).astype(np.int64)
 HALVINGS = 17  # after which a term is zero
 LONGEST_ROW = 1 << 17
-# Scores that span more than this, as masked ones do, would leave too few fraction bits in 16.
-NARROW_SPAN = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +29,16 @@ class Softmax(AxisPrimitive):
         terms = np.exp(inputs[0] - inputs[0].max(self.axis + 1, keepdims=True))
         return terms / terms.sum(self.axis + 1, keepdims=True)
 
+    @property
+    def choices(self) -> Choice:
+        return Choice.NONE
+
+    def backward(self, gradient: Array, exact: Sequence[Array], ours: Sequence[Array]) -> list[Array]:
+        shares = (self.evaluate(*exact) + self.evaluate(*ours)) / 2
+        return [shares * (gradient - (gradient * shares).sum(self.axis + 1, keepdims=True))]
+
     def needs(self, site: Site) -> list[Need]:
-        return [Need(WIDE_BITS if site.operands[0].magnitude_bound() > NARROW_SPAN else NARROW_BITS, any_type=True)]
+        return [Need(any_type=True)]
 
     def quantize(self, site: Site) -> tuple[Operation, Format]:
         halvings_per_step = min(float(site.formats[0].scale) * log2(e), HALVINGS)

@@ -47,6 +47,10 @@ class Sum(Linear, Primitive):
     def is_identity(self) -> bool:
         return len(self.gains) == 1 and bool((self.gains[0] == 1).all()) and not self.bias.any()
 
+    @property
+    def only_adds(self) -> bool:
+        return all((abs(gain) == 1).all() for gain in self.gains)
+
     def with_constants(self, change: Callable[[Array], Array]) -> Sum:
         return Sum.of(*map(change, self.gains), bias=change(self.bias))
 
@@ -55,10 +59,7 @@ class Sum(Linear, Primitive):
 
     def needs(self, site: Site) -> list[Need]:
         bits = max(site.need.bits, NARROW_BITS)
-        return [
-            replace(Need.anything(shape, bits), relative_precision=site.need.relative_precision)
-            for shape in site.shapes
-        ]
+        return [Need.anything(shape, bits) for shape in site.shapes]
 
     def quantize(self, site: Site) -> tuple[Operation, Format]:
         ends = [
@@ -66,7 +67,8 @@ class Sum(Linear, Primitive):
         ]
         low, high = (sum((side(*pair) for pair in ends), self.bias) for side in (np.minimum, np.maximum))
         share = KNOWN_SUM_SHARE if len(self.gains) > 1 else KNOWN_RANGE_SHARE
-        result = site.destined(site.fit((low, high), by_channel=True, share=share))
+        exact = np.array(max(f.frac_bits.max() for f in site.formats)) if self.only_adds else None
+        result = site.destined(site.fit((low, high), by_channel=True, share=share, exact_frac_bits=exact))
         finest = frac_bits_for(self._real_bound(site.formats), INT64_ROOM)
         if (finest < result.frac_bits).any():
             result = site.coarsened(result, finest.min())

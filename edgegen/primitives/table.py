@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -32,14 +33,18 @@ class Table(Elementwise):
         return []
 
     def evaluate(self, *inputs: Array) -> Array:
-        x = np.clip(inputs[0], self.knots[0], self.knots[-1] - 1)
-        steps = np.diff(self.knots)
+        x, (rises, step_bits) = np.minimum(np.maximum(inputs[0], self.knots[0]), self.knots[-1] - 1), self._segments
         if self.octave_bits is None:
-            segment = (x - self.knots[0]) // steps[0]
+            segment, bits = (x - self.knots[0]) >> step_bits[0], step_bits[0]
         else:
             segment = np.searchsorted(self.knots, x, "right") - 1
-        rise = np.diff(self.entries)[segment] * (x - self.knots[segment])
-        return self.entries[segment] + rounding_shift(rise, np.log2(steps).astype(np.int64)[segment])
+            bits = step_bits[segment]
+        return self.entries[segment] + rounding_shift(rises[segment] * (x - self.knots[segment]), bits)
+
+    @cached_property
+    def _segments(self) -> tuple[Array, Array]:
+        """How much each rises, and the logarithm of its length."""
+        return np.diff(self.entries), np.log2(np.diff(self.knots)).astype(np.int64)
 
     def constants(self) -> dict[str, Array]:
         return {"entries": self.entries}

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from edgegen.graph import NO_CLIP, Array, Graph, Model, Node, Tensor
-from edgegen.graph.interpreter import apply_clip, batches, run_graph, run_model
-from edgegen.primitives import Concat, Observed, Product, Select, Sum
-from edgegen.primitives.movement import Movement
+from edgegen.graph import NO_CLIP, Array, Model, Node, Tensor
+from edgegen.graph.interpreter import apply_clip, batches, run_graph
+from edgegen.primitives import Observed
+from edgegen.quantize.recording import Recording
 
 MAX_HEADROOM = 4.0
+HELD_OUT_SHARE = 4  # one sample in this many
+STRETCHES = 16  # that consecutive steps are cut into, since a step says little that its neighbours do not
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,15 @@ class Calibration:
             return MAX_HEADROOM
         return min(MAX_HEADROOM, 1.25 + 6 / len(self.inputs[0]) ** 0.5)
 
+    def held_out(self, *, consecutive: bool) -> Array:
+        """A flag for each sample that the check of a build's accuracy is made on."""
+        count = len(self.inputs[0])
+        if self.guessed is not None or count == 1:
+            return np.zeros(count, bool)
+        if consecutive and count >= STRETCHES:
+            return np.arange(count) * STRETCHES // count % HELD_OUT_SHARE == HELD_OUT_SHARE - 1
+        return np.random.default_rng(0).permutation(count) < max(1, count // HELD_OUT_SHARE)
+
 
 @dataclass
 class _Tally:
@@ -40,7 +51,7 @@ class _Tally:
 
     def add_range(self, value: Array) -> None:
         low, high = value.min(self.axes, keepdims=True), value.max(self.axes, keepdims=True)
-        if not np.isfinite([low, high]).all():
+        if not np.isfinite(high - low).all():
             finite = np.isfinite(value)
             low = value.min(self.axes, keepdims=True, where=finite, initial=np.inf)
             high = value.max(self.axes, keepdims=True, where=finite, initial=-np.inf)
@@ -52,7 +63,7 @@ class _Tally:
         if not np.isfinite(squares).all():
             rows = np.where(np.abs(rows) < 1e100, rows, 0)
             squares = np.einsum("rc,rc->c", rows, rows)
-        self.moments = self.moments + np.stack([np.full_like(squares, len(rows)), rows.sum(axis=0), squares])
+        self.moments = self.moments + np.array([np.full(len(squares), len(rows)), rows.sum(axis=0), squares])
 
     def observed(self, headroom: float, clip: tuple[float, float]) -> Observed:
         mean, power = self.moments[1:] / self.moments[0]
@@ -70,39 +81,32 @@ class Observations(dict[Tensor, Observed]):
         tally.add_moments(value)
         return self.setdefault(tensor, tally.observed(1, NO_CLIP))
 
-    def leave_most_room(self, graph: Graph, sources: Sequence[Tensor]) -> None:
-        """For `sources`, and for all that grows with them element by element."""
-        growing = set(sources)
-        for node in graph.nodes:
-            if isinstance(node.op, Sum | Product | Select | Concat | Movement) and not growing.isdisjoint(node.inputs):
-                growing.add(node.output)
-        self.update({tensor: replace(self[tensor], headroom=MAX_HEADROOM) for tensor in growing})
+    def with_headroom(self, headrooms: Mapping[Tensor, float]) -> Observations:
+        return Observations(self | {tensor: replace(self[tensor], headroom=room) for tensor, room in headrooms.items()})
 
 
 def _tally_by_channel(tensor: Tensor) -> _Tally:
     return _Tally(tuple(range(max(1, len(tensor.shape)))))
 
 
-def observe(model: Model, calibration: Calibration) -> Observations:
+class Observer:
     """Ranges go by element for the outputs, and by channel for all other tensors."""
-    tallies = {tensor: _Tally((0,)) for tensor in model.graph.outputs if tensor.value is None}
 
-    def record(tensor: Tensor, value: Array, node: Node | None) -> Array:
-        tally = tallies.get(tensor) or tallies.setdefault(tensor, _tally_by_channel(tensor))
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._tallies = {tensor: _Tally((0,)) for tensor in model.graph.outputs if tensor.value is None}
+
+    def add(self, recording: Recording, chosen: Array) -> None:
+        """Runs the samples that have a flag in `chosen`."""
+        for (numbers,) in batches(self._model.graph, [np.flatnonzero(chosen)]):
+            run_graph(self._model.graph, recording.graph_inputs(self._model, numbers), self._record)
+
+    def observations(self, headroom: float) -> Observations:
+        clips = {tensor: node.clip for node in self._model.graph.walk() for tensor in node.outputs}
+        return Observations({x: tally.observed(headroom, clips.get(x, NO_CLIP)) for x, tally in self._tallies.items()})
+
+    def _record(self, tensor: Tensor, value: Array, node: Node | None) -> Array:
+        tally = self._tallies.get(tensor) or self._tallies.setdefault(tensor, _tally_by_channel(tensor))
         tally.add_range(value)
         tally.add_moments(value := apply_clip(tensor, value, node))
         return value
-
-    def in_graph(batch: Sequence[Array]) -> list[Array]:
-        ports = [*model.inputs, *(port for _, port in model.state)]
-        return [port.to_graph(samples) for port, samples in zip(ports, batch, strict=False)]
-
-    if model.state:
-        run_model(model, in_graph(calibration.inputs), record)
-    if calibration.state or not model.state:
-        for batch in batches(model.graph, [*calibration.inputs, *calibration.state]):
-            run_graph(model.graph, in_graph(batch), record)
-    clips = {tensor: node.clip for node in model.graph.walk() for tensor in node.outputs}
-    return Observations(
-        {t: tally.observed(calibration.headroom, clips.get(t, NO_CLIP)) for t, tally in tallies.items()}
-    )

@@ -10,6 +10,7 @@ from edgegen.errors import EdgegenError, quoted
 from edgegen.graph import (
     NARROW_BITS,
     NO_CLIP,
+    WIDE_BITS,
     Array,
     Format,
     Graph,
@@ -26,6 +27,7 @@ from edgegen.graph.formats import frac_bits_for
 from edgegen.options import Options, Range
 from edgegen.primitives import Concat, Conv, Elementwise, Extreme, Gather, Need, Rearrange, StepFunction, Sum, Total
 from edgegen.primitives.base import CHANNEL_HEADROOM
+from edgegen.primitives.choices import MORE_HEADROOM, Choice
 from edgegen.primitives.movement import Movement
 from edgegen.primitives.step_function import TESTS
 from edgegen.quantize.standardization import standardization
@@ -183,7 +185,7 @@ def _moved(node: Node, tensor: Tensor, offset: Array) -> Array | None:
     return None
 
 
-def input_format(graph: Graph, port: Port, tensor: Tensor, need: Need, extent: Extent) -> Format:
+def input_format(graph: Graph, port: Port, tensor: Tensor, need: Need, extent: Extent, choices: Choice) -> Format:
     """An input spans its whole type, so that any bits in it are safe."""
     if port.as_bytes:
         return Format(np.array(0), 0, BYTE_MAX, "uint8", known=True)
@@ -195,6 +197,8 @@ def input_format(graph: Graph, port: Port, tensor: Tensor, need: Need, extent: E
         )
         dtype = "int16" if fits or np.can_cast(port.dtype, np.int16) else "int32"
         return Format(np.array(0), np.iinfo(dtype).min, np.iinfo(dtype).max, dtype)
+    if Choice.HEADROOM in choices and extent.headroom > 1:  # a declared range needs none
+        extent = replace(extent, headroom=extent.headroom * MORE_HEADROOM)
     offset_axes = varying_axes(port.offset, len(tensor.shape))
     levelled = replace(extent, low=extent.low - port.offset, high=extent.high - port.offset)
     magnitudes = [
@@ -203,6 +207,9 @@ def input_format(graph: Graph, port: Port, tensor: Tensor, need: Need, extent: E
     ]
     # The last step below a power of two is given up, so that a range of -1:1 keeps all of its bits.
     frac_bits = max((frac_bits_for(magnitude, INT16_MAX + 1) for magnitude in magnitudes), key=np.mean)
+    if Choice.WIDE_PORT in choices:
+        limits = np.iinfo(np.int32)
+        return replace(Format.of(frac_bits + WIDE_BITS - NARROW_BITS, WIDE_BITS), low=limits.min, high=limits.max)
     return Format.of(frac_bits, NARROW_BITS)
 
 

@@ -30,19 +30,6 @@ def tensor_errors(quantized: Quantized, inputs: Sequence[Array]) -> dict[Tensor,
     return comparison.errors
 
 
-def guilty_layer(quantized: Quantized, inputs: Sequence[Array], enough_db: float) -> Node | None:
-    """The node across which the SQNR falls most, counting only what lies below `enough_db`."""
-    errors = tensor_errors(quantized, inputs).items()
-    sqnrs = {tensor: min(error.accumulated.sqnr_db, enough_db) for tensor, error in errors if error.accumulated}
-    produced = {tensor for node in quantized.model.graph.walk() for tensor in node.outputs}
-
-    def fall(node: Node) -> float:
-        before = min((sqnrs.get(x, enough_db) for x in node.inputs if x in produced), default=enough_db)
-        return before - min(sqnrs.get(tensor, enough_db) for tensor in node.outputs)
-
-    return max(quantized.model.graph.walk(), key=fall, default=None)
-
-
 class _Comparison:
     def __init__(self, quantized: Quantized) -> None:
         self.errors: dict[Tensor, TensorError] = defaultdict(TensorError)

@@ -2,18 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 
 from edgegen.graph import Tensor
+from edgegen.primitives import Choice
 
 
 @dataclass(frozen=True)
 class Precision:
-    """The keys are tensors of the float graph. A layer goes by the tensor that it computes."""
+    """The choices for each tensor of the float graph, and for the layer that computes it. With none it is plain."""
 
-    tensor_bits: Mapping[Tensor, int]  # of magnitude: up to 15 in an int16, and more in an int32
-    byte_weights: frozenset[Tensor] = frozenset()  # the layers whose weights are int8 rather than int16
+    choices: Mapping[Tensor, Choice] = field(default_factory=dict)
 
-    def with_byte_weights(self, layers: Collection[Tensor]) -> Precision:
-        return replace(self, byte_weights=frozenset(layers))
+    @staticmethod
+    def of(choice: Choice, tensors: Iterable[Tensor]) -> Precision:
+        return Precision(dict.fromkeys(tensors, choice))
+
+    def __getitem__(self, tensor: Tensor) -> Choice:
+        return self.choices.get(tensor, Choice.NONE)
+
+    def __or__(self, other: Precision) -> Precision:
+        return Precision({**self.choices, **{x: self[x] | choice for x, choice in other.choices.items()}})
+
+    def __sub__(self, other: Precision) -> Precision:
+        return Precision({x: rest for x, choice in self.choices.items() if (rest := choice & ~other[x])})
+
+    def __bool__(self) -> bool:
+        return bool(self.choices)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self.choices.items()))
+
+    def only(self, kinds: Choice) -> Precision:
+        return Precision({x: choice & kinds for x, choice in self.choices.items() if choice & kinds})

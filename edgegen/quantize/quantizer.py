@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from edgegen.graph import NARROW_BITS, WIDE_BITS, Format, Graph, Loop, Model, Node, Tensor, compact
 from edgegen.graph.formats import frac_bits_for
-from edgegen.primitives import Concat, Conv, Need, Primitive, Rearrange, Site, Sum
-from edgegen.primitives.base import WIDE_HEADROOM
+from edgegen.primitives import Concat, Need, Primitive, Rearrange, Site, Sum
 from edgegen.quantize.calibrated import Calibrated
-from edgegen.quantize.calibration import MAX_HEADROOM, Observations
+from edgegen.quantize.calibration import MAX_HEADROOM
 from edgegen.quantize.inputs import input_format
-from edgegen.quantize.needs import Needs, of_output
+from edgegen.quantize.needs import Needs
 from edgegen.quantize.precision import Precision
+
+CARRIED_HEADROOM = 16  # on top of the usual, for a running sum in an int32
 
 
 @dataclass(frozen=True)
@@ -28,36 +30,21 @@ class Quantized:
         return Quantized(self.model.copy(), self.float_model.copy(), dict(self.float_tensors))
 
 
-def precision_by_rules(calibrated: Calibrated, byte_weights: Collection[Tensor] = ()) -> Precision:
-    """The widths that the primitives ask for."""
-    needs = Needs.of(_with_roundings(calibrated, byte_weights), calibrated.observations, {})
-    return Precision(needs.bits, frozenset(byte_weights))
-
-
-def quantize(calibrated: Calibrated, precision: Precision) -> Quantized:
-    model, observations = _with_roundings(calibrated, precision.byte_weights), calibrated.observations
-    needs = Needs.of(model, observations, precision.tensor_bits)
-    quantizer, graph = _Quantizer(observations, needs), model.graph
-    pairs = zip(model.input_tensors, calibrated.extents, strict=True)
-    formats = [input_format(graph, port, tensor, needs[tensor], extent) for (port, tensor), extent in pairs]
+def quantize(calibrated: Calibrated, precision: Precision, *, hold_out: bool = False) -> Quantized:
+    """With `hold_out`, its ranges and its rounding owe nothing to the held-out samples."""
+    fit = calibrated.fit(precision, hold_out=hold_out)
+    model, needs = fit.model, Needs(fit, precision)
+    quantizer = _Quantizer(needs, fit.memo)
+    pairs = zip(model.input_tensors, fit.extents, strict=True)
+    formats = [input_format(model.graph, port, x, needs[x], extent, precision[x]) for (port, x), extent in pairs]
     state = [quantizer.carried_format(before, after, MAX_HEADROOM) for after, before in model.state_tensors]
-    of_outputs = [of_output(tensor, observations[tensor]) for _, tensor in model.output_tensors]
-    integer_graph = quantizer.graph(graph, [*formats, *state], [*of_outputs, *state])
+    integer_graph = quantizer.graph(model.graph, [*formats, *state], [*needs.of_outputs, *state])
     return Quantized(replace(model, graph=integer_graph), model, quantizer.float_tensors)
 
 
-def _with_roundings(calibrated: Calibrated, byte_weights: Collection[Tensor]) -> Model:
-    model = calibrated.model.copy()
-    for node in model.graph.walk():
-        if isinstance(node.op, Conv) and node.output in byte_weights:
-            node.op = replace(node.op, byte_rounding=calibrated.byte_roundings[node.output])
-    return model
-
-
 class _Quantizer:
-    def __init__(self, observations: Observations, needs: Needs) -> None:
-        self.observations = observations
-        self.needs = needs
+    def __init__(self, needs: Needs, memo: dict[Hashable, Any]) -> None:
+        self.needs, self.observations, self._memo = needs, needs.observations, memo
         self.float_tensors: dict[Tensor, Tensor] = {}
         self._versions: dict[Tensor, list[Tensor]] = {}  # of each float tensor: as computed, and then converted
         self._nodes: list[Node] = []
@@ -67,7 +54,9 @@ class _Quantizer:
         integer_inputs = [self._define(tensor, format) for tensor, format in zip(graph.inputs, inputs, strict=True)]
         for tensor, format in zip(graph.inputs, inputs, strict=True):
             if format.max_magnitude > 1 << WIDE_BITS:
-                self._versions[tensor] = [self._in_format(tensor, Format.of(0, WIDE_BITS), (tensor.name,))]
+                self._versions[tensor] = [
+                    self._in_format(tensor, Format.of(format.frac_bits, WIDE_BITS), (tensor.name,))
+                ]
         destinations = _destinations(graph, outputs)
         for node in graph.nodes:
             if isinstance(node.op, Loop):
@@ -86,7 +75,7 @@ class _Quantizer:
         if before.integer_valued and after.integer_valued:
             return Format.of(0, WIDE_BITS if wide or magnitude >= 1 << NARROW_BITS else NARROW_BITS)
         bits = WIDE_BITS if wide else min(self.needs[before].bits, NARROW_BITS)
-        return Format.of(frac_bits_for(magnitude * (WIDE_HEADROOM if wide else 1), (1 << bits) - 1), bits)
+        return Format.of(frac_bits_for(magnitude * (CARRIED_HEADROOM if wide else 1), (1 << bits) - 1), bits)
 
     def _add(self, node: Node, destination: Format | None) -> None:
         assert isinstance(node.op, Primitive)
@@ -94,8 +83,10 @@ class _Quantizer:
         site.formats = [
             self._suiting(x, need) for x, need in zip(node.inputs, self.needs.of_operands[node], strict=True)
         ]
-        op, format = node.op.quantize(site)
-        operands = [self._in_format(x, f, node.origins) for x, f in zip(node.inputs, site.formats, strict=True)]
+        if (key := site.key) not in self._memo:
+            self._memo[key] = *node.op.quantize(site), site.formats
+        op, format, formats = self._memo[key]
+        operands = [self._in_format(x, f, node.origins) for x, f in zip(node.inputs, formats, strict=True)]
         self._nodes.append(replace(node, op=op, inputs=operands, outputs=[self._define(node.output, format)]))
 
     def _add_loop(self, node: Node, loop: Loop) -> None:
@@ -158,7 +149,7 @@ def _destinations(graph: Graph, outputs: Sequence[Need | Format]) -> dict[Tensor
     found = {x: wanted for x, wanted in zip(graph.outputs, outputs, strict=True) if isinstance(wanted, Format)}
     for node in reversed(graph.nodes):
         if goal := found.get(node.outputs[0]):
-            adds = isinstance(node.op, Sum) and goal.is_wide and all((abs(gain) == 1).all() for gain in node.op.gains)
+            adds = isinstance(node.op, Sum) and goal.is_wide and node.op.only_adds
             found |= dict.fromkeys(node.inputs if adds or isinstance(node.op, Rearrange | Concat) else [], goal)
     return found
 

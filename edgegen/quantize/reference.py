@@ -11,7 +11,8 @@ from edgegen.graph.interpreter import Hook, run_model
 
 def saturate(tensor: Tensor, value: Array, node: Node | None) -> Array:
     """The hook that gives an integer graph its meaning."""
-    return np.clip(value, tensor.format.low, tensor.format.high)
+    format = tensor.format
+    return np.minimum(np.maximum(value, format.low), format.high)
 
 
 class Saturations(Counter[Tensor]):

@@ -5,15 +5,16 @@ This is the method of Frantar et al., "GPTQ" (2022), which needs only the covari
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from edgegen.graph import Array, Model, Node, Tensor
-from edgegen.graph.interpreter import apply_clip, run_model
+from edgegen.graph.interpreter import apply_clip, batches, run_graph
 from edgegen.primitives import Conv
-from edgegen.primitives.conv import BYTE_MAX, Rounding
+from edgegen.primitives.base import Rounding
+from edgegen.primitives.conv import BYTE_MAX
+from edgegen.quantize.recording import Recording
 
 LONGEST_SUM = 2048  # beyond which the covariance is too large, and rounding is plain
 PATCHES_A_BATCH = 2048
@@ -71,8 +72,8 @@ def _to_nearest(exact: Array, input_steps: Array) -> Array:
     return np.rint(exact)
 
 
-def byte_roundings(model: Model, inputs: Sequence[Array]) -> dict[Tensor, Rounding]:
-    """A rounding for each convolution, by its result. `inputs` are real samples."""
+def byte_roundings(model: Model, recording: Recording, chosen: Array) -> dict[Tensor, Rounding]:
+    """A rounding for each convolution, by its result. It is fitted to the samples that have a flag in `chosen`."""
     convs = [(node, node.op) for node in model.graph.walk() if isinstance(node.op, Conv)]
     gathering = {node: CompensatedRounding(conv) for node, conv in convs if conv.terms <= LONGEST_SUM}
     readers: dict[Tensor, list[CompensatedRounding]] = {}
@@ -86,7 +87,8 @@ def byte_roundings(model: Model, inputs: Sequence[Array]) -> dict[Tensor, Roundi
             rounding.add(value, random)
         return value
 
-    run_model(model, [port.to_graph(x) for port, x in zip(model.inputs, inputs, strict=True)], gather)
+    for (numbers,) in batches(model.graph, [np.flatnonzero(chosen)]):
+        run_graph(model.graph, recording.graph_inputs(model, numbers), gather)
     return {
         node.output: gathering[node] if node in gathering and gathering[node].count else _to_nearest
         for node, _ in convs

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from edgegen.primitives import Choice, Primitive
+from edgegen.quantize import Precision, quantize
 from support.checks import compiled
 from support.models import Net
 
@@ -113,6 +115,17 @@ def compiled_side_by_side(cases, **options):
     return compiled(net.model(*outputs), net.samples(8), **options)
 
 
+def choose_everywhere(monkeypatch, choice):
+    """Has every layer that offers `choice` take it, in place of what the search would find."""
+
+    def with_choice(calibrated, precision):
+        nodes = (node for node in calibrated.model.graph.walk() if isinstance(node.op, Primitive))
+        everywhere = Precision({node.output: node.op.choices & choice for node in nodes})
+        return quantize(calibrated, precision.only(Choice.BYTE_WEIGHTS) | everywhere)
+
+    monkeypatch.setattr("edgegen.compiler.quantize", with_choice)
+
+
 def cut_every_sum(monkeypatch):
     """Makes the quantizer so demanding that it cuts each sum that is long enough to gain by it."""
     monkeypatch.setattr("edgegen.primitives.conv_noise.ENOUGH_DB", 200)
@@ -122,3 +135,4 @@ def allow_no_headroom(monkeypatch):
     """Keeps the planner from spending any RAM on speed, which leaves the least arena that needs no pipeline."""
     monkeypatch.setattr("edgegen.schedule.headroom.MOST_SHARE", 0)
     monkeypatch.setattr("edgegen.schedule.headroom.MOST_BYTES", 0)
+    choose_everywhere(monkeypatch, Choice.CUT_SUM)

@@ -4,8 +4,8 @@ from typing import Any
 
 from edgegen.graph.arrays import around
 from edgegen.kernels.common.kernel import Kernel, Layer
-from edgegen.kernels.common.loops import Nest
-from edgegen.kernels.common.syntax import accumulator_type, affine, element_type, rounded, saturated, shifted
+from edgegen.kernels.common.loops import Nest, times
+from edgegen.kernels.common.syntax import accumulator_type, affine, element_type, literal, rounded, saturated, shifted
 from edgegen.primitives import ArgMax, Extreme, Gather, IntMatMul, IntResample, IntSoftmax, IntTotal
 from edgegen.primitives.softmax import POWERS
 from edgegen.resources import render
@@ -27,10 +27,16 @@ def total(layer: Layer, op: IntTotal) -> Kernel:
     largest_term = x.format.max_magnitude**2 if op.squares else x.format.max_magnitude
     accumulator = accumulator_type(largest_term * x.shape[op.axis])
     value = total_result(layer, op, "sum")
-    return Kernel(_for_each_line("total", layer, op.axis, accumulator=accumulator, squares=op.squares, value=value))
+
+    def term(element: str) -> str:
+        return times(element, element, accumulator_type(largest_term)) if op.squares else element
+
+    return Kernel(_for_each_line("total", layer, op.axis, accumulator=accumulator, term=term, value=value))
 
 
 def total_result(layer: Layer, op: IntTotal, exact_sum: str) -> str:
+    if op.ceiling is not None:
+        exact_sum = f"{exact_sum} < {literal(op.ceiling)} ? {exact_sum} : {literal(op.ceiling)}"
     scaled = f"long_product({shifted(exact_sum, op.dropped)}, {op.multiplier})"
     return saturated(rounded(scaled, op.shift), layer.result.format, "int64_t")
 
@@ -68,7 +74,13 @@ def matmul(layer: Layer, op: IntMatMul) -> Kernel:
     accumulator = "int32_t" if op.part is None else "int64_t"
     value = saturated(rounded("sum", op.shift), layer.result.format, accumulator)
     sizes = {"batch": batch, "rows": rows, "columns": columns, "terms": terms}
-    return Kernel(render("kernels/matmul.c", accumulator=accumulator, value=value, **sizes))
+    x = layer.operands[0].format
+    product = times("left[i]", "right[i]", "int64_t" if x.is_wide else "int32_t")
+    return Kernel(
+        render(
+            "kernels/matmul.c", x_type=element_type(x), accumulator=accumulator, product=product, value=value, **sizes
+        )
+    )
 
 
 def _for_each_line(template: str, layer: Layer, axis: int, **values: Any) -> str:

@@ -1,0 +1,92 @@
+"""Chooses a build's Precision from its options, and checks it on samples that nothing was fitted to."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from edgegen.accuracy import OutputAccuracy, output_accuracies
+from edgegen.options import Options
+from edgegen.primitives import Choice
+from edgegen.primitives.choices import PORT_CHOICES
+from edgegen.progress import working
+from edgegen.quantize import Calibrated, Precision
+from edgegen.search.blame import Culprit
+from edgegen.search.price import Price
+from edgegen.search.trial import Trial
+from edgegen.search.weight_budget import FlashMeter, all_byte_weights, within_budget
+from edgegen.search.widening import Attempt, Widener
+from edgegen.search.yardstick import Score
+
+# By default a build spends whatever the first figure takes, and then a little more on the way to the second.
+NEEDED_DB, WANTED_DB, SPARE_CYCLES = 40, 50, 0.1
+# A figure from a few samples is uncertain, so the search aims this far beyond the one that is needed, or wanted.
+NEEDED_MARGIN_DB, WANTED_MARGIN_DB = 1, 3
+CHECK_LENGTH = 8  # how many times longer the streams of the check are than those of the search
+
+
+@dataclass(frozen=True)
+class Check:
+    """The chosen Precision on the held-out samples, with ranges and rounding that were fitted to the others."""
+
+    widener: Widener
+    attempt: Attempt
+
+    @property
+    def score(self) -> Score:
+        return self.attempt.score
+
+    @property
+    def outputs(self) -> list[OutputAccuracy]:
+        return output_accuracies(self.attempt.quantized.model, self.widener.yardstick.exact, self.attempt.outputs)
+
+    def culprits(self) -> list[Culprit]:
+        return self.widener.culprits(self.attempt)
+
+
+@dataclass(frozen=True)
+class Chosen:
+    precision: Precision
+    plain_db: float  # on the search's samples, before anything was widened
+    plain_price: Price
+    widened_price: Price
+    narrowing_cost_db: float | None  # if `--weight-budget` narrowed any layer
+    check: Check | None  # if there are samples to hold out
+
+
+def choose_precision(calibrated: Calibrated, options: Options, meter: FlashMeter) -> Chosen:
+    """Weights are narrowed last, since the search is not to make up for noise that the user chose."""
+    model, recording = calibrated.model, calibrated.recording
+    needed_db = NEEDED_DB if options.accuracy is None else options.accuracy
+    # Made-up samples are no reason to change what the firmware sees.
+    ruled_out = Choice.NONE if calibrated.calibration.guessed is None else PORT_CHOICES
+    with working("Measuring the accuracy"):
+        widener = Widener(calibrated, Trial.of(model, recording))
+        plain = widener.attempt(Precision())
+        widened = widener.widened(plain, needed_db + NEEDED_MARGIN_DB, ruled_out)
+        if options.accuracy is None:
+            most_cycles = widened.price.cycles * (1 + SPARE_CYCLES)
+            widened = widener.widened(
+                widened, WANTED_DB + WANTED_MARGIN_DB, PORT_CHOICES, most_cycles, widener.spare_rounds
+            )
+    checker = None
+    if calibrated.held_out.any():
+        with working("Checking on held-out samples"):
+            checker = Widener(calibrated, Trial.of(model, recording, calibrated.held_out, CHECK_LENGTH), hold_out=True)
+            # New samples and longer streams may show what the search could not see, such as too little headroom.
+            widened = checker.widened(
+                checker.attempt(widened.precision), needed_db, ruled_out, rounds=checker.spare_rounds
+            )
+
+    precision, narrowing_cost_db = widened.precision, None
+    if options.weights == "int8":
+        precision |= all_byte_weights(calibrated)
+    if options.weight_budget is not None:
+        with working("Fitting the weight budget"):
+            fitting = within_budget(options.weight_budget, precision, calibrated, widener, meter)
+        if fitting != precision:
+            judge = checker or widener
+            precision, narrowing_cost_db = fitting, judge.attempt(precision).score.db - judge.attempt(fitting).score.db
+    check = None
+    if checker:
+        check = Check(checker, widened if precision == widened.precision else checker.attempt(precision))
+    return Chosen(precision, plain.score.db, plain.price, widened.price, narrowing_cost_db, check)

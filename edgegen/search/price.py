@@ -1,0 +1,77 @@
+"""One fixed estimate of what an integer model costs, so that no target and no schedule changes a choice of precision.
+
+The figures are rounded from profiles on a Cortex-M4.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgegen.graph import Graph, Loop, Node
+from edgegen.primitives import IntConv, IntMatMul
+
+CALL_CYCLES = 60
+# For each element of a layer's largest tensor: if all are int16, and if any is int32.
+ELEMENT_CYCLES = {"sum": (7, 11), "product": (7, 11), "table": (12, 26), "softmax": (50, 55), "total": (2, 9)}
+OTHER_ELEMENT_CYCLES = 3, 4
+# For each product.
+MAC_CYCLES, DEPTHWISE_MAC_CYCLES, WIDE_MAC_CYCLES = 1.0, 2.0, 9.0
+CUT_SUM_FACTOR = 1.3
+EPILOGUE_CYCLES, LONG_EPILOGUE_CYCLES = 5, 9  # for each sum
+CYCLES_A_BYTE = 0.25  # what a byte of flash or RAM is worth
+
+
+@dataclass(frozen=True)
+class Price:
+    cycles: float = 0
+    bytes: int = 0  # of constants and of tensors
+
+    def __add__(self, other: Price) -> Price:
+        return Price(self.cycles + other.cycles, self.bytes + other.bytes)
+
+    def __sub__(self, other: Price) -> Price:
+        return Price(self.cycles - other.cycles, self.bytes - other.bytes)
+
+    @property
+    def total(self) -> float:
+        return self.cycles + CYCLES_A_BYTE * self.bytes
+
+
+def price_of(graph: Graph) -> Price:
+    price = Price()
+    for node in graph.nodes:
+        if isinstance(node.op, Loop):
+            body = price_of(node.op.body)
+            price += Price(node.op.trips * body.cycles, body.bytes + sum(tensor.bytes for tensor in node.outputs))
+        elif not node.is_view:
+            price += Price(CALL_CYCLES + _cycles(node), node.output.bytes + _constant_bytes(node))
+    return price
+
+
+def _cycles(node: Node) -> float:
+    if not isinstance(op := node.op, IntConv | IntMatMul):
+        tensors = [*node.inputs, node.output]
+        narrow, wide = ELEMENT_CYCLES.get(op.name, OTHER_ELEMENT_CYCLES)
+        return max(x.size for x in tensors) * (wide if any(x.format.is_wide for x in tensors) else narrow)
+    a_mac = DEPTHWISE_MAC_CYCLES if isinstance(op, IntConv) and op.is_depthwise else MAC_CYCLES
+    if op.part is None:
+        return node.macs * a_mac + node.output.size * EPILOGUE_CYCLES
+    a_mac = WIDE_MAC_CYCLES * _density(op) if node.inputs[0].format.is_wide else a_mac * CUT_SUM_FACTOR
+    return node.macs * a_mac + node.output.size * LONG_EPILOGUE_CYCLES
+
+
+def _density(op: IntConv | IntMatMul) -> float:
+    """The kernel for int32 operands leaves out the zeros around the bands of a filter bank."""
+    if not isinstance(op, IntConv) or not op.window.is_pointwise or op.groups > 1 or op.residual_gain is not None:
+        return 1
+    density = sum(len(np.trim_zeros(weights.reshape(-1))) for weights in op.weights) / op.weights.size
+    return density if density <= 0.5 else 1
+
+
+def _constant_bytes(node: Node) -> int:
+    if isinstance(op := node.op, IntConv):
+        return op.weights.nbytes + op.filters * (4 if op.part is None else 8)
+    assert not isinstance(op, Loop)
+    return sum(array.size for array in op.constants().values()) * node.output.format.item_bytes

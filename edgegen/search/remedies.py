@@ -1,0 +1,144 @@
+"""What can be done about each source of error, from the mildest remedy to the dearest."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from edgegen.graph import NARROW_BITS, Loop, Node, Tensor
+from edgegen.primitives import Choice, Function, Gather, Primitive, Select
+from edgegen.primitives.base import CHANNEL_HEADROOM
+from edgegen.quantize import Calibrated, Precision, Quantized
+from edgegen.quantize.outputs import disparity, output_offset
+from edgegen.quantize.two_ranges import power_nodes, squares
+from edgegen.search.blame import Cause, Culprit
+
+
+class Remedies:
+    def __init__(self, calibrated: Calibrated) -> None:
+        self._calibrated, self._model = calibrated, calibrated.model
+        self._producers = {tensor: node for node in self._model.graph.walk() for tensor in node.outputs}
+        self._passed_to: dict[Tensor, list[Tensor]] = defaultdict(list)  # the tensors that take a tensor's format
+        self._readers: dict[Tensor, list[Node]] = defaultdict(list)  # the nodes that compute with it
+        self._functions_of: dict[Tensor, list[tuple[Node, list[Node]]]] = defaultdict(list)  # of the powers it is in
+        for after, before in self._model.state_tensors:
+            self._carry(after, before)
+        for node in self._model.graph.walk():
+            self._add(node)
+
+    def next_for(self, culprit: Culprit, quantized: Quantized, precision: Precision, ruled_out: Choice) -> Precision:
+        """The mildest remedy that `precision` does not have yet. It is empty if there is none."""
+        real = quantized.float_tensors[culprit.tensor]
+        real = self._calibrated.fit(precision).originals.get(real, real)
+        remedies = (remedy - precision for remedy in self._for(culprit, real, precision))
+        return next((remedy for remedy in remedies if remedy and not remedy.only(ruled_out)), Precision())
+
+    def _for(self, culprit: Culprit, tensor: Tensor, precision: Precision) -> Iterator[Precision]:
+        if tensor.value is not None:
+            return
+        if culprit.cause is Cause.SATURATION:
+            yield Precision.of(Choice.HEADROOM, self._copies(tensor))
+            return
+        if culprit.cause is Cause.APPROXIMATION and (producer := self._producers.get(tensor)):
+            if not _reads_wide(precision[tensor]):
+                yield self._where_offered(Choice.CUT_SUM, [producer])
+            for choice in (Choice.WIDE_WEIGHTS, Choice.FINER_TABLE):
+                yield self._where_offered(choice, [producer])
+            if isinstance(producer.op, Function):  # a table's entries are rounded to the format of its result
+                yield Precision.of(Choice.WIDE_RESULT, self._copies(tensor))
+                yield Precision.of(Choice.FINEST_TABLE, [tensor])
+        yield from self._for_rounding(culprit, tensor, precision)
+
+    def _for_rounding(self, culprit: Culprit, tensor: Tensor, precision: Precision) -> Iterator[Precision]:
+        copies, format, seen = (
+            self._copies(tensor),
+            culprit.tensor.format,
+            self._calibrated.fit(Precision()).observations,
+        )
+        readers = list(dict.fromkeys(node for copy in copies for node in self._readers[copy]))
+        narrow_readers = [node for node in readers if not _reads_wide(precision[node.output])]
+        outputs = [output for _, output in self._model.output_tensors if output in copies and not output.integer_valued]
+        if culprit.node and format.max_magnitude < 1 << NARROW_BITS - 1:  # it gave up bits to an accumulator
+            yield self._where_offered(Choice.CUT_SUM, narrow_readers)
+        yield Precision.of(Choice.OUTPUT_OFFSET, (x for x in outputs if output_offset(self._model, x, seen[x])))
+        uneven = (x for x in outputs if x.shape and disparity(seen[x], len(x.shape) - 1) > CHANNEL_HEADROOM)
+        yield Precision.of(Choice.OUTPUT_SCALES, uneven)
+
+        wide = Precision.of(Choice.WIDE_RESULT, copies)
+        if culprit.node is None and not format.is_wide:
+            if tensor.integer_valued:
+                return
+            wide |= Precision.of(Choice.WIDE_PORT, [tensor])
+        elif (producer := self._producers.get(tensor)) and not _offers(producer, Choice.WIDE_RESULT):
+            return
+        # An int32 helps only the readers that take one. Sums of products and the outputs do that only by choice.
+        unwilling = self._where_offered(Choice.WIDE_OPERANDS, narrow_readers)
+        willing = [node for node in readers if not unwilling[node.output]]
+        if willing:
+            yield wide | self._guarding_poles(willing)
+        if unwilling:
+            yield wide | unwilling | self._guarding_poles(readers)
+        if outputs:
+            yield wide | Precision.of(Choice.WIDE_PORT, outputs)
+        for function, power in self._functions_of[tensor]:
+            yield self._in_two_ranges(function, power)
+        if format.is_wide and culprit.node:
+            yield Precision.of(Choice.TIGHT_RANGE, [tensor])
+
+    def _guarding_poles(self, readers: Sequence[Node]) -> Precision:
+        """The square of an int32 is no longer exact. Before a pole it must not round to zero, even if that is rare."""
+        remedy = Precision()
+        for function, power in (pair for node in readers if squares(node) for pair in self._functions_of[node.output]):
+            if isinstance(function.op, Function) and not function.op.is_root:
+                remedy |= self._in_two_ranges(function, power)
+        return remedy
+
+    def _in_two_ranges(self, function: Node, power: Sequence[Node]) -> Precision:
+        return (
+            Precision.of(Choice.TWO_RANGES, [function.output])
+            | Precision.of(Choice.WIDE_RESULT, [function.output, *(node.output for node in power)])
+            | self._where_offered(Choice.WIDE_OPERANDS, [node for node in power if node.macs])
+        )
+
+    def _where_offered(self, choice: Choice, nodes: Sequence[Node]) -> Precision:
+        return Precision.of(choice, (node.output for node in nodes if _offers(node, choice)))
+
+    def _copies(self, tensor: Tensor) -> list[Tensor]:
+        """The tensor, and all that its values are moved to."""
+        found, waiting = {tensor: None}, [tensor]
+        while waiting:
+            fresh = [copy for copy in self._passed_to[waiting.pop()] if copy not in found]
+            found |= dict.fromkeys(fresh)
+            waiting += fresh
+        return list(found)
+
+    def _add(self, node: Node) -> None:
+        if isinstance(op := node.op, Loop):
+            for source, target in zip([*node.inputs, *op.body.outputs], [*op.body.inputs, *node.outputs], strict=True):
+                self._passed_to[source].append(target)
+            for after, before in zip(op.body.outputs[: op.carried], op.body.inputs, strict=False):
+                self._carry(after, before)
+            return
+        assert isinstance(op, Primitive)
+        for index, operand in enumerate(node.inputs):
+            picks = (isinstance(op, Gather) and index == 1) or (isinstance(op, Select) and index == 0)
+            if op.keeps_format and not picks:
+                self._passed_to[operand].append(node.output)
+            else:
+                self._readers[operand].append(node)
+        if isinstance(op, Function) and op.steep and (power := power_nodes(node.inputs[0], self._producers)):
+            for each in power:
+                self._functions_of[each.output].append((node, power))
+
+    def _carry(self, after: Tensor, before: Tensor) -> None:
+        """Both sides of a step have one format."""
+        self._passed_to[after].append(before)
+        self._passed_to[before].append(after)
+
+
+def _reads_wide(choices: Choice) -> bool:
+    return bool(choices & (Choice.WIDE_OPERANDS | Choice.WIDE_WEIGHTS))
+
+
+def _offers(node: Node, choice: Choice) -> bool:
+    return choice in node.op.choices if isinstance(node.op, Primitive) else choice is Choice.WIDE_RESULT

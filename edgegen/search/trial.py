@@ -1,0 +1,89 @@
+"""Some of the samples, arranged so that a model can be tried on them in a bounded time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgegen.graph import Array, Graph, Loop, Model
+from edgegen.graph.interpreter import Hook, apply_clip, run_steps
+from edgegen.quantize import Recording
+from edgegen.quantize.reference import saturate
+
+# Work is counted in products. numpy takes about as long over one element of a result as over this many of them,
+ELEMENT_WORK = 32
+# and this long to start on a node, whatever its size.
+NODE_WORK = 1 << 13
+TRIAL_WORK = 1 << 28
+FEWEST_STREAMS, MOST_STREAMS = 8, 1024
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Streams of consecutive samples. Each starts from the float model's state. With no state, each is one sample."""
+
+    recording: Recording
+    numbers: Array  # of the samples, as [steps, streams]
+    counted: Array  # a flag for each of those whose outputs count
+    work: int  # of one run
+
+    @staticmethod
+    def of(model: Model, recording: Recording, wanted: Array | None = None, length: int = 1) -> Trial:
+        """Its streams end on samples that have a flag in `wanted`, and are up to `length` times as long as usual."""
+        wanted = np.ones(len(recording), bool) if wanted is None else wanted
+        step_work, sample_work = _work(model.graph)
+        steps = 1
+        if model.state:
+            steps = int(np.clip(TRIAL_WORK * length // max(step_work, 2 * sample_work), 1, len(recording)))
+        # Where there are few samples they come more than once, since each stream gives the blame a random draw.
+        ends = np.flatnonzero(wanted)
+        useful = np.clip(len(ends) if steps == 1 else len(recording) // steps, FEWEST_STREAMS, MOST_STREAMS)
+        streams = int(np.clip(TRIAL_WORK // (steps * sample_work), 1, useful))
+        ends = ends[((np.arange(streams) + 1) * len(ends) - 1) // streams]
+        numbers = np.maximum(ends + 1 - steps, 0) + np.arange(steps)[:, None]
+        return Trial(recording, numbers, wanted[numbers], steps * (step_work + streams * sample_work))
+
+    @property
+    def sample_count(self) -> int:
+        return len(np.unique(self.numbers[self.counted]))
+
+    def run_float(self, model: Model, hook: Hook = apply_clip) -> list[Array]:
+        """The real outputs of the samples that count."""
+        inputs = [port.to_graph(x) for port, x in zip(model.inputs, self._samples(), strict=True)]
+        results = self._run(model, inputs, self._state(), hook)
+        return [port.from_graph(y) for port, y in zip(model.outputs, results, strict=True)]
+
+    def run_integer(self, model: Model, hook: Hook = saturate) -> list[Array]:
+        """Likewise, as the C would give them."""
+        pairs = zip(model.input_tensors, self._samples(), strict=True)
+        inputs = [port.to_integers(x, tensor.format) for (port, tensor), x in pairs]
+        state = [before.format.encode(x) for (_, before), x in zip(model.state_tensors, self._state(), strict=True)]
+        results = self._run(model, inputs, state, hook)
+        return [
+            port.to_reals(y, tensor.format) for (port, tensor), y in zip(model.output_tensors, results, strict=True)
+        ]
+
+    def _samples(self) -> list[Array]:
+        return [x[self.numbers.reshape(-1)] for x in self.recording.inputs]
+
+    def _state(self) -> list[Array]:
+        return [each[self.numbers[0]].astype(np.float64) for each in self.recording.state]
+
+    def _run(self, model: Model, inputs: Sequence[Array], state: Sequence[Array], hook: Hook) -> list[Array]:
+        by_step = [x.reshape(*self.numbers.shape, *x.shape[1:]) for x in inputs]
+        steps = [outputs for outputs, _ in run_steps(model, by_step, state, hook)]
+        return [np.stack(each)[self.counted] for each in zip(*steps, strict=True)]
+
+
+def _work(graph: Graph) -> tuple[int, int]:
+    """Of running the graph once: what it takes to start its nodes, and what each sample adds."""
+    starting, a_sample = NODE_WORK, ELEMENT_WORK * sum(tensor.size for tensor in graph.inputs)
+    for node in graph.nodes:
+        if isinstance(node.op, Loop):
+            more = [node.op.trips * work for work in _work(node.op.body)]
+        else:
+            more = [NODE_WORK, node.macs + ELEMENT_WORK * node.output.size]
+        starting, a_sample = starting + more[0], a_sample + more[1]
+    return starting, a_sample
