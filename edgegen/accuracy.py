@@ -63,9 +63,6 @@ class OutputAccuracy:
         agreement = float((classes(port, exact) == classes(port, ours)).mean()) if is_scores(port) else None
         return OutputAccuracy(port.name, sqnr_db(exact, ours), agreement)
 
-    def worse(self, other: OutputAccuracy) -> OutputAccuracy:
-        return min(self, other, key=lambda each: (each.agreement or 0) if each.sqnr_db is None else each.sqnr_db)
-
 
 def is_scores(port: Port) -> bool:
     return port.dtype.kind == "f" and sum(size > 1 for size in port.shape) == 1

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from edgegen.accuracy import EXACT_DB, OutputAccuracy, output_accuracies, variation_db
+from edgegen.accuracy import OutputAccuracy, output_accuracies, variation_db
 from edgegen.compiler import Compilation
 from edgegen.data import Samples
 from edgegen.diagnosis import POOR_DB, about_quiet_inputs, explanation, shortfalls
@@ -16,10 +15,11 @@ from edgegen.graph import Array, Model
 from edgegen.progress import working
 from edgegen.quantize import Recording, Saturations, run_reference
 from edgegen.quantize.reference import saturate
-from edgegen.search import Trial, Yardstick, blame
+from edgegen.search import Check, Trial, Yardstick, blame
 
 POOR_VARIATION_DB = 20
 MOST_UNCERTAINTY_DB = 4
+CHANCE_DB = 6  # by which two figures from a few samples may differ
 MOST_SAMPLES, MACS_TO_SPEND = 32, 1 << 27
 SAMPLES_THAT_VARY = 8  # fewer may well be alike
 
@@ -27,28 +27,34 @@ SAMPLES_THAT_VARY = 8  # fewer may well be alike
 class Comparison:
     """On all of `samples`, or with `quick` on a few of them and with no count of saturations.
 
-    The build was fitted to the calibration's samples, so on those an output gets its held-out figure if that is worse.
+    The build was fitted to the calibration's samples, so on those an output gets its held-out figure instead. That is
+    against edgegen's own float graph, and so stands only if onnxruntime bears it out.
     """
 
     def __init__(self, compilation: Compilation, samples: Samples, *, quick: bool = False) -> None:
         self._compilation, self._samples, self._model = compilation, samples, compilation.program.model
         self._is_calibration = samples is compilation.samples
         self._least_db = compilation.options.accuracy or POOR_DB
-        self.inputs = _some(self._model, samples) if quick else list(samples.inputs)
+        self._check = compilation.chosen.check if self._is_calibration else None
+        self.inputs = _some(self._model, samples, self._check) if quick else list(samples.inputs)
         self.saturations = Saturations()
         self.is_made_up = self._is_calibration and compilation.calibration.guessed is not None
         with working("Comparing with the float model"):
             self.exact, self.no_oracle = compilation.float_outputs(self.inputs)
             self.ours = run_reference(self._model, self.inputs, saturate if quick else self.saturations)
-        self.outputs = self._on_samples = output_accuracies(self._model, self.exact, self.ours)
+        self.outputs = output_accuracies(self._model, self.exact, self.ours)
         self._is_start = bool(self._model.state) and len(self.inputs[0]) < len(samples)
-        if self._is_start and not self.no_oracle:
-            complete, _ = compilation.float_outputs(list(samples.inputs))
-            self.outputs = self._on_samples = list(map(_against_all, self.outputs, self.exact, complete))
-        self._check = compilation.chosen.check if self._is_calibration else None
+        # A few samples may be quieter than the rest, as the start of a recording often is.
+        usual = self._check.widener.yardstick.usual if self._check and quick else ()
+        if self._is_start and not self._check and not self.no_oracle:
+            usual, _ = compilation.float_outputs(list(samples.inputs))
+        real, overall_only = compilation.as_quantized.float_model, self.is_made_up or self._is_start
+        self._score = Yardstick(real, self.exact, others=usual, overall_only=overall_only).score(self.ours)
+        if usual:
+            self.outputs = self._score.overall(self.outputs)
         self.held_out_samples = self._check.widener.trial.sample_count if self._check else 0
         if self._check:
-            self.outputs = list(map(OutputAccuracy.worse, self._on_samples, self._check.outputs))
+            self.outputs = list(map(_borne_out, self._check.outputs, self.outputs))
 
     def warnings(self) -> Iterator[str]:
         yield from data_warnings(self._model, self._samples)
@@ -78,9 +84,9 @@ class Comparison:
 
     def _on_these_samples(self) -> str | None:
         quantized = self._compilation.as_quantized
-        real = quantized.float_model
-        score = Yardstick(real, self.exact, overall_only=self.is_made_up or self._is_start).score(self.ours)
-        if not (complaints := " ".join(shortfalls(self._on_samples, score, self._least_db))):
+        real, score = quantized.float_model, self._score
+        lenient = score.lenient(CHANCE_DB if self._check else 0)
+        if not (complaints := " ".join(shortfalls(self.outputs, lenient, self._least_db))):
             return None
         # The samples that are furthest off are the ones to look into.
         trial = Trial.of(real, Recording.of(real, self.inputs), score.worst_samples(MOST_SAMPLES))
@@ -108,12 +114,12 @@ class Comparison:
                 )
 
 
-def _against_all(output: OutputAccuracy, start: Array, complete: Array) -> OutputAccuracy:
-    """A recording often starts with a pause, so the noise there is held against the power of the whole signal."""
-    powers = [float(np.nanmean(np.square(values, dtype=np.float64))) for values in (start, complete)]
-    if output.sqnr_db is None or not 0 < powers[0] < powers[1] < np.inf:
-        return output
-    return replace(output, sqnr_db=min(output.sqnr_db + 10 * float(np.log10(powers[1] / powers[0])), EXACT_DB))
+def _borne_out(held_out: OutputAccuracy, measured: OutputAccuracy) -> OutputAccuracy:
+    if held_out.sqnr_db is None or measured.sqnr_db is None:
+        return min(held_out, measured, key=lambda each: each.agreement or 0)
+    return (
+        measured if measured.sqnr_db < max(held_out.sqnr_db - CHANCE_DB, min(held_out.sqnr_db, POOR_DB)) else held_out
+    )
 
 
 def data_warnings(model: Model, samples: Samples) -> list[str]:
@@ -135,9 +141,13 @@ def _beyond_range(model: Model, inputs: Sequence[Array]) -> Iterator[str]:
             )
 
 
-def _some(model: Model, samples: Samples) -> list[Array]:
-    """Spread over the data, unless they must be consecutive."""
+def _some(model: Model, samples: Samples, check: Check | None) -> list[Array]:
+    """The first ones, if they must be consecutive. Otherwise those of the check, or some from all over the data."""
     macs = sum(node.macs for node in model.graph.nodes)
     count = int(np.clip(MACS_TO_SPEND // max(macs, 1), 1, MOST_SAMPLES))
-    step = 1 if model.state else max(1, len(samples) // count)
-    return [values[::step][:count] for values in samples.inputs]
+    if model.state:
+        return [values[:count] for values in samples.inputs]
+    numbers = np.unique(check.widener.trial.numbers) if check else np.arange(0)
+    if len(numbers) < min(count, SAMPLES_THAT_VARY):
+        numbers = np.arange(len(samples))
+    return [values[numbers[:: max(1, len(numbers) // count)][:count]] for values in samples.inputs]

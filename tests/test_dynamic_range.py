@@ -36,7 +36,7 @@ def test_a_log_mel_spectrogram(power, guard):
     spectrum = net.STFT(net.Unsqueeze(net.input(1, 256), [2]), 32, np.hanning(64))
     triangles = np.maximum(0, 1 - np.abs(np.arange(33)[:, None] - np.linspace(3, 29, 8)) / 3.7)
     bands = net.MatMul(POWERS[power](net, spectrum), triangles)
-    check(net, net.Mul(net.Log(getattr(net, guard)(bands, 1e-10)), 4.34), data=tones(net), min_db=50)
+    check(net, net.Mul(net.Log(getattr(net, guard)(bands, 1e-10)), 4.34), data=tones(net), min_db=50, accuracy=50)
 
 
 def test_a_logarithm_of_a_narrow_range_is_one_table():

@@ -93,14 +93,14 @@ class TestWeightBudget:
     def test_narrows_nothing_that_fits(self):
         compilation = check(*self.net(), weight_budget="16k")
         assert not any(conv.has_byte_weights for conv in convs(compilation))
-        assert compilation.narrowing_cost_db is None
+        assert compilation.chosen.narrowing_cost_db is None
 
     def test_narrows_only_the_layer_that_loses_least(self):
         compilation = check(*self.net(), weight_budget=7500, min_db=60)
         assert compilation.program.weight_bytes <= 7500
         nodes = [lowered.layer.node for lowered in compilation.program.plan.layers]
         assert [node.origins[0] for node in nodes if node.op.has_byte_weights] == ["gemm2"]
-        assert abs(compilation.narrowing_cost_db) < 3
+        assert abs(compilation.chosen.narrowing_cost_db) < 3
 
     def test_a_refusal_gives_the_least_that_would_do(self):
         net, y = self.net()

@@ -14,7 +14,7 @@ from edgegen.graph import Access, Model
 from edgegen.memory.timeline import executions
 from edgegen.primitives import IntConv
 
-STAGES = ["adapt_inputs", "optimize", "calibrate", "quantize", "optimize_integers", "plan_fastest", "plan_within"]
+STAGES = ["adapt_inputs", "optimize", "Calibrated", "quantize", "optimize_integers", "plan_fastest", "plan_within"]
 
 
 def fingerprint(given):

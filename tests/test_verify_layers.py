@@ -7,7 +7,7 @@ from support.command import edgegen, layer_called, saved, small_cnn, spoil_weigh
 from support.models import Net
 from support.requirements import require_emulator, require_tools
 
-from edgegen.quantize import calibrated
+from edgegen import compiler
 
 
 @pytest.fixture
@@ -19,15 +19,17 @@ def job(tmp_path):
 @pytest.mark.parametrize("name", ["first", "second", "third"])
 @pytest.mark.parametrize("factor", [1 / 16, 512])
 def test_a_spoiled_range_is_named(job, monkeypatch, name, factor):
-    observe = calibrated.observe
+    quantize = compiler.quantize
 
-    def spoiled(model, calibration):
-        seen = observe(model, calibration)
-        (tensor,) = (node.output for node in model.graph.nodes if name in node.origins and node.macs)
-        seen[tensor] = replace(seen[tensor], low=seen[tensor].low * factor, high=seen[tensor].high * factor)
-        return seen
+    def spoiled(calibrated, precision):
+        fit = calibrated.fit(precision)
+        (tensor,) = (node.output for node in fit.model.graph.nodes if name in node.origins and node.macs)
+        seen = fit.observations[tensor]
+        fit.observations[tensor] = replace(seen, low=seen.low * factor, high=seen.high * factor)
+        fit.memo.clear()
+        return quantize(calibrated, precision)
 
-    monkeypatch.setattr(calibrated, "observe", spoiled)
+    monkeypatch.setattr(compiler, "quantize", spoiled)
     result = edgegen("verify", *job, "--layers", "--on", "reference", "--json").json
     layer = layer_called(result, name)
     assert result["worst_layer"] == layer["index"]

@@ -76,11 +76,6 @@ def test_an_edit_that_no_run_here_would_show(tmp_path):
     assert all(f"first on line {len(text.splitlines()) + 1}" in edgegen(*command).err for command in commands)
 
 
-def test_an_offset_that_hides_the_error_from_the_sqnr(tmp_path):
-    said = edgegen("build", *dense_job(tmp_path, lambda net, y: net.Add(y, 101325.0)), "--json")
-    assert said.json["sqnr_db"] > 80 and "varies so little" in said.err
-
-
 def test_int8_weights_are_named_as_the_cause(tmp_path):
     net, weights = Net(), np.ones((8, 1))
     weights[0] = 1e3

@@ -40,7 +40,7 @@ def build_rows(result: Result) -> Rows:
     for port in result["outputs"]:
         yield "output", f"{_port(port)}; {_closeness(port)}"
     if result["held_out_samples"]:
-        yield "checked", f"also on {result['held_out_samples']:,} held-out samples; each SQNR is the worse of the two"
+        yield "checked", f"on {result['held_out_samples']:,} calibration samples that were held out of the ranges"
     if result["widened"]:
         yield from _widened_rows(result["widened"])
     yield from _ram_rows(result)

@@ -201,9 +201,9 @@ class Conv(WeightedSums, Primitive):
         rounded = site.byte_rounding(exact, self.at_weights(x.scale)) if site.byte_rounding else np.rint(exact)
         weights = rounded.astype(_weight_type(site))
         # The bias takes back what the rounding of the weights adds on average. An int32 result is there for its small
-        # values, which that would swamp unless the input really stays near its mean.
-        mean = np.where(seen.mean**2 > seen.variance, seen.mean, 0) if result.is_wide else seen.mean
-        drift = (weights - exact) * self.at_weights(mean / x.scale.reshape(-1))
+        # values, which that would swamp, so there it takes back what is added for the smallest inputs.
+        smallest = np.clip(0, seen.low.min(axis=(0, 1, 2)), seen.high.max(axis=(0, 1, 2))).clip(*seen.clip)
+        drift = (weights - exact) * self.at_weights((smallest if result.is_wide else seen.mean) / x.scale.reshape(-1))
         bias = np.rint(self.bias * unit - drift.sum(axis=(1, 2, 3))).astype(np.int64) + half(shift)
         gain = None
         if self.residual_gain is not None:

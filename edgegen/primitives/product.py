@@ -32,6 +32,10 @@ class Product(Elementwise, Primitive):
         certain = 0.0 if is_square else reduce(np.minimum, corners), reduce(np.maximum, corners)
         exact = a.frac_bits + b.frac_bits
         result = site.destined(site.fit(certain, by_channel=True, exact_frac_bits=exact))
+        if result.is_wide and exact.ndim and not site.varies_by_channel and exact.min() < result.frac_bits.max():
+            # The result's one scale cannot be finer than the coarsest product's, which would round the others.
+            site.formats[0] = a.widened()
+            exact = site.formats[0].frac_bits + b.frac_bits
         if (exact < result.frac_bits).any():
             result = site.coarsened(result, exact.min(tuple(range(exact.ndim - 1))))
         shift = exact - result.frac_bits

@@ -46,7 +46,7 @@ class Calibrated:
 
     def __init__(self, model: Model, calibration: Calibration, ranges: dict[str, Range]) -> None:
         self.model, self.calibration, self._ranges = model.copy(), calibration, ranges
-        self._growing = _growing_state(model)
+        self._growing = growing_state(model)
         self.held_out = calibration.held_out(consecutive=bool(model.state))
         self._extents = self._extents_over(slice(None))
         for index, ((port, tensor), extent) in enumerate(zip(model.input_tensors, self._extents, strict=True)):
@@ -92,7 +92,7 @@ class Calibrated:
         return extents
 
 
-def _growing_state(model: Model) -> set[Tensor]:
+def growing_state(model: Model) -> set[Tensor]:
     """State builds up over time, beyond what a short calibration sees, and so does all that follows it elementwise.
 
     An input may be state that the caller carries, if there is another input, and an output of its shape follows it.

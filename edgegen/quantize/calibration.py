@@ -51,7 +51,7 @@ class _Tally:
 
     def add_range(self, value: Array) -> None:
         low, high = value.min(self.axes, keepdims=True), value.max(self.axes, keepdims=True)
-        if not np.isfinite(high - low).all():
+        if not (np.isfinite(low).all() and np.isfinite(high).all()):
             finite = np.isfinite(value)
             low = value.min(self.axes, keepdims=True, where=finite, initial=np.inf)
             high = value.max(self.axes, keepdims=True, where=finite, initial=-np.inf)

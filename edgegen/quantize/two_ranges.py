@@ -58,9 +58,8 @@ def compute_in_two_ranges(graph: Graph, result: Tensor, observations: Observatio
             return added_like(original, inputs=operands, clip=tuple(min(end, limit) for end in original.clip))
         return added_like(original, inputs=operands)
 
-    is_root = any(isinstance(each.op, Function) for each in power_nodes(x, producers) or [])
     # A power of two lies on a knot of the tables.
-    knee = 2.0 ** np.ceil(np.log2((observations[x].peak or 1) * (KNEE**0.5 if is_root else KNEE)))
+    knee = 2.0 ** np.ceil(np.log2((observations[x].peak or 1) * KNEE))
     large = replace(function, apply=lambda values: function.apply(np.maximum(values, knee)))
     small = replace(function, apply=lambda values: function.apply(np.minimum(values, knee)))
     node.inputs = [added_like(node, op=large, inputs=[x]), added_like(node, op=small, inputs=[saturating(x, knee)])]
@@ -77,19 +76,15 @@ def squares(node: Node) -> bool:
 
 
 def _keeps_order(node: Node) -> bool:
-    """Whether it only moves, adds or takes roots."""
-    if isinstance(op := node.op, Function):
-        return op.is_square_root
-    if isinstance(op, Total):
+    """Whether it only moves and adds."""
+    if isinstance(op := node.op, Total):
         return op.gain > 0
     return isinstance(op, Sum | Conv | Movement) and all((array >= 0).all() for array in op.constants().values())
 
 
 def _operand_limit(node: Node, limit: float) -> float:
     """The value at which one operand alone takes the node's result to `limit`."""
-    if isinstance(op := node.op, Function):
-        return limit**2
-    if isinstance(op, Total):
+    if isinstance(op := node.op, Total):
         return limit / op.gain
     if not isinstance(op, Sum | Conv):
         return limit

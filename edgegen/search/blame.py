@@ -117,7 +117,9 @@ class _Trace:
         # What the best rounding would have left is the format's doing, and the rest the layer's.
         least = (np.rint(steps).clip(format.low, format.high) - steps) * format.scale
         unavoidable, total = (np.square(_finite(gradient * each)).sum() for each in (least, error))
-        share, both = min(unavoidable / total, 1) if total else 1, power(error)
+        # Errors that are independent add up to `total`. What they really add up to is only one draw from that, but it
+        # alone shows an error that repeats, such as a weight's. So the two count equally.
+        share, both = min(unavoidable / total, 1) if total else 1, (power(error) + total) / 2
         yield tensor, node, Cause.ROUNDING, both * share
         yield tensor, node, Cause.APPROXIMATION, both * (1 - share)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from edgegen.accuracy import OutputAccuracy, output_accuracies
 from edgegen.options import Options
@@ -14,13 +14,17 @@ from edgegen.search.blame import Culprit
 from edgegen.search.price import Price
 from edgegen.search.trial import Trial
 from edgegen.search.weight_budget import FlashMeter, all_byte_weights, within_budget
-from edgegen.search.widening import Attempt, Widener
+from edgegen.search.widening import Attempt, Goal, Widener
 from edgegen.search.yardstick import Score
 
 # By default a build spends whatever the first figure takes, and then a little more on the way to the second.
-NEEDED_DB, WANTED_DB, SPARE_CYCLES = 40, 50, 0.1
+NEEDED_DB, WANTED_DB, SPARE_SHARE = 40, 50, 0.1
+# A column or a sample gets whatever it takes only up to this far below the first figure. The rest of the way may cost
+# the same spare share, or few cycles outright.
+LENIENCY_DB, FEW_CYCLES = 10, 5000
 # A figure from a few samples is uncertain, so the search aims this far beyond the one that is needed, or wanted.
 NEEDED_MARGIN_DB, WANTED_MARGIN_DB = 1, 3
+CAREFUL_SIZE = 3  # how many times more samples the search takes when it is given a goal
 CHECK_LENGTH = 8  # how many times longer the streams of the check are than those of the search
 
 
@@ -37,7 +41,8 @@ class Check:
 
     @property
     def outputs(self) -> list[OutputAccuracy]:
-        return output_accuracies(self.attempt.quantized.model, self.widener.yardstick.exact, self.attempt.outputs)
+        model, exact = self.attempt.quantized.model, self.widener.yardstick.exact
+        return self.score.overall(output_accuracies(model, exact, self.attempt.outputs))
 
     def culprits(self) -> list[Culprit]:
         return self.widener.culprits(self.attempt)
@@ -59,22 +64,30 @@ def choose_precision(calibrated: Calibrated, options: Options, meter: FlashMeter
     needed_db = NEEDED_DB if options.accuracy is None else options.accuracy
     # Made-up samples are no reason to change what the firmware sees.
     ruled_out = Choice.NONE if calibrated.calibration.guessed is None else PORT_CHOICES
+    needed = Goal(needed_db + NEEDED_MARGIN_DB, ruled_out, LENIENCY_DB if options.accuracy is None else 0)
+    size = 1 if options.accuracy is None else CAREFUL_SIZE
     with working("Measuring the accuracy"):
-        widener = Widener(calibrated, Trial.of(model, recording))
+        widener = Widener(calibrated, Trial.of(model, recording, size=size))
         plain = widener.attempt(Precision())
-        widened = widener.widened(plain, needed_db + NEEDED_MARGIN_DB, ruled_out)
+        widened = widener.widened(plain, needed)
         if options.accuracy is None:
-            most_cycles = widened.price.cycles * (1 + SPARE_CYCLES)
-            widened = widener.widened(
-                widened, WANTED_DB + WANTED_MARGIN_DB, PORT_CHOICES, most_cycles, widener.spare_rounds
-            )
+            cycles = widened.price.cycles
+            most_cycles = cycles + max(cycles * SPARE_SHARE, FEW_CYCLES)
+            widened = widener.widened(widened, replace(needed, leniency_db=0, most_cycles=most_cycles, is_needed=False))
+            most_cycles = max(cycles * (1 + SPARE_SHARE), widened.price.cycles)
+            wanted = Goal(WANTED_DB + WANTED_MARGIN_DB, PORT_CHOICES, most_cycles=most_cycles, is_needed=False)
+            widened = widener.widened(widened, wanted)
     checker = None
     if calibrated.held_out.any():
         with working("Checking on held-out samples"):
-            checker = Widener(calibrated, Trial.of(model, recording, calibrated.held_out, CHECK_LENGTH), hold_out=True)
+            checker = Widener(
+                calibrated,
+                Trial.of(model, recording, calibrated.held_out, length=CHECK_LENGTH, size=size),
+                after=widener,
+            )
             # New samples and longer streams may show what the search could not see, such as too little headroom.
             widened = checker.widened(
-                checker.attempt(widened.precision), needed_db, ruled_out, rounds=checker.spare_rounds
+                checker.attempt(widened.precision), replace(needed, db=needed_db, is_needed=False)
             )
 
     precision, narrowing_cost_db = widened.precision, None

@@ -20,7 +20,7 @@ class Remedies:
         self._producers = {tensor: node for node in self._model.graph.walk() for tensor in node.outputs}
         self._passed_to: dict[Tensor, list[Tensor]] = defaultdict(list)  # the tensors that take a tensor's format
         self._readers: dict[Tensor, list[Node]] = defaultdict(list)  # the nodes that compute with it
-        self._functions_of: dict[Tensor, list[tuple[Node, list[Node]]]] = defaultdict(list)  # of the powers it is in
+        self._powers: dict[Tensor, list[tuple[Node, list[Node]]]] = defaultdict(list)  # with their functions
         for after, before in self._model.state_tensors:
             self._carry(after, before)
         for node in self._model.graph.walk():
@@ -58,14 +58,19 @@ class Remedies:
         readers = list(dict.fromkeys(node for copy in copies for node in self._readers[copy]))
         narrow_readers = [node for node in readers if not _reads_wide(precision[node.output])]
         outputs = [output for _, output in self._model.output_tensors if output in copies and not output.integer_valued]
-        if culprit.node and format.max_magnitude < 1 << NARROW_BITS - 1:  # it gave up bits to an accumulator
+        if culprit.node and format.max_magnitude <= 1 << NARROW_BITS - 1:  # it gave up bits to an accumulator
             yield self._where_offered(Choice.CUT_SUM, narrow_readers)
         yield Precision.of(Choice.OUTPUT_OFFSET, (x for x in outputs if output_offset(self._model, x, seen[x])))
         uneven = (x for x in outputs if x.shape and disparity(seen[x], len(x.shape) - 1) > CHANNEL_HEADROOM)
         yield Precision.of(Choice.OUTPUT_SCALES, uneven)
 
+        if format.is_wide:
+            for function, power in self._powers[tensor]:
+                yield self._in_two_ranges(function, power)
+            yield Precision.of(Choice.TIGHT_RANGE, [tensor] if tensor in self._producers else [])
+            return
         wide = Precision.of(Choice.WIDE_RESULT, copies)
-        if culprit.node is None and not format.is_wide:
+        if culprit.node is None:
             if tensor.integer_valued:
                 return
             wide |= Precision.of(Choice.WIDE_PORT, [tensor])
@@ -73,22 +78,17 @@ class Remedies:
             return
         # An int32 helps only the readers that take one. Sums of products and the outputs do that only by choice.
         unwilling = self._where_offered(Choice.WIDE_OPERANDS, narrow_readers)
-        willing = [node for node in readers if not unwilling[node.output]]
-        if willing:
+        if willing := [node for node in readers if not unwilling[node.output]]:
             yield wide | self._guarding_poles(willing)
         if unwilling:
             yield wide | unwilling | self._guarding_poles(readers)
         if outputs:
             yield wide | Precision.of(Choice.WIDE_PORT, outputs)
-        for function, power in self._functions_of[tensor]:
-            yield self._in_two_ranges(function, power)
-        if format.is_wide and culprit.node:
-            yield Precision.of(Choice.TIGHT_RANGE, [tensor])
 
     def _guarding_poles(self, readers: Sequence[Node]) -> Precision:
         """The square of an int32 is no longer exact. Before a pole it must not round to zero, even if that is rare."""
         remedy = Precision()
-        for function, power in (pair for node in readers if squares(node) for pair in self._functions_of[node.output]):
+        for function, power in (pair for node in readers if squares(node) for pair in self._powers[node.output]):
             if isinstance(function.op, Function) and not function.op.is_root:
                 remedy |= self._in_two_ranges(function, power)
         return remedy
@@ -128,7 +128,7 @@ class Remedies:
                 self._readers[operand].append(node)
         if isinstance(op, Function) and op.steep and (power := power_nodes(node.inputs[0], self._producers)):
             for each in power:
-                self._functions_of[each.output].append((node, power))
+                self._powers[each.output].append((node, power))
 
     def _carry(self, after: Tensor, before: Tensor) -> None:
         """Both sides of a step have one format."""

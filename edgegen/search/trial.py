@@ -16,7 +16,7 @@ from edgegen.quantize.reference import saturate
 ELEMENT_WORK = 32
 # and this long to start on a node, whatever its size.
 NODE_WORK = 1 << 13
-TRIAL_WORK = 1 << 28
+STEPS_WORK, SAMPLES_WORK = 1 << 28, 1 << 29  # that one run may spend on starting nodes, and on its samples
 FEWEST_STREAMS, MOST_STREAMS = 8, 1024
 
 
@@ -30,17 +30,17 @@ class Trial:
     work: int  # of one run
 
     @staticmethod
-    def of(model: Model, recording: Recording, wanted: Array | None = None, length: int = 1) -> Trial:
-        """Its streams end on samples that have a flag in `wanted`, and are up to `length` times as long as usual."""
+    def of(model: Model, recording: Recording, wanted: Array | None = None, *, length: int = 1, size: int = 1) -> Trial:
+        """Its streams end on samples that have a flag in `wanted`. `length` and `size` multiply the work allowed."""
         wanted = np.ones(len(recording), bool) if wanted is None else wanted
         step_work, sample_work = _work(model.graph)
         steps = 1
         if model.state:
-            steps = int(np.clip(TRIAL_WORK * length // max(step_work, 2 * sample_work), 1, len(recording)))
+            steps = int(np.clip(STEPS_WORK * length // max(step_work, 2 * sample_work), 1, len(recording)))
         # Where there are few samples they come more than once, since each stream gives the blame a random draw.
         ends = np.flatnonzero(wanted)
         useful = np.clip(len(ends) if steps == 1 else len(recording) // steps, FEWEST_STREAMS, MOST_STREAMS)
-        streams = int(np.clip(TRIAL_WORK // (steps * sample_work), 1, useful))
+        streams = int(np.clip(SAMPLES_WORK * size // (steps * sample_work), 1, useful))
         ends = ends[((np.arange(streams) + 1) * len(ends) - 1) // streams]
         numbers = np.maximum(ends + 1 - steps, 0) + np.arange(steps)[:, None]
         return Trial(recording, numbers, wanted[numbers], steps * (step_work + streams * sample_work))

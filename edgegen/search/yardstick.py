@@ -7,21 +7,23 @@ units, or a small prediction beside large ones. Such an output is judged by colu
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from edgegen.accuracy import EXACT_DB
-from edgegen.graph import Array, Graph, Model, Port, Tensor
-from edgegen.primitives import Concat, Function, Softmax
+from edgegen.accuracy import EXACT_DB, OutputAccuracy
+from edgegen.graph import Array, Graph, Model, Tensor
+from edgegen.primitives import Concat, Function, Product, Softmax
 from edgegen.primitives.movement import Movement
+from edgegen.quantize.calibrated import growing_state
 
 HIDDEN = 100  # how many times weaker than the rest something must be, for the overall figure to say nothing about it
 MOST_COLUMNS = 128  # a longer axis is a signal or an image, and not a list of quantities
 FEWEST_VALUES = 8  # from which a column's spread can be told
 SAMPLE_ALLOWANCE_DB = 10  # the worst of many samples may be this far below the goal
 PROBABILITY_SPREAD = 0.1  # what the error of a probability is measured against, however still it stands
+FLOAT32_SPREAD = 2.0**-16  # of a value. Its float32 shows less variation than that too coarsely to judge by.
 # For an integer output, a tenth of wrong values counts as 30 dB, and a hundredth as 50.
 DISAGREEMENT_NOISE = 0.1
 
@@ -50,6 +52,11 @@ class Score:
     views: Sequence[View]
     errors: Sequence[Array]  # of each output, samples first
 
+    def lenient(self, db: float) -> Score:
+        """The same, but the views by column and by sample may fall `db` further short."""
+        views = [replace(view, allowance_db=view.allowance_db + db) if view.axes else view for view in self.views]
+        return replace(self, views=views)
+
     @cached_property
     def by_view(self) -> list[tuple[View, float]]:
         """The dB of each, where it is worst."""
@@ -69,6 +76,11 @@ class Score:
         """Two standard errors of the figure, as told by how much the noise differs from sample to sample."""
         noise = self._by_sample()
         return float(2 * 10 / np.log(10) * noise.std() / noise.mean() / len(noise) ** 0.5) if noise.any() else 0
+
+    def overall(self, outputs: Sequence[OutputAccuracy]) -> list[OutputAccuracy]:
+        """The same outputs, with the SQNR that this score gives them."""
+        figures = {view.output: db for view, db in self.by_view if view.kind == "overall"}
+        return [replace(each, sqnr_db=figures.get(index, each.sqnr_db)) for index, each in enumerate(outputs)]
 
     def worst_samples(self, count: int) -> Array:
         """A flag for each sample, which is set for the `count` that add most to the noise."""
@@ -94,19 +106,30 @@ class Score:
 
 
 class Yardstick:
-    """`exact` are the float model's outputs. On made-up samples, only the overall figures mean anything."""
+    """`exact` are the float model's outputs. On made-up samples, only the overall figures mean anything.
 
-    def __init__(self, model: Model, exact: Sequence[Array], *, overall_only: bool = False) -> None:
+    A few samples may all be alike, or all empty. So what is usual for an output is also told by its `others`.
+    """
+
+    def __init__(
+        self, model: Model, exact: Sequence[Array], *, others: Sequence[Array] = (), overall_only: bool = False
+    ) -> None:
         self.exact, bounded = exact, _bounded(model.graph)
+        # The elements of a state that the caller carries are no quantities of their own.
+        state = set() if model.state else growing_state(model)
         self._views: list[View] = []
-        for index, ((port, tensor), values) in enumerate(zip(model.output_tensors, exact, strict=True)):
-            finite = np.nan_to_num(np.asarray(values, np.float64), posinf=0, neginf=0)
-            self._views += _overall(index, port, finite)
-            if port.dtype.kind == "f" and finite.any() and not overall_only:
-                is_bounded = bounded.get(tensor, np.zeros((1, *tensor.shape), bool))
-                self._views += _by_column(index, finite, is_bounded)
-                # The samples of a model with state are the steps of one signal, in which a pause needs no precision.
-                self._views += [] if model.state or is_bounded.any() else _by_sample(index, finite)
+        self.usual = [np.concatenate(pair) for pair in zip(exact, others, strict=True)] if others else exact
+        for index, (port, tensor) in enumerate(model.output_tensors):
+            values, usual = _finite(exact[index]), _finite(self.usual[index])
+            if port.dtype.kind != "f":
+                self._views.append(View(index, "equal", None, np.ones(())))
+            elif power := max(np.square(values).mean(), np.square(usual).mean() / 4):
+                self._views.append(View(index, "overall", None, np.asarray(power * values.size)))
+                if not overall_only and tensor not in state and len(usual) >= FEWEST_VALUES:
+                    is_bounded = bounded.get(tensor, np.zeros((1, *tensor.shape), bool))
+                    self._views += _by_column(index, usual, is_bounded, values.size)
+                    # The samples of a model with state are the steps of one signal, in which a pause is just quiet.
+                    self._views += [] if model.state or is_bounded.any() else _by_sample(index, usual, values)
 
     def score(self, ours: Sequence[Array]) -> Score:
         pairs = zip(self.exact, ours, strict=True)
@@ -117,22 +140,21 @@ def _decibels(noise: float) -> float:
     return float(np.clip(-10 * np.log10(noise), -EXACT_DB, EXACT_DB)) if noise else EXACT_DB
 
 
-def _overall(output: int, port: Port, values: Array) -> Iterator[View]:
-    if port.dtype.kind != "f":
-        yield View(output, "equal", None, np.ones(()))
-    elif signal := np.square(values).sum():
-        yield View(output, "overall", None, np.asarray(signal))
+def _finite(values: Array) -> Array:
+    return np.nan_to_num(np.asarray(values, np.float64), posinf=0, neginf=0)
 
 
-def _by_column(output: int, values: Array, is_bounded: Array) -> Iterator[View]:
+def _by_column(output: int, values: Array, is_bounded: Array, size: int) -> Iterator[View]:
     """Each column must keep its own variation. Columns lie along the last axis, or along the channels of an image."""
     long_axes: list[int | None] = [axis for axis in range(1, values.ndim) if values.shape[axis] > 1]
     for axis in dict.fromkeys([*long_axes[-1:], *long_axes[:1]] or [None]):
         columns = 1 if axis is None else values.shape[axis]
-        others, count = tuple(a for a in range(values.ndim) if a != axis), values.size // columns
-        if columns > MOST_COLUMNS or len(values) < FEWEST_VALUES:
+        others, count = tuple(a for a in range(values.ndim) if a != axis), size // columns
+        if columns > MOST_COLUMNS:
             continue
-        variance = values.var(others, keepdims=True)
+        variance = np.maximum(
+            values.var(others, keepdims=True), (FLOAT32_SPREAD * values.mean(others, keepdims=True)) ** 2
+        )
         # A column that mostly rests, as behind a ReLU, has no units of its own to speak of.
         moves = (values > values.min(others, keepdims=True)).mean(others, keepdims=True) >= 0.5
         variance = np.where(moves, variance, np.inf)
@@ -143,13 +165,14 @@ def _by_column(output: int, values: Array, is_bounded: Array) -> Iterator[View]:
             yield View(output, "column", others, variance * count)
 
 
-def _by_sample(output: int, values: Array) -> Iterator[View]:
+def _by_sample(output: int, usual: Array, values: Array) -> Iterator[View]:
     """For an output whose size spans decades from sample to sample. One that merely crosses zero does not count."""
     others = tuple(range(1, values.ndim))
-    power = np.square(values).sum(others, keepdims=True)
-    crosses_zero = values[0].size == 1 and values.min() < 0 < values.max()
-    small, large = np.sqrt(np.quantile(power[power > 0], [0.05, 0.95])) if power.any() else (1, 1)
-    if len(values) >= FEWEST_VALUES and not crosses_zero and small * HIDDEN < large:
+    sizes = np.sqrt(np.square(usual).sum(others))
+    small, large = np.quantile(sizes[sizes > 0], [0.05, 0.95])
+    crosses_zero = usual[0].size == 1 and usual.min() < 0 < usual.max()
+    if not crosses_zero and small * HIDDEN < large:
+        power = np.square(values).sum(others, keepdims=True)
         yield View(output, "sample", others, np.where(power > 0, power, np.inf), SAMPLE_ALLOWANCE_DB)
 
 
@@ -159,6 +182,8 @@ def _bounded(graph: Graph) -> dict[Tensor, Array]:
     for node in graph.nodes:
         if isinstance(op := node.op, Softmax) or (isinstance(op, Function) and op.levels_off):
             flags[node.output] = np.broadcast_to(True, (1, *node.output.shape))
+        elif isinstance(op, Product) and all(x in flags for x in node.inputs):
+            flags[node.output] = flags[node.inputs[0]] & flags[node.inputs[1]]
         elif isinstance(op, Movement | Concat) and any(x in flags for x in node.inputs):
             flags[node.output] = op.evaluate(*(flags.get(x, np.zeros((1, *x.shape), bool)) for x in node.inputs))
     return flags

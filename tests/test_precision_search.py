@@ -1,0 +1,267 @@
+"""The search for a Precision: what it widens, what it leaves alone, and what it says."""
+
+import re
+
+import numpy as np
+import pytest
+from support.checks import assert_bit_exact, assert_close, check, compiled, sources_of
+from support.layers import choose_everywhere, compiled_side_by_side, random_convs
+from support.models import Net
+
+from edgegen import EdgegenError
+from edgegen.accuracy import sqnr_db
+from edgegen.analysis.text import aligned_pairs, build_rows
+from edgegen.build import Build
+from edgegen.comparison import Comparison
+from edgegen.primitives import Choice
+from edgegen.quantize import Recording, quantize, run_reference
+from edgegen.search import Cause, Trial, Yardstick, blame
+from edgegen.search.cover import cheapest_cover
+
+CORES = ("host", "cortex-m4", "cortex-m0", "cortex-m55")
+
+
+def choices(compilation):
+    return {choice for choice in Choice if compilation.chosen.precision.only(choice)}
+
+
+def summary(compilation):
+    return Build(compilation, "net").summary
+
+
+def both_outputs(compilation, data):
+    inputs = list(data.values())
+    return compilation.float_outputs(inputs)[0][0], run_reference(compilation.program.model, inputs)[0]
+
+
+def mlp(net, x, *sizes):
+    for inputs, outputs in zip(sizes[:-2], sizes[1:-1], strict=True):
+        x = net.Relu(net.dense(x, inputs, outputs))
+    return net.dense(x, *sizes[-2:])
+
+
+def spectrum(net, count=64):
+    """Complex values over five decades."""
+    values = net.samples(count)["x"]
+    return {"x": (values * 10 ** net.random.uniform(-4, 1, (*values.shape[:-1], 1))).astype(np.float32)}
+
+
+def magnitude(net, x):
+    return net.Max(net.Sqrt(net.ReduceSumSquare(x, [2], name="power")), 1e-5)
+
+
+def test_a_model_that_is_accurate_in_int16_stays_plain():
+    net = Net()
+    compilation = check(net, mlp(net, net.input(1, 16), 16, 32, 4), min_db=60)
+    assert choices(compilation) == set() and summary(compilation)["widened"] is None
+    assert "NET_INPUT_0_FRAC_BITS" in (header := sources_of(compilation).header) and "int32_t net_" not in header
+
+
+@pytest.mark.parametrize("ending", ["pole", "logarithm"])
+def test_a_spectrum_over_five_decades_gets_an_int32_input_and_two_ranges(ending):
+    net = Net()
+    x = net.input(1, 32, 2)
+    y = net.Mul(x, net.Pow(magnitude(net, x), -0.7)) if ending == "pole" else net.Log(magnitude(net, x))
+    compilation = check(net, y, data=spectrum(net), on=CORES)
+    assert {Choice.WIDE_PORT, Choice.TWO_RANGES} <= choices(compilation)
+    assert_close(compilation, 50, spectrum(net))
+
+
+def test_large_terms_that_cancel_get_wide_operands_and_weights():
+    net = Net()
+    hidden = net.Tanh(
+        net.MatMul(net.input(1, 4), np.repeat(net.weights(4, 8), 2, axis=1) * (1 + np.resize([0, 1e-3], 16)))
+    )
+    y = net.MatMul(hidden, np.repeat(net.weights(8, 1), 2, axis=0) * np.resize([1e3, -1.0001e3], (16, 1)))
+    compilation = check(net, y, data=net.samples(64), min_db=40, on=CORES)
+    assert compilation.chosen.plain_db < 30 and Choice.WIDE_OPERANDS in choices(compilation)
+
+
+def test_a_slow_filter_does_not_drift():
+    net = Net()
+    x, state = net.input(1, 2), net.input(1, 2, name="s")
+    net.Add(
+        net.MatMul(state, np.array([[0.999, 1e-4], [0, 0.998]])),
+        net.MatMul(x, net.weights(2, 2) / 500),
+        outputs=["next"],
+    )
+    signal = {
+        "x": (np.sin(np.arange(2400)[:, None, None] / [300, 170]) + net.samples(2400)["x"] / 4).astype(np.float32)
+    }
+    compilation = compiled(net.model(net.Neg("next"), "next"), {"x": signal["x"][:1200]}, state="next=s")
+    assert compilation.chosen.plain_db < 40 < sqnr_db(*both_outputs(compilation, signal))
+
+
+def test_each_column_of_an_output_keeps_its_variation_by_an_offset():
+    net = Net()
+    y = net.Add(net.Mul(mlp(net, net.input(1, 8), 8, 16, 3), [0.01, 0.01, 5.0]), [48.1, 11.6, 520.0])
+    compilation = check(net, y, data=net.samples(32), on=CORES)
+    assert choices(compilation) == {Choice.OUTPUT_OFFSET}
+    exact, ours = both_outputs(compilation, net.samples(32))
+    assert min(sqnr_db(*(each[..., i] - exact[..., i].mean() for each in (exact, ours))) for i in range(3)) > 45
+
+
+def test_each_prediction_over_many_decades_is_right_to_a_share_of_itself():
+    net = Net()
+    compilation = check(net, net.Exp(net.Mul(net.dense(net.input(1, 8), 8, 1), 3.0)), data=net.samples(200), on=CORES)
+    assert compilation.program.model.graph.outputs[0].format.is_wide
+    assert min(map(sqnr_db, *both_outputs(compilation, net.samples(50)))) > 30
+
+
+class TestAccuracy:
+    @staticmethod
+    def built(**options):
+        net = Net()
+        return compiled(net.model(mlp(net, net.input(1, 400), 400, 48, 48, 8)), net.samples(48), **options), net
+
+    def test_a_higher_goal_is_met_on_new_samples_and_costs_more(self):
+        (plain, _), (better, net), (best, _) = (self.built(accuracy=db) for db in (50, 72, 90))
+        assert choices(plain) == set() and Choice.CUT_SUM in choices(better) and Choice.WIDE_PORT not in choices(better)
+        assert_close(better, 71, net.samples())
+        assert_close(best, 89, net.samples())
+        cycles = [each.chosen.widened_price.cycles for each in (plain, better, best)]
+        assert cycles[0] < cycles[1] < 1.5 * cycles[0] < cycles[2]
+        said = aligned_pairs(build_rows(summary(better)))
+        assert re.search(r"in plain int16, for an estimated [0-9.]+% more cycles", said) and "sums in parts for" in said
+
+    def test_neither_the_target_nor_the_schedule_changes_a_bit(self):
+        builds = [
+            self.built(accuracy=72, **options) for options in ({"target": "host"}, {"target": "cortex-m0", "ram": 2000})
+        ]
+        inputs = list(builds[0][1].samples().values())
+        np.testing.assert_equal(*(run_reference(each.program.model, inputs) for each, _ in builds))
+
+    def test_noise_that_the_user_chose_is_not_made_up_for(self):
+        assert choices(self.built(weights="int8")[0]) == {Choice.BYTE_WEIGHTS}
+
+    def test_a_goal_out_of_reach_names_a_place_to_cut_that_works(self):
+        net = Net()
+        model = net.model(net.Softmax(net.dense(net.input(1, 8), 8, 16), name="last"))
+        (warning,) = summary(compiled(model, data := net.samples(32), accuracy=95))["warnings"]
+        assert "enters at softmax axis 1 (ONNX 'last')" in warning
+        cut = re.search(r"--output '(.*?)'", warning)[1]
+        assert summary(compiled(model, data, accuracy=95, output=cut))["warnings"] == []
+
+    @pytest.mark.parametrize("value", ["high", "0", "-3", "nan", "500"])
+    def test_what_is_no_goal_is_refused(self, value):
+        with pytest.raises(EdgegenError, match="--accuracy cannot take"):
+            self.built(accuracy=value)
+
+
+class TestLittleOrOddData:
+    def test_one_sample_costs_no_bits_and_is_warned_of(self):
+        net = Net()
+        compilation = compiled(net.model(mlp(net, net.input(1, 8), 8, 32, 32, 3)), {"x": np.linspace(-1.5, 1, 8)[None]})
+        assert_close(compilation, 55, net.samples())
+        assert compilation.removed_channels == 0 and "only 1 sample" in summary(compilation)["warnings"][0]
+
+    def test_an_input_that_never_varied_keeps_its_weights(self):
+        net = Net()
+        y = net.Add(mlp(net, net.input(1, 8), 8, 16, 3), mlp(net, net.input(1, 4, name="knob"), 4, 16, 3))
+        compilation = compiled(net.model(y), net.samples(32) | {"knob": np.full((32, 4), 0.5)}, input_range="knob=0:1")
+        assert_close(compilation, 60, net.samples() | {"knob": net.random.random((16, 4))})
+
+    def test_a_name_changes_no_number(self):
+        def outputs(name):
+            net = Net()
+            x, reading = net.input(1, 4), net.input(1, 4, name=name)
+            model = net.model(net.dense(x, 4, 4), net.dense(net.Sub(reading, 1e5), 4, 4))
+            compilation = compiled(model, data := net.samples() | {name: 1e5 + 20 * net.samples()[name]})
+            assert_close(compilation, 55)
+            return run_reference(compilation.program.model, list(data.values()))
+
+        np.testing.assert_equal(outputs("pressure"), outputs("past_state"))
+
+    @pytest.mark.parametrize("has_quiet_half", [False, True])
+    def test_a_model_that_normalises_its_level_is_accurate_on_quiet_input_or_warns(self, has_quiet_half):
+        net = Net()
+        x = net.input(1, 64)
+        y = net.dense(net.Div(x, net.Sqrt(net.Add(net.ReduceMean(net.Mul(x, x)), 1e-12))), 64, 4)
+        levels = np.repeat([1, 3e-4 if has_quiet_half else 1], 16)[:, None, None]
+        compilation = compiled(net.model(y), {"x": net.samples(32)["x"] * levels})
+        db, warnings = sqnr_db(*both_outputs(compilation, net.samples(scale=1e-3))), summary(compilation)["warnings"]
+        assert (db > 40 and not warnings) if has_quiet_half else (db < 30 and "that quiet" in warnings[0])
+
+    def test_fitted_rounding_is_judged_on_other_samples(self):
+        net = Net()
+        compilation = compiled(net.model(net.dense(net.input(1, 400), 400, 16)), net.samples(32), weights="int8")
+        on_its_own, on_new = (
+            sqnr_db(*both_outputs(compilation, data))
+            for data in ({"x": compilation.samples.inputs[0]}, net.samples(64))
+        )
+        assert on_its_own > on_new + 5 and summary(compilation)["sqnr_db"] == pytest.approx(on_new, abs=2)
+
+
+class TestBlame:
+    @staticmethod
+    def culprits(compilation, inputs):
+        quantized = compilation.as_quantized
+        trial = Trial.of(quantized.float_model, Recording.of(quantized.float_model, inputs))
+        score = Yardstick(quantized.float_model, trial.run_float(quantized.float_model)).score(
+            trial.run_integer(quantized.model)
+        )
+        return blame(quantized, trial, score)
+
+    def test_it_goes_to_the_square_before_a_pole_and_not_to_the_pole(self, monkeypatch):
+        def without_two_ranges(calibrated, precision):
+            return quantize(calibrated, precision - precision.only(Choice.TWO_RANGES))
+
+        monkeypatch.setattr("edgegen.compiler.quantize", without_two_ranges)
+        net = Net()
+        x = net.input(1, 32, 2)
+        compilation = compiled(net.model(net.Mul(x, net.Pow(magnitude(net, x), -0.7))), spectrum(net))
+        worst = self.culprits(compilation, compilation.samples.inputs)[0]
+        assert (worst.node.origins, worst.cause) == (("power",), Cause.ROUNDING) and worst.share > 0.9
+
+    def test_shares_follow_the_gains_on_the_way_to_the_output(self):
+        net = Net()
+        loud, quiet = (net.Relu(net.dense(net.input(1, 32), 32, 32)) for _ in range(2))
+        y = net.Add(*(net.MatMul(x, np.eye(32) * gain) for x, gain in ((loud, 1), (quiet, 1 / 3))))
+        compilation = compiled(net.model(y), net.samples(400), weights="int8")
+        culprits = self.culprits(compilation, compilation.samples.inputs)
+        shares = {
+            each.node.origins[0]: each.share for each in culprits if each.node and each.cause is Cause.APPROXIMATION
+        }
+        assert 5 < shares["gemm0"] / shares["gemm2"] < 16
+
+    def test_a_saturation_on_other_data_is_mended_by_calibrating_on_it(self):
+        net = Net()
+        model = net.model(net.Tanh(net.Mul(net.Exp(net.input(1, 16), name="grows"), net.input(1, 16))), "grows:0")
+        calm, wild = net.samples(32), net.samples(32)
+        wild["x"][:, 0, 0] = 7
+        build = Build(compiled(model, calm), "net")
+        (warning,) = Comparison(build.compilation, build.samples(wild)).warnings()
+        assert "(ONNX 'grows'), which saturates" in warning and "add some of them to the calibration" in warning
+        mended = Build(compiled(model, {name: np.concatenate([calm[name], wild[name]]) for name in calm}), "net")
+        assert list(Comparison(mended.compilation, mended.samples(wild)).warnings()) == []
+
+
+@pytest.mark.parametrize("choice", [Choice.WIDE_RESULT, Choice.WIDE_RESULT | Choice.WIDE_OPERANDS, Choice.WIDE_WEIGHTS])
+@pytest.mark.parametrize("weights", ["int16", "int8"])
+def test_widened_convolutions_are_exact_on_every_core(monkeypatch, choice, weights):
+    choose_everywhere(monkeypatch, choice)
+    compilation = compiled_side_by_side(random_convs(seed=3, count=7), weights=weights)
+    assert_close(compilation, 55 if weights == "int16" else 30)
+    assert_bit_exact(compilation, CORES if weights == "int16" else ["cortex-m4"])
+
+
+@pytest.mark.parametrize("choice", [Choice.CUT_SUM | Choice.WIDE_RESULT, Choice.WIDE_RESULT | Choice.WIDE_OPERANDS])
+def test_other_widened_layers_are_exact_on_every_core(monkeypatch, choice):
+    choose_everywhere(monkeypatch, choice | Choice.FINER_TABLE)
+    net = Net()
+    a, b, image = net.Tanh(net.input(1, 6, 20)), net.Sin(net.input(1, 20, 5)), net.Tanh(net.input(1, 4, 6, 6))
+    pooled = (pool(image, kernel_shape=[3, 3], pads=[1] * 4) for pool in (net.MaxPool, net.AveragePool))
+    outputs = [
+        net.MatMul(a, b),
+        net.ReduceSumSquare(a, [2]),
+        net.Softmax(net.Concat(a, net.input(1, 6, 3), axis=2)),
+        *pooled,
+    ]
+    check(net, *outputs, min_db=60, on=CORES)
+
+
+def test_a_cover_drops_what_a_larger_item_has_made_needless():
+    gains, costs = {"small": 1, "large": 10, "poor": 10}, {"small": 1, "large": 20, "poor": 100}
+    assert cheapest_cover(gains, costs, 1) == ["small"]
+    assert cheapest_cover(gains, costs, 9) == ["large"]
+    assert cheapest_cover(gains, costs, 11) == ["small", "large"]
