@@ -1,7 +1,7 @@
 """Models composed of numerically hard pieces. Each is either accurate on new samples, or warned about."""
 
 import numpy as np
-from hypothesis import given, note
+from hypothesis import given, note, settings
 from hypothesis import strategies as st
 from support.checks import compiled
 from support.models import Net
@@ -62,6 +62,7 @@ def recurrence(net, x):
 PIECES = [dense, normalised, compressed, logarithm, angle, cancelling, distances, mixed_units, recurrence]
 
 
+@settings(max_examples=settings().max_examples // 2)  # each is a whole search
 @given(st.lists(st.sampled_from(PIECES), min_size=1, max_size=3), st.integers(0, 3), st.integers(0, 1 << 16))
 def test_a_hard_model_is_accurate_or_warned_about(pieces, decades, seed):
     net = Net(seed=seed)

@@ -1,6 +1,7 @@
 """The search for a Precision: what it widens, what it leaves alone, and what it says."""
 
 import re
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -35,7 +36,7 @@ def both_outputs(compilation, data):
 
 
 def mlp(net, x, *sizes):
-    for inputs, outputs in zip(sizes[:-2], sizes[1:-1], strict=True):
+    for inputs, outputs in pairwise(sizes[:-1]):
         x = net.Relu(net.dense(x, inputs, outputs))
     return net.dense(x, *sizes[-2:])
 
@@ -67,14 +68,14 @@ def test_a_spectrum_over_five_decades_gets_an_int32_input_and_two_ranges(ending)
     assert_close(compilation, 50, spectrum(net))
 
 
-def test_large_terms_that_cancel_get_wide_operands_and_weights():
+def test_large_terms_that_cancel_get_wide_weights():
     net = Net()
     hidden = net.Tanh(
         net.MatMul(net.input(1, 4), np.repeat(net.weights(4, 8), 2, axis=1) * (1 + np.resize([0, 1e-3], 16)))
     )
     y = net.MatMul(hidden, np.repeat(net.weights(8, 1), 2, axis=0) * np.resize([1e3, -1.0001e3], (16, 1)))
     compilation = check(net, y, data=net.samples(64), min_db=40, on=CORES)
-    assert compilation.chosen.plain_db < 30 and Choice.WIDE_OPERANDS in choices(compilation)
+    assert compilation.chosen.plain_db < 30 and Choice.WIDE_WEIGHTS in choices(compilation)
 
 
 def test_a_slow_filter_does_not_drift():

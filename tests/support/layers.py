@@ -127,12 +127,10 @@ def choose_everywhere(monkeypatch, choice):
 
 
 def cut_every_sum(monkeypatch):
-    """Makes the quantizer so demanding that it cuts each sum that is long enough to gain by it."""
-    monkeypatch.setattr("edgegen.primitives.conv_noise.ENOUGH_DB", 200)
+    choose_everywhere(monkeypatch, Choice.CUT_SUM)
 
 
 def allow_no_headroom(monkeypatch):
     """Keeps the planner from spending any RAM on speed, which leaves the least arena that needs no pipeline."""
     monkeypatch.setattr("edgegen.schedule.headroom.MOST_SHARE", 0)
     monkeypatch.setattr("edgegen.schedule.headroom.MOST_BYTES", 0)
-    choose_everywhere(monkeypatch, Choice.CUT_SUM)
