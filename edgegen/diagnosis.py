@@ -54,7 +54,7 @@ def explanation(compilation: Compilation, culprits: Sequence[Culprit], *, on_oth
         Cause.ROUNDING: "whose steps are too coarse",
         Cause.APPROXIMATION: "which is computed too coarsely",
     }[culprit.cause]
-    return f"Most of the error enters at {place}, {how}. {_remedy(compilation, culprit, on_other_data)}"
+    return f"The error enters mainly at {place}, {how}. {_remedy(compilation, culprit, on_other_data)}"
 
 
 def _remedy(compilation: Compilation, culprit: Culprit, on_other_data: bool) -> str:
@@ -86,6 +86,7 @@ def _tensor_before(compilation: Compilation, node: Node) -> str | None:
     """The name of an ONNX tensor that the node reads and that the graph computes."""
     graph = compilation.proto.graph
     computed = {tensor.name for each in compilation.as_quantized.float_model.graph.nodes for tensor in each.outputs}
+    computed -= {each.name for each in graph.input}
     sources = (each for each in graph.node if (each.name or next(iter(each.output), "")) in node.origins)
     return next((name for each in list(sources)[:1] for name in each.input if name in computed), None)
 

@@ -45,7 +45,7 @@ class Check:
         return self.score.overall(output_accuracies(model, exact, self.attempt.outputs))
 
     def culprits(self) -> list[Culprit]:
-        return self.widener.culprits(self.attempt)
+        return self.widener.obstacles(self.attempt)
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,8 @@ class Remedies:
             yield Precision.of(Choice.HEADROOM, self._copies(tensor))
             return
         if culprit.cause is Cause.APPROXIMATION and (producer := self._producers.get(tensor)):
+            if Choice.BYTE_WEIGHTS in precision[tensor]:
+                return
             if not _reads_wide(precision[tensor]):
                 yield self._where_offered(Choice.CUT_SUM, [producer])
             for choice in (Choice.WIDE_WEIGHTS, Choice.FINER_TABLE):

@@ -29,6 +29,7 @@ NOTICEABLE_DB = 1
 # Beside a gross error the others cannot be told well, so a round aims no further than this.
 LONGEST_STRIDE_DB = 20
 LEAST_SHARE = 0.002  # of the noise, for which a remedy is tried
+LARGE_SHARE = 0.1  # of the noise, from which a culprit is worth naming
 MOST_DISPARITY = 30  # between the remedies of one round, in what each gains for its price
 MOST_PRICED_NODES = 12_000  # in a round: the model's nodes, times the remedies that are priced
 FEWEST_PRICED = 8
@@ -83,6 +84,14 @@ class Widener:
 
     def culprits(self, attempt: Attempt, score: Score | None = None, seed: int = 0) -> list[Culprit]:
         return blame(attempt.quantized, self.trial, score or attempt.score, seed)
+
+    def obstacles(self, attempt: Attempt) -> list[Culprit]:
+        """The culprits, and first those that more precision would not mend."""
+
+        def can_be_mended(culprit: Culprit) -> bool:
+            return bool(self._remedies.next_for(culprit, attempt.quantized, attempt.precision, Choice.HEADROOM))
+
+        return sorted(self.culprits(attempt), key=lambda culprit: culprit.share < LARGE_SHARE or can_be_mended(culprit))
 
     def widened(self, start: Attempt, goal: Goal) -> Attempt:
         """Meets the goal, or comes as near to it as it can."""
