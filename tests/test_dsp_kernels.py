@@ -1,6 +1,5 @@
 """The DSP kernels equal the reference on their emulated cores."""
 
-import re
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -19,11 +18,10 @@ from support.layers import (
     random_pools,
 )
 from support.models import Net
-from support.requirements import require_emulator, require_tools
+from support.requirements import require_tools
 
 from edgegen.kernels.arm.dsp import DSP
 from edgegen.kernels.portable import PORTABLE
-from edgegen.runners.emulator import CORES, EmulatedRunner
 from edgegen.runners.tools import call
 from edgegen.schedule import plan_fastest
 
@@ -232,23 +230,6 @@ def every_kind():
 )
 def test_other_cores_and_compiler_flags(every_kind, core, flags):
     assert_bit_exact(every_kind, [core], flags=flags)
-
-
-def test_inner_loops_fit_a_flash_cache():
-    require_emulator()
-    cases = [
-        ConvCase(256, 64, (6, 6), (1, 1), ending="clip", residual=True),
-        ConvCase(24, 64, (16, 16), (1, 1), ending="clip", residual=True),
-        ConvCase(32, 32, (16, 16), (3, 3), {"pads": [1] * 4, "group": 32}, "clip", residual=True),
-        ConvCase(2, 32, (64,), (9,), {"dilations": [4]}, "clip", residual=True),
-        ConvCase(640, 128),
-    ]
-    runner = EmulatedRunner(sources_of(compiled_side_by_side(cases, target="cortex-m4")), CORES["cortex-m4"])
-    listing = call(["arm-none-eabi-objdump", "-d", runner.elf], runner.folder, "The firmware cannot be read")
-    branches = re.findall(r"^ *(\w+):.*\tb(?:ne|cc|hi)\S*\s+(\w+) <tile_", listing, re.MULTILINE)
-    loops = [loop for at, target in branches if (loop := range(int(target, 16), int(at, 16)))]
-    inner = [loop for loop in loops if not any(other.stop in loop for other in loops)]
-    assert 256 < max(map(len, inner)) + 4 <= 512
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
+from edgegen.kernels.arm.code_size import longest_inner_loop, most_thumb2_bytes
 from edgegen.kernels.arm.instructions import Bundle, Instruction, masked
 from edgegen.kernels.arm.operands import Address, Label, Operand, Register, Slot
 from edgegen.kernels.common.kernel import Code, Kernel, Layer, shared_function
@@ -76,6 +77,14 @@ class Assembler:
 
     def constant(self, register: Register, value: int) -> None:
         self.emit(*self._constant(register, value))
+
+    @property
+    def longest_inner_loop(self) -> int:
+        """A bound on its bytes."""
+        return longest_inner_loop(self._lines(self._items), self._most_bytes)
+
+    def _most_bytes(self, instruction: Instruction) -> int:
+        return most_thumb2_bytes(instruction)
 
     def _constant(self, register: Register, value: int) -> list[Instruction]:
         upper, lower = divmod(value % (1 << 32), 1 << 16)

@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from edgegen.kernels.arm.assembler import Assembler, DoesNotFit, Item
-from edgegen.kernels.arm.instructions import Bundle, Instruction
-from edgegen.kernels.arm.operands import LOW_REGISTERS, WORD, WRITEBACK_OFFSETS, Address, BranchTarget, Label, Register
+from edgegen.kernels.arm.assembler import Assembler, DoesNotFit
+from edgegen.kernels.arm.operands import LOW_REGISTERS, WRITEBACK_OFFSETS, Address, Register
 from edgegen.kernels.common.kernel import Code
 
 OFFSETS = range(-255, 4096)  # that a load or a store can add to its pointer
@@ -59,20 +58,6 @@ class DspAssembler(Assembler):
         self("subs", counter, 1)
         self("bne", again.behind)
 
-    @property
-    def longest_inner_loop(self) -> int:
-        """A bound on its bytes."""
-        longest = size = 0
-        starts: dict[Label, int] = {}  # of the labels since the last loop ended, which can still start an inner one
-        for line in self._lines(self._items):
-            size += _most_bytes(line)
-            if isinstance(line, Label):
-                starts[line] = size
-            elif label := _loop_closed_by(line):
-                longest = max(longest, size - starts.get(label, size))
-                starts.clear()
-        return longest
-
     def function(self, stem: str, summary: str, parameters: Mapping[str, str]) -> Code:
         return self._as_c(stem, summary, parameters, self._lines(self._items), {})
 
@@ -83,21 +68,3 @@ def _immediates(value: int) -> Iterator[int]:
         dropped = 0 if value < 1 << 12 else value.bit_length() - 8
         yield (piece := value >> dropped << dropped)
         value -= piece
-
-
-def _loop_closed_by(line: Item) -> Label | None:
-    if isinstance(line, Instruction) and line.opcode.branches and "flags" in line.reads:
-        (target,) = line.operands
-        return target.label if isinstance(target, BranchTarget) and target.is_behind else None
-    return None
-
-
-def _most_bytes(line: Item) -> int:
-    if isinstance(line, Bundle):
-        return 4 * len(line.instructions)
-    if not isinstance(line, Instruction):
-        return 0
-    match line.name, line.operands:
-        case "ldr", (register, Address(base, offset, writeback=None)) if register in LOW_REGISTERS:
-            return 2 if base in LOW_REGISTERS and (offset or 0) in range(0, 32 * WORD, WORD) else 4
-    return 4

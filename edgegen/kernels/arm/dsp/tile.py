@@ -13,6 +13,7 @@ from functools import cached_property
 
 from edgegen.graph import Format
 from edgegen.kernels.arm.assembler import DoesNotFit
+from edgegen.kernels.arm.code_size import LONGEST_LOOP
 from edgegen.kernels.arm.dsp.assembler import OFFSETS, DspAssembler
 from edgegen.kernels.arm.dsp.epilogue import Epilogue, Sums
 from edgegen.kernels.arm.dsp.packing import FOLD_BITS, ITEM, WEIGHTS, Block, Iteration, Term, X
@@ -35,7 +36,6 @@ SAVED_WORDS = 12  # r1 to r11, and lr
 END = Address("sp")  # holds where the weights' pointer stands after the last full block
 # Pointers are kept 4 bytes behind, so that a pre-indexed load also advances them.
 LAG = WORD
-LONGEST_LOOP = 512  # bytes: half of the cache that a flash memory usually has
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ from edgegen.kernels.arm.thumb.assembler import Count, ThumbAssembler
 
 VECTOR_BYTES = 16
 LANES, WIDE_LANES = 8, 4  # of 16 bits, and of 32
-UNROLLED_INSTRUCTIONS = 96  # which with a tile's start and end keep a loop within 512 bytes
+UNROLLED_INSTRUCTIONS = 96  # which with a tile's start and end mostly keep a loop short enough
 CALLEE_SAVED = ("q4", "q5", "q6", "q7")  # which are d8 to d15
 _SIZES = {1: "b", 2: "h", 4: "w"}
 

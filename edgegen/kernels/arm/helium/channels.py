@@ -7,7 +7,7 @@ from edgegen.kernels.arm.helium.assembler import LANES, UNROLLED_INSTRUCTIONS, H
 from edgegen.kernels.arm.operands import (
     on_stack,
 )
-from edgegen.kernels.arm.thumb.lines import Line
+from edgegen.kernels.arm.thumb.lines import Line, Routine
 from edgegen.kernels.common.kernel import Code
 
 X, Y, WINDOW = "r0", "r1", "r2"
@@ -43,6 +43,9 @@ class ByChannel(ABC):
     @abstractmethod
     def finish(self, *, masked: bool) -> None: ...
 
+    def routine(self, stem: str, summary: str) -> Routine:
+        return Routine(self.function(stem, summary), loop_bytes=self.asm.longest_inner_loop)
+
     def function(self, stem: str, summary: str) -> Code:
         asm, line, (vectors, rest) = self.asm, self.line, divmod(self.channels, self.lanes)
         covered = self.channels + -self.channels % self.lanes
@@ -70,10 +73,8 @@ class ByChannel(ABC):
     def _vector(self, *, masked: bool) -> None:
         asm, line, columns = self.asm, self.line, len(self.line.columns)
         load_instructions = 2 if masked else 1
-        read, most = (
-            self.lanes * self.x.item_bytes,
-            UNROLLED_INSTRUCTIONS // (self.tap_instructions + load_instructions),
-        )
+        read = self.lanes * self.x.item_bytes
+        most = max(1, int(UNROLLED_INSTRUCTIONS * line.unrolling) // (self.tap_instructions + load_instructions))
 
         def taps(count: int) -> None:
             for _ in range(count):

@@ -133,7 +133,8 @@ class Tiles:
             self._tiles(1, 1, is_rare=True)
             asm.emit(done)
         summary = f"{blocks.width * blocks.count} filters, {blocks.width} at a time, by dot products."
-        return Routine(asm.function("helium_conv_line", summary), blocks.first, 0, offset, self.row_bytes, self.lead)
+        function = asm.function("helium_conv_line", summary)
+        return Routine(function, blocks.first, 0, offset, self.row_bytes, self.lead, asm.longest_inner_loop)
 
     def take_pixels(self, count: int) -> None:
         """Comes before the blocks of each tile."""
@@ -158,7 +159,7 @@ class Tiles:
                 self._point_at_inputs(sums.inputs)
             with asm.repeat(self.blocks.count):
                 sums.start()
-                self.add_products(sums, UNROLLED_INSTRUCTIONS // (4 if is_rare else 1))
+                self.add_products(sums, int(UNROLLED_INSTRUCTIONS * line.unrolling) // (4 if is_rare else 1))
                 sums.finish()
             asm.advance(self.registers.y, pixels * line.y_step - channels * self.formats[-1].item_bytes)
             self.leave_pixels(pixels)

@@ -59,6 +59,9 @@ class BaselineAssembler(ThumbAssembler):
             Instruction("pop", RegisterList(RegisterRange("r", 4, 7), "pc")),
         ]
 
+    def _most_bytes(self, instruction: Instruction) -> int:
+        return 2
+
     def _constant(self, register: Register, value: int) -> list[Instruction]:
         """Needs no literal pool, which would have to lie within 1 KB."""
         if value < 0:

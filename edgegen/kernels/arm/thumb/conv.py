@@ -112,7 +112,7 @@ class _Tile:
         function = asm.function(f"thumb_{stem}_line", comment)
         lead = line.columns.start * self.tap_bytes
         x_channel = blocks.first if op.is_depthwise else 0
-        return Routine(function, blocks.first, x_channel, offset, self.row_bytes, lead)
+        return Routine(function, blocks.first, x_channel, offset, self.row_bytes, lead, asm.longest_inner_loop)
 
     def _block(self) -> None:
         asm, line = self.asm, self.line
@@ -154,6 +154,7 @@ class _Tile:
     def _run(self, count: int, step: int) -> None:
         """Adds `count` terms, whose inputs are `step` bytes apart."""
         most = MOST_RARE_TERMS if self.line.is_rare else MOST_DEPTHWISE_TERMS if self.op.is_depthwise else MOST_TERMS
+        most = max(1, int(most * self.line.unrolling))
 
         def part(terms: int) -> None:
             self.asm.unrolled(terms, most, lambda terms: self._terms(terms, step))

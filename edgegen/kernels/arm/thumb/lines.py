@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from edgegen.graph import Window, WindowAxis
+from edgegen.kernels.arm.code_size import LONGEST_LOOP
 from edgegen.kernels.arm.operands import (
     WORD,
     Slot,
@@ -18,6 +19,7 @@ from edgegen.kernels.common.kernel import BlockRun, Code, Constant, Kernel, Laye
 from edgegen.kernels.common.syntax import affine, element_type
 from edgegen.resources import render
 
+UNROLLINGS = (1, 0.75, 0.5, 0.25, 0)  # that are tried, until the inner loops are short enough
 CALL_CYCLES, NEXT_TILE_CYCLES = 70, 20  # about what it takes to call a routine, and for that to move on
 
 
@@ -52,6 +54,7 @@ class Line:
     is_padded: bool  # whether there are `lead` and `trail`: the bytes of weights to skip before and after the taps
     is_rare: bool  # has so few of the layer's pixels that its size matters more than its speed
     parameters: dict[str, str]
+    unrolling: float = 1  # the share of its usual unrolling that the routine may have
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,7 @@ class Routine:
     offset: int = 0
     row_bytes: int = 0  # of weights, for each tap row
     lead: int = 0  # the bytes of a row's weights that belong to columns in the padding
+    loop_bytes: int = 0  # a bound on its longest inner loop
 
 
 def by_lines(
@@ -109,6 +113,14 @@ def by_lines(
     return Kernel(body, (weights, *functions), scratch_bytes, packing)
 
 
+def _with_short_loops(routines: Callable[[Line], Sequence[Routine]], line: Line) -> Sequence[Routine]:
+    for unrolling in UNROLLINGS:
+        written = routines(replace(line, unrolling=unrolling))
+        if all(routine.loop_bytes < LONGEST_LOOP for routine in written):
+            break
+    return written
+
+
 @dataclass(frozen=True)
 class _Call:
     functions: list[Code]
@@ -152,7 +164,7 @@ class _Frame:
         )
         has_fixed = unpadded_routines and self.rows_vary and not line.is_rare and len(rows.interior(self.height)) > 1
         variants = [replace(line, is_rare=True), replace(line, rows=rows.kernel)] if has_fixed else [line]
-        for routine, *fixed in zip(*map(routines, variants), strict=True):
+        for routine, *fixed in zip(*(_with_short_loops(routines, each) for each in variants), strict=True):
             name, functions = routine.function.name, [each.function for each in (routine, *fixed)]
             callee = f"(taps == {rows.kernel} ? {functions[1].name} : {name})" if fixed else name
             arguments = self._arguments(span, routine, pixels, joined)
