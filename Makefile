@@ -13,7 +13,7 @@ DEMO_ON ?= $(if $(HAS_EMULATOR),cortex-m4,host)
 # For `make bench`: see benchmarks/README.md.
 MODELS ?=
 LARGE ?=
-CORE ?= cortex-m4
+CORE ?=
 OPTIONS ?=
 PYTEST_FLAGS ?= -n auto
 
@@ -37,7 +37,7 @@ fuzz: $(READY)
 	EDGEGEN_FUZZ_EXAMPLES=5000 $(BIN)/python -m pytest $(PYTEST_FLAGS) -m hypothesis tests --ignore-glob="*/test_fuzz*"
 
 bench: $(READY)
-	@$(BIN)/python benchmarks/bench.py $(or $(MODELS),$(EXAMPLE)) --on $(CORE) -- $(OPTIONS)
+	@$(BIN)/python benchmarks/bench.py $(or $(MODELS),$(EXAMPLE)) $(addprefix --on ,$(CORE)) -- $(OPTIONS)
 ifeq ($(MODELS),)
 	@echo
 	@$(BIN)/python benchmarks/large.py $(LARGE)

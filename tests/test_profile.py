@@ -116,8 +116,8 @@ def test_the_benchmark_prints_a_row_beside_the_recorded_figures(tmp_path):
     shutil.copytree(EXAMPLE, tmp_path / "kws")
     (tmp_path / "broken").mkdir()
     (tmp_path / "broken" / "model.onnx").touch()
-    command = [sys.executable, PROJECT / "benchmarks" / "bench.py", tmp_path, "--", "--target", "cortex-m4"]
-    done = subprocess.run(command, capture_output=True, text=True)
+    command = [sys.executable, PROJECT / "benchmarks" / "bench.py", tmp_path, "--on", "stm32l4"]
+    done = subprocess.run([*command, "--", "--target", "cortex-m4"], capture_output=True, text=True)
     broken, kws = ([cell.strip() for cell in line.split("|")[1:-1]] for line in done.stdout.splitlines()[-2:])
     assert (done.returncode, broken[:2]) == (1, ["broken", "failed"])
-    assert kws[2] == "8,911,033" and kws[3] == f"{8911033 / int(kws[1].replace(',', '')):.2f}x"
+    assert kws[2:5] == ["10,300,000", f"{10_300_000 / int(kws[1].replace(',', '')):.2f}x", "5,180,000"]
