@@ -11,6 +11,7 @@ from support.layers import (
     ENDINGS,
     ConvCase,
     PoolCase,
+    choose_everywhere,
     compiled_side_by_side,
     cut_every_sum,
     ended,
@@ -22,6 +23,7 @@ from support.requirements import require_tools
 
 from edgegen.kernels.arm.dsp import DSP
 from edgegen.kernels.portable import PORTABLE
+from edgegen.primitives import Choice
 from edgegen.runners.tools import call
 from edgegen.schedule import plan_fastest
 
@@ -91,6 +93,18 @@ def test_spectra_and_their_filter_banks():
     assert banks and all("lengths" in each.kernels[PORTABLE].body for each in banks)
     assert all(is_fast(each) and each.layer.result.format.is_wide for each in convs if each not in banks)
     assert_bit_exact(compilation, ("host", "cortex-m4"))
+
+
+@pytest.mark.parametrize("choice", [Choice.WIDE_OPERANDS, Choice.WIDE_WEIGHTS | Choice.WIDE_RESULT])
+def test_convolutions_of_int32_inputs(choice, monkeypatch):
+    choose_everywhere(monkeypatch, choice)
+    cases = [replace(case, ending="relu" if case.ending == "relu" else "none") for case in random_convs(6, 28)]
+    cases.append(ConvCase(3, 4, (30,), (12,), {"strides": [2]}))  # a loop over taps
+    compilation = compiled_side_by_side(cases, target="cortex-m4")
+    convs = layers_named(compilation, "conv")
+    assert all(each.layer.operands[0].format.is_wide for each in convs)
+    assert sum(map(is_fast, convs)) >= len(convs) - 2  # not where the windows would have to be copied
+    assert_bit_exact(compilation, ["cortex-m4"])
 
 
 def test_random_poolings():
