@@ -36,7 +36,7 @@ from edgegen.quantize import (
     quantize,
 )
 from edgegen.schedule import Planned, plan_fastest, plan_within
-from edgegen.search import Chosen, choose_precision
+from edgegen.search import Chosen, Meters, choose_precision
 from edgegen.targets import Target, target_named
 
 # Called with the name of a stage and the program's text after it.
@@ -83,7 +83,7 @@ def compile_model(
     with working("Calibrating"):
         calibration = Calibration(given.inputs, given.state) if given else made_up_calibration(model, ranges)
         calibrated = Calibrated(model, calibration, ranges)
-    chosen = choose_precision(calibrated, options, partial(_flash_bytes, target=target))
+    chosen = choose_precision(calibrated, options, _flash_meters(target))
     as_quantized = quantize(calibrated, chosen.precision)
     with working("Planning memory"):
         quantized, planned = _planned(as_quantized, target, options.ram)
@@ -112,6 +112,13 @@ def _planned(quantized: Quantized, target: Target, budget: int | None) -> tuple[
         optimized = optimize_integers(quantized, save_ram=True)
         planned = plan_within(budget, optimized.model, target, planned.plan)
     return optimized, planned
+
+
+def _flash_meters(target: Target) -> Meters:
+    """The constants of `cortex-m` are the most that any of the microcontrollers' targets needs."""
+    family = target_named("cortex-m")
+    fixed = partial(_flash_bytes, target=family)
+    return Meters(fixed, fixed if target is family else partial(_flash_bytes, target=target))
 
 
 def _flash_bytes(quantized: Quantized, target: Target) -> tuple[int, dict[Tensor, int]]:

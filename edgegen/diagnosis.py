@@ -46,9 +46,12 @@ def explanation(compilation: Compilation, culprits: Sequence[Culprit], *, on_oth
     if not culprits:
         return ""
     culprit, node = culprits[0], culprits[0].node
-    place = (
-        f"{operation_text(node)} (ONNX {listed(node.origins)})" if node else f"the input {quoted(culprit.tensor.name)}"
-    )
+    if not node:
+        place = f"the input {quoted(culprit.tensor.name)}"
+    elif culprit.is_conversion:
+        place = f"the tensor {quoted(culprit.tensor.name)}, as it is read by ONNX {listed(node.origins)}"
+    else:
+        place = f"{operation_text(node)} (ONNX {listed(node.origins)})"
     how = {
         Cause.SATURATION: "which saturates",
         Cause.ROUNDING: "whose steps are too coarse",

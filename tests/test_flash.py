@@ -102,6 +102,13 @@ class TestWeightBudget:
         assert [node.origins[0] for node in nodes if node.op.has_byte_weights] == ["gemm2"]
         assert abs(compilation.chosen.narrowing_cost_db) < 3
 
+    def test_gives_the_same_bits_on_every_microcontroller(self):
+        net, y = self.net()
+        model, data = net.model(y), net.samples()
+        exactly = compiled(model, data, target="portable").program.weight_bytes
+        builds = [compiled(model, data, weight_budget=exactly, target=name) for name in ("portable", "cortex-m55")]
+        np.testing.assert_equal(*(run_reference(each.program.model, inputs_of(each)) for each in builds))
+
     def test_a_refusal_gives_the_least_that_would_do(self):
         net, y = self.net()
         data = net.samples()

@@ -139,7 +139,7 @@ class TestAccuracy:
         net = Net()
         model = net.model(net.Softmax(net.dense(net.input(1, 8), 8, 16), name="last"))
         (warning,) = summary(compiled(model, data := net.samples(32), accuracy=95))["warnings"]
-        assert "enters at softmax axis 1 (ONNX 'last')" in warning
+        assert re.search(r"enters mainly at softmax axis \d \(ONNX 'last'\)", warning)
         cut = re.search(r"--output '(.*?)'", warning)[1]
         assert summary(compiled(model, data, accuracy=95, output=cut))["warnings"] == []
 

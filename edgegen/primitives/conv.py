@@ -247,7 +247,9 @@ class IntConv(WeightedSums):
 
     def details(self) -> str:
         text = f"{super().details()} int8" if self.has_byte_weights else super().details()
-        return text if self.part is None else f"{text} in parts of {self.part}"
+        if self.part is None:
+            return text
+        return f"{text} in 64 bits" if self.part == 1 else f"{text} in parts of {self.part}"
 
     def constants(self) -> dict[str, Array]:
         return super().constants() | ({"shift": self.shift} if self.shift.ndim else {})

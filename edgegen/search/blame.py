@@ -39,6 +39,7 @@ class Culprit:
     node: Node | None  # that computes it; None for an input
     cause: Cause
     share: float  # of the outputs' noise
+    is_conversion: bool  # the node only brings a tensor into the format that a reader needs
 
 
 def blame(quantized: Quantized, trial: Trial, score: Score, seed: int = 0) -> list[Culprit]:
@@ -52,7 +53,10 @@ def blame(quantized: Quantized, trial: Trial, score: Score, seed: int = 0) -> li
         trace.backward_through_time(gradients)
         found = [each for each in trace.powers() if 0 < each[-1] < np.inf]
     total = sum(power for *_, power in found)
-    culprits = [Culprit(tensor, node, cause, power / total) for tensor, node, cause, power in found]
+    culprits = [
+        Culprit(tensor, node, cause, power / total, bool(node and trace.converts(node)))
+        for tensor, node, cause, power in found
+    ]
     return sorted(culprits, key=lambda culprit: -culprit.share)
 
 
@@ -100,6 +104,10 @@ class _Trace:
                 twin, (_, ours) = self._twin(node), self._operands(node)
                 assert not isinstance(twin.op, Loop)
                 yield from self._of_result(node.output, node, self._confined(node, twin.op.evaluate(*ours)))
+
+    def converts(self, node: Node) -> bool:
+        real = self._stands_for[node.output]
+        return real not in self._twins or self._stands_for.get(node.inputs[0]) is real
 
     def _of_result(
         self, tensor: Tensor, node: Node | None, ideal: Array
@@ -194,9 +202,7 @@ class _Trace:
     def _twin(self, node: Node) -> Node:
         """The float node that an integer one stands for. A change of format stands for nothing at all."""
         real = self._stands_for[node.output]
-        if real not in self._twins or self._stands_for.get(node.inputs[0]) is real:
-            return Node(_IDENTITY, [real], [real])
-        return self._twins[real]
+        return Node(_IDENTITY, [real], [real]) if self.converts(node) else self._twins[real]
 
     def _operands(self, node: Node) -> tuple[list[Array], list[Array]]:
         """In the float model, and ours. A constant is exact in both, so that its rounding counts as the layer's own."""

@@ -13,7 +13,7 @@ from edgegen.quantize import Calibrated, Precision
 from edgegen.search.blame import Culprit
 from edgegen.search.price import Price
 from edgegen.search.trial import Trial
-from edgegen.search.weight_budget import FlashMeter, all_byte_weights, within_budget
+from edgegen.search.weight_budget import Meters, all_byte_weights, within_budget
 from edgegen.search.widening import Attempt, Goal, Widener
 from edgegen.search.yardstick import Score
 
@@ -58,7 +58,7 @@ class Chosen:
     check: Check | None  # if there are samples to hold out
 
 
-def choose_precision(calibrated: Calibrated, options: Options, meter: FlashMeter) -> Chosen:
+def choose_precision(calibrated: Calibrated, options: Options, meters: Meters) -> Chosen:
     """Weights are narrowed last, since the search is not to make up for noise that the user chose."""
     model, recording = calibrated.model, calibrated.recording
     needed_db = NEEDED_DB if options.accuracy is None else options.accuracy
@@ -95,7 +95,7 @@ def choose_precision(calibrated: Calibrated, options: Options, meter: FlashMeter
         precision |= all_byte_weights(calibrated)
     if options.weight_budget is not None:
         with working("Fitting the weight budget"):
-            fitting = within_budget(options.weight_budget, precision, calibrated, widener, meter)
+            fitting = within_budget(options.weight_budget, precision, calibrated, widener, meters)
         if fitting != precision:
             judge = checker or widener
             precision, narrowing_cost_db = fitting, judge.attempt(precision).score.db - judge.attempt(fitting).score.db

@@ -17,9 +17,10 @@ CALL_CYCLES = 60
 ELEMENT_CYCLES = {"sum": (7, 11), "product": (7, 11), "table": (12, 26), "softmax": (50, 55), "total": (2, 9)}
 OTHER_ELEMENT_CYCLES = 3, 4
 # For each product.
-MAC_CYCLES, DEPTHWISE_MAC_CYCLES, WIDE_MAC_CYCLES = 1.0, 2.0, 9.0
-CUT_SUM_FACTOR = 1.3
-EPILOGUE_CYCLES, LONG_EPILOGUE_CYCLES = 5, 9  # for each sum
+MAC_CYCLES, DEPTHWISE_MAC_CYCLES = 1.0, 1.5
+CUT_SUM_FACTOR, WIDE_FACTOR = 1.15, 2.7
+PLAIN_C_MAC_CYCLES = 9  # where int32 operands have no tuned kernel
+EPILOGUE_CYCLES, LONG_EPILOGUE_CYCLES = 5, 14  # for each sum
 CYCLES_A_BYTE = 0.25  # what a byte of flash or RAM is worth
 
 
@@ -58,16 +59,20 @@ def _cycles(node: Node) -> float:
     a_mac = DEPTHWISE_MAC_CYCLES if isinstance(op, IntConv) and op.is_depthwise else MAC_CYCLES
     if op.part is None:
         return node.macs * a_mac + node.output.size * EPILOGUE_CYCLES
-    a_mac = WIDE_MAC_CYCLES * _density(op) if node.inputs[0].format.is_wide else a_mac * CUT_SUM_FACTOR
+    if not node.inputs[0].format.is_wide:
+        a_mac *= CUT_SUM_FACTOR
+    elif isinstance(op, IntMatMul):
+        a_mac = PLAIN_C_MAC_CYCLES
+    else:
+        a_mac = min(a_mac * WIDE_FACTOR, PLAIN_C_MAC_CYCLES * _banded_share(op))
     return node.macs * a_mac + node.output.size * LONG_EPILOGUE_CYCLES
 
 
-def _density(op: IntConv | IntMatMul) -> float:
-    """The kernel for int32 operands leaves out the zeros around the bands of a filter bank."""
-    if not isinstance(op, IntConv) or not op.window.is_pointwise or op.groups > 1 or op.residual_gain is not None:
+def _banded_share(op: IntConv) -> float:
+    """A kernel for int32 operands leaves out the zeros around the bands of a filter bank."""
+    if not op.window.is_pointwise or op.groups > 1 or op.residual_gain is not None or op.weights.all():
         return 1
-    density = sum(len(np.trim_zeros(weights.reshape(-1))) for weights in op.weights) / op.weights.size
-    return density if density <= 0.5 else 1
+    return sum(len(np.trim_zeros(weights.reshape(-1))) for weights in op.weights) / op.weights.size
 
 
 def _constant_bytes(node: Node) -> int:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
 
 from edgegen.errors import EdgegenError
 from edgegen.graph import Tensor
@@ -17,14 +19,26 @@ from edgegen.search.widening import Widener
 FlashMeter = Callable[[Quantized], tuple[int, dict[Tensor, int]]]
 
 
+class Meters(NamedTuple):
+    fixed: FlashMeter
+    own: FlashMeter  # of the build's target
+
+
 def all_byte_weights(calibrated: Calibrated) -> Precision:
     layers = (node.output for node in calibrated.model.graph.walk() if isinstance(node.op, Conv))
     return Precision.of(Choice.BYTE_WEIGHTS, layers)
 
 
-def within_budget(
-    budget: int, given: Precision, calibrated: Calibrated, widener: Widener, meter: FlashMeter
-) -> Precision:
+def within_budget(budget: int, given: Precision, calibrated: Calibrated, widener: Widener, meters: Meters) -> Precision:
+    """Goes by the fixed meter, so that all targets get the same bits, unless the target's own bytes forbid that."""
+    with suppress(EdgegenError):
+        precision = _within(budget, given, calibrated, widener, meters.fixed)
+        if meters.own is meters.fixed or meters.own(quantize(calibrated, precision))[0] <= budget:
+            return precision
+    return _within(budget, given, calibrated, widener, meters.own)
+
+
+def _within(budget: int, given: Precision, calibrated: Calibrated, widener: Widener, meter: FlashMeter) -> Precision:
     def bytes_of(precision: Precision) -> tuple[int, dict[Tensor, int]]:
         return meter(quantize(calibrated, precision))
 
@@ -37,7 +51,7 @@ def within_budget(
     savings = {x: wide[x] - narrow[x] for x in every_layer.choices if wide[x] > narrow[x]}
     if (least := bytes_of(given | Precision.of(Choice.BYTE_WEIGHTS, savings))[0]) > budget:
         if given - every_layer:  # the budget comes before what was widened for accuracy
-            return within_budget(budget, given.only(Choice.BYTE_WEIGHTS), calibrated, widener, meter)
+            return _within(budget, given.only(Choice.BYTE_WEIGHTS), calibrated, widener, meter)
         raise EdgegenError(
             f"The constants do not fit --weight-budget {budget}. With int8 weights throughout, "
             f"the least that would do is {least} bytes. Raise the budget, or use a smaller model."
