@@ -21,7 +21,7 @@ from edgegen.search.yardstick import Score
 NEEDED_DB, WANTED_DB, SPARE_SHARE = 40, 50, 0.1
 # A column or a sample gets whatever it takes only up to this far below the first figure. The rest of the way may cost
 # the same spare share, or few cycles outright.
-LENIENCY_DB, FEW_CYCLES = 10, 5000
+LENIENCY_DB, FEW_CYCLES = 10, 20_000
 # A figure from a few samples is uncertain, so the search aims this far beyond the one that is needed, or wanted.
 NEEDED_MARGIN_DB, WANTED_MARGIN_DB = 1, 3
 CAREFUL_SIZE = 3  # how many times more samples the search takes when it is given a goal
@@ -71,10 +71,10 @@ def choose_precision(calibrated: Calibrated, options: Options, meters: Meters) -
         plain = widener.attempt(Precision())
         widened = widener.widened(plain, needed)
         if options.accuracy is None:
-            cycles = widened.price.cycles
+            cycles = widened.price.worst_cycles
             most_cycles = cycles + max(cycles * SPARE_SHARE, FEW_CYCLES)
             widened = widener.widened(widened, replace(needed, leniency_db=0, most_cycles=most_cycles, is_needed=False))
-            most_cycles = max(cycles * (1 + SPARE_SHARE), widened.price.cycles)
+            most_cycles = max(cycles * (1 + SPARE_SHARE), widened.price.worst_cycles)
             wanted = Goal(WANTED_DB + WANTED_MARGIN_DB, PORT_CHOICES, most_cycles=most_cycles, is_needed=False)
             widened = widener.widened(widened, wanted)
     checker = None

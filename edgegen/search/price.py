@@ -20,6 +20,7 @@ OTHER_ELEMENT_CYCLES = 3, 4
 MAC_CYCLES, DEPTHWISE_MAC_CYCLES = 1.0, 1.5
 CUT_SUM_FACTOR, WIDE_FACTOR = 1.15, 2.7
 PLAIN_C_MAC_CYCLES = 9  # where int32 operands have no tuned kernel
+WIDE_MAC_PENALTY = 30
 EPILOGUE_CYCLES, LONG_EPILOGUE_CYCLES = 5, 14  # for each sum
 CYCLES_A_BYTE = 0.25  # what a byte of flash or RAM is worth
 
@@ -28,12 +29,18 @@ CYCLES_A_BYTE = 0.25  # what a byte of flash or RAM is worth
 class Price:
     cycles: float = 0
     bytes: int = 0  # of constants and of tensors
+    wide_macs: float = 0  # the products of int32 operands
 
     def __add__(self, other: Price) -> Price:
-        return Price(self.cycles + other.cycles, self.bytes + other.bytes)
+        return Price(self.cycles + other.cycles, self.bytes + other.bytes, self.wide_macs + other.wide_macs)
 
     def __sub__(self, other: Price) -> Price:
-        return Price(self.cycles - other.cycles, self.bytes - other.bytes)
+        return Price(self.cycles - other.cycles, self.bytes - other.bytes, self.wide_macs - other.wide_macs)
+
+    @property
+    def worst_cycles(self) -> float:
+        """In proportion, on a processor with vectors. There, products of int32 operands are left far behind."""
+        return self.cycles + WIDE_MAC_PENALTY * self.wide_macs
 
     @property
     def total(self) -> float:
@@ -45,9 +52,13 @@ def price_of(graph: Graph) -> Price:
     for node in graph.nodes:
         if isinstance(node.op, Loop):
             body = price_of(node.op.body)
-            price += Price(node.op.trips * body.cycles, body.bytes + sum(tensor.bytes for tensor in node.outputs))
+            price += Price(
+                node.op.trips * body.cycles,
+                body.bytes + sum(tensor.bytes for tensor in node.outputs),
+                node.op.trips * body.wide_macs,
+            )
         elif not node.is_view:
-            price += Price(CALL_CYCLES + _cycles(node), node.output.bytes + _constant_bytes(node))
+            price += Price(CALL_CYCLES + _cycles(node), node.output.bytes + _constant_bytes(node), _wide_macs(node))
     return price
 
 
@@ -66,6 +77,12 @@ def _cycles(node: Node) -> float:
     else:
         a_mac = min(a_mac * WIDE_FACTOR, PLAIN_C_MAC_CYCLES * _banded_share(op))
     return node.macs * a_mac + node.output.size * LONG_EPILOGUE_CYCLES
+
+
+def _wide_macs(node: Node) -> float:
+    if not node.macs or not node.inputs[0].format.is_wide:
+        return 0
+    return node.macs * _banded_share(node.op) if isinstance(node.op, IntConv) else node.macs
 
 
 def _banded_share(op: IntConv) -> float:

@@ -104,7 +104,7 @@ class Widener:
                 if not (remedies := self._chosen(latest, goal, seed=task.done)):
                     break
                 latest = self.attempt(reduce(or_, remedies, latest.precision))
-                if latest.price.cycles > goal.most_cycles:
+                if latest.price.worst_cycles > goal.most_cycles:
                     break
                 taken |= remedies
                 task.done, idle_rounds = task.done + 1, idle_rounds + 1
@@ -114,16 +114,16 @@ class Widener:
 
     def _chosen(self, attempt: Attempt, goal: Goal, seed: int) -> dict[Precision, Price]:
         """The remedies for one round, with what each adds to the price."""
-        score, spare_cycles = goal.score(attempt), goal.most_cycles - attempt.price.cycles
+        score, spare_cycles = goal.score(attempt), goal.most_cycles - attempt.price.worst_cycles
         gains: dict[Precision, float] = defaultdict(float)
         for culprit in self.culprits(attempt, score, seed):
             if remedy := self._remedies.next_for(culprit, attempt.quantized, attempt.precision, goal.ruled_out):
                 gains[remedy] += culprit.share
         prices = self._prices(attempt, gains)
-        gains = {remedy: gains[remedy] for remedy, price in prices.items() if price.cycles <= spare_cycles}
+        gains = {remedy: gains[remedy] for remedy, price in prices.items() if price.worst_cycles <= spare_cycles}
         # What no remedy can remove is a floor. It is not worth going far below that.
         floor, wanted = 1 - sum(gains.values()), _ratio(min(goal.db - score.db, LONGEST_STRIDE_DB))
-        if floor > max(wanted, _ratio(NOTICEABLE_DB / 2)):
+        if floor > max(wanted, _ratio(NOTICEABLE_DB)):
             return {}
         needed = 1 - max(wanted, floor + 0.1 * floor * (1 - floor))
         # A change to an input or an output can break firmware, so it comes after all else.
@@ -136,9 +136,9 @@ class Widener:
         fair = max((values[each] for each in cover if gains[each] >= needed / 20), default=0) / MOST_DISPARITY
         chosen = {}
         for remedy in cover:
-            if values[remedy] >= fair and prices[remedy].cycles <= spare_cycles:
+            if values[remedy] >= fair and prices[remedy].worst_cycles <= spare_cycles:
                 chosen[remedy] = prices[remedy]
-                spare_cycles -= prices[remedy].cycles
+                spare_cycles -= prices[remedy].worst_cycles
         return chosen
 
     def _prices(self, attempt: Attempt, gains: Mapping[Precision, float]) -> dict[Precision, Price]:
