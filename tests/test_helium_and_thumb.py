@@ -62,7 +62,9 @@ def test_convolutions(core, variant, monkeypatch):
     compilation = compiled_side_by_side(cases, target=core, weights="int8" if variant == "int8" else "int16")
     cuts = sum(getattr(each.layer.node.op, "part", None) is not None for each in compilation.program.plan.layers)
     assert cuts >= 3 * (variant == "cut")
-    assert sum(own_kernels(compilation, "conv")) >= len(cases) - 3  # not for a window that has only padding
+    ops = [each.layer.node.op for each in compilation.program.plan.layers if each.layer.node.op.name == "conv"]
+    on_dsp = sum(op.is_depthwise and op.part is not None for op in ops) if core == "cortex-m55" else 0
+    assert sum(own_kernels(compilation, "conv")) >= len(cases) - on_dsp - 3  # not for a window that has only padding
     check(compilation)
 
 

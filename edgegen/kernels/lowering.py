@@ -41,7 +41,10 @@ class Lowered:
         """The same layer, with its weights read as chosen on some instruction sets."""
         staging_bytes = max((panels.bytes for panels in choices.values() if panels.staged), default=0)
         layer = replace(self.layer, staging_bytes=staging_bytes, counts_visits=counts_visits)
-        kernels = {each: _kernel(replace(layer, panels=panels), each) for each, panels in choices.items()}
+        kernels = {
+            each: _kernel(replace(layer, panels=panels), each, self.kernels[each].as_made)
+            for each, panels in choices.items()
+        }
         return Lowered(self.index, layer, self.kernels | kernels)
 
     def definitions(self, instruction_set: InstructionSet) -> list[Definition]:
@@ -74,8 +77,12 @@ def _helpers_of(definition: Definition) -> list[Code]:
     return helpers_used_by(definition.text) if isinstance(definition, Code) else []
 
 
-def _kernel(layer: Layer, instruction_set: InstructionSet) -> Kernel:
+def _kernel(layer: Layer, instruction_set: InstructionSet, as_made: Kernel | None = None) -> Kernel:
+    """`as_made` is the kernel for all the layer's filters, if that has been made before."""
+
     def first_made(layer: Layer) -> Kernel:
+        if as_made and not layer.panel:
+            return as_made
         return next(filter(None, (make(layer) for make in instruction_set.makers)))
 
     composites = (make(layer, partial(_kernel, instruction_set=instruction_set)) for make in COMPOSITES)

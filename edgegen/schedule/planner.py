@@ -47,10 +47,11 @@ def plan_fastest(model: Model, target: Target, budget: int | None = None) -> Pla
         return Planned(model, plan)
     headroom = best_headroom(list(draft.ways()), plan.arena_bytes, most, _base_cycles(model, target.costs), flash)
     taller = {way.schedule.nodes[-1]: way.schedule for way in headroom.ways if way.schedule}
-    roomy = Draft(model, layers, pieces, [taller.get(each.nodes[-1], each) for each in schedules]).plan()
-    arena_bytes = headroom.tensor_bytes + headroom.staging_bytes
-    # Gaps between the buffers may have taken more than was to be spent.
-    return Planned(model, staged(roomy if roomy.arena_bytes <= headroom.tensor_bytes else plan, flash, arena_bytes))
+    chosen = [taller.get(each.nodes[-1], each) for each in schedules]
+    roomy = plan if chosen == schedules else Draft(model, layers, pieces, chosen).plan()
+    if roomy.arena_bytes <= headroom.tensor_bytes:  # unless gaps between its buffers took more than was to be spent
+        plan = roomy
+    return Planned(model, staged(plan, flash, headroom.tensor_bytes + headroom.staging_bytes))
 
 
 def plan_within(budget: int, model: Model, target: Target, fastest: Plan) -> Planned:

@@ -122,6 +122,7 @@ class Kernel:
     definitions: tuple[Definition, ...] = ()
     scratch_bytes: int = 0
     packing: Packing | None = None
+    as_made: Kernel | None = field(default=None, compare=False, repr=False)  # before it was given its `weights`
 
 
 @dataclass(frozen=True, eq=False)

@@ -31,7 +31,7 @@ def with_weights(layer: Layer, make: Callable[[Layer], Kernel]) -> Kernel:
         copy = f"copy_words(staging, {weights.name}, {weights.bytes // WORD});"
         pointer = f"{c_type}const weights = ({c_type})staging;"
         lines = [f"if (visit == 0) {copy}" if layer.counts_visits else copy, pointer]
-    return replace(kernel, body="\n".join([*lines, kernel.body]))
+    return replace(kernel, body="\n".join([*lines, kernel.body]), as_made=kernel)
 
 
 def _by_panels(layer: Layer, panels: Panels, make: Callable[[Layer], Kernel]) -> Kernel | None:
