@@ -61,9 +61,11 @@ def test_any_panels_give_the_same_bits(kind, monkeypatch):
     if kind == "cut":
         cut_every_sum(monkeypatch)
     cases = [
-        *random_convs(len(kind), 14),
+        *random_convs(len(kind), 12),
         ConvCase(1, 6, (90,), (40,), {"pads": [20, 19]}),  # its windows at the ends are copied
         ConvCase(2, 8, (3, 40), (1, 33), {"pads": [0, 16, 0, 16]}, residual=True),  # and here all are
+        ConvCase(24, 39, (5, 5), (3, 3), {"group": 3}, residual=True),  # panels within a group
+        ConvCase(6, 24, (9,), (3,), {"group": 6}),  # and of several groups
         ConvCase(3, 18, (9, 9), (3, 3), {"pads": [1] * 4}),
     ]
     compilation = compiled_side_by_side(cases, target="cortex-m", weights="int8" if kind == "int8" else "int16")
@@ -103,6 +105,19 @@ def test_weights_are_read_from_flash_only_a_few_times(part, cycles_a_byte):
     assert cost_on(part, compilation).data_stalls < 3 * cycles_a_byte * compilation.program.weight_bytes
 
 
+@pytest.mark.parametrize(
+    "case",
+    [
+        ConvCase(64, 64, (6, 6), (3, 3), {"pads": [1] * 4, "group": 2}),  # each group outgrows the cache
+        ConvCase(256, 12, (6, 6), (3, 3), {"pads": [1] * 4}),  # and here six filters do
+    ],
+)
+def test_large_groups_and_filters_are_not_read_for_each_pixel(case):
+    compilation = compiled_side_by_side([case], target="cortex-m0")
+    assert cost_on("rp2040", compilation).data_stalls < 3 * 50 / 8 * compilation.program.weight_bytes
+    assert_bit_exact(compilation, ["cortex-m0"])
+
+
 def test_a_recurrent_layer_stages_its_weights_once():
     compilation = recurrent_layer()
     in_flash = recurrent_layer(ram=compilation.program.plan.arena_bytes - 2 * 4 * 24 * 24)
@@ -110,8 +125,9 @@ def test_a_recurrent_layer_stages_its_weights_once():
     assert_bit_exact(compilation, CORES)
 
 
-def test_large_recurrent_weights_stay_in_flash():
-    assert recurrent_layer(units=96).program.plan.arena_bytes < 2 * 4 * 96 * 96 / 2
+def test_large_recurrent_weights_are_staged_only_if_a_budget_allows():
+    by_default, allowed = (recurrent_layer(units=128, ram=ram).program.plan.arena_bytes for ram in (None, 200_000))
+    assert 4 * by_default < 2 * 4 * 128 * 128 < allowed
 
 
 def test_staging_gives_way_under_a_budget():

@@ -13,7 +13,8 @@ from edgegen.kernels import InstructionSet, Lowered, Packing, Panels, instructio
 from edgegen.schedule.strips import StripSchedule
 from edgegen.targets import Costs, Flash, Target
 
-CACHE_SHARE = 0.8  # of a cache, that weights can count on. Code takes some, and so do collisions.
+# Each further size of panel takes code of its own. That is given a price, as a share of the layer's products.
+CODE_PRICE = 0.03
 
 
 class Use(NamedTuple):
@@ -107,10 +108,12 @@ def _ways_to_cut(packing: Packing) -> Iterator[Panels]:
     yield Panels(packing, (), staged=True)
     if not packing.runs:
         return
-    for size in (blocks * packing.runs[0].bytes for blocks in _divisors(packing.runs[0].count)):
-        blocks = tuple(max(n for n in _divisors(run.count) if n == 1 or n * run.bytes <= size) for run in packing.runs)
+    main, *others = packing.runs
+    for blocks in sorted({*_divisors(main.count), *(ceil(main.count / count) for count in (2, 4, 8))}):
+        size = blocks * main.bytes
+        rest = [max(n for n in _divisors(run.count) if n == 1 or n * run.bytes <= size) for run in others]
         if size < packing.weights.bytes - packing.slack_bytes:
-            yield from (Panels(packing, blocks, staged) for staged in (False, True))
+            yield from (Panels(packing, (blocks, *rest), staged) for staged in (False, True))
 
 
 @cache
@@ -125,6 +128,7 @@ class _Reads:
         images, height, width, _ = use.layer.layer.result.shape
         self._packing, self._bytes, self._others, self._keeps = packing, packing.weights.bytes, others, keeps_staging
         self._calls, self._rows = use.calls * images, prod((use.trips, images, height))
+        self._macs = use.trips * use.layer.layer.node.macs
         self._tiles = self._calls * ceil(self._rows * width / self._calls / packing.tile_pixels)
 
     def cycles(self, panels: Panels | None, costs: Costs) -> float:
@@ -132,32 +136,38 @@ class _Reads:
         if not panels:
             return stalls
         packing = self._packing
-        count = sum(run.count // blocks for run, blocks in zip(packing.runs, panels.blocks, strict=False)) or 1
+        count = packing.groups * sum(count for _, count in panels.series) or 1
+        more_code = (len(panels.series) - len(panels.blocks)) * CODE_PRICE * costs.mac_cycles * self._macs
         a_panel = (
             self._calls * packing.call_cycles + self._rows * packing.row_cycles + self._tiles * packing.tile_cycles
         )
         copies = self._copies(panels)
-        return stalls + (count - 1) * a_panel + costs.of_copies(copies * count, copies * self._bytes)
+        return (
+            stalls
+            + more_code
+            + (count - packing.groups if panels.blocks else 0) * a_panel
+            + costs.of_copies(copies * count, copies * self._bytes)
+        )
 
     def _copies(self, panels: Panels) -> float:
         """How often each weight is copied. A call may find the panel that it starts with still staged."""
         if not panels.staged:
             return 0
-        kept = panels.bytes / self._bytes if self._keeps and len(panels.blocks) <= 1 else 0
+        kept = (
+            panels.bytes / self._bytes
+            if self._keeps and (not panels.blocks or len(panels.series) == self._packing.groups == 1)
+            else 0
+        )
         return 1 + (self._calls - 1) * (1 - kept)
 
     def _stalls(self, panels: Panels | None, flash: Flash) -> float:
-        size, cache_bytes = self._bytes, CACHE_SHARE * flash.cache_bytes
-        staged = panels is not None and panels.staged
-        switches = 0 if staged else flash.switch_cycles_a_byte * size * self._tiles
-        if not staged and (panels.bytes if panels else size) > cache_bytes:
-            return switches + flash.cycles_a_byte * size * self._tiles
+        size = self._bytes
         # What a call finds in the cache from the call before: all if it fits, or else the panels that it starts with.
-        if size + self._others <= cache_bytes:
-            cached: float = size
-        else:
-            cached = max(cache_bytes - self._others, 0) if panels and panels.blocks and self._keeps else 0
-        read = size + (self._calls - 1) * (size - cached)
-        if panels and staged:
-            read = min(read, size * self._copies(panels))
-        return switches + flash.cycles_a_byte * read
+        cached = size * (1 - flash.miss_share(size + self._others))
+        if panels and panels.blocks and self._keeps and self._packing.groups == 1:
+            cached = max(cached, min(flash.cache_bytes - self._others, size))
+        by_calls = size + (self._calls - 1) * (size - cached)
+        if panels and panels.staged:
+            return flash.cycles_a_byte * min(by_calls, size * self._copies(panels))
+        by_tiles = (self._tiles - self._calls) * size * flash.miss_share(panels.bytes if panels else size)
+        return flash.cycles_a_byte * (by_calls + by_tiles) + flash.switch_cycles_a_byte * size * self._tiles

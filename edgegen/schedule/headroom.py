@@ -16,7 +16,7 @@ from edgegen.schedule.strips import StripSchedule
 RAM_PRICE, OTHER_RAM_BYTES = 0.35, 8 << 10
 # Up to the larger of these, a user hardly notices it. Beyond, it must save another tenth of the time.
 SMALL_SHARE, SMALL_BYTES, LARGE_TOLL = 0.08, 1300, 0.1
-MOST_SHARE, MOST_BYTES = 0.5, 16 << 10  # it is never more than the larger of these
+MOST_SHARE, MOST_BYTES = 0.5, 48 << 10  # with no budget, it is never more than the larger of these
 SIZE_RATIO = 1.01  # sizes that are closer than this are not both tried
 
 
@@ -38,7 +38,7 @@ class Headroom:
 
 
 def best_headroom(
-    steps: Sequence[Sequence[Way]], least_bytes: int, most_bytes: float, base_cycles: float, model: FlashModel
+    steps: Sequence[Sequence[Way]], least_bytes: int, budget: int | None, base_cycles: float, model: FlashModel
 ) -> Headroom:
     """Each step has its ways, the leanest first. `base_cycles` is what a run takes besides."""
     cycles_of = cache(lambda way, room: way.cycles + model.cycles(way.phase, room))
@@ -55,7 +55,7 @@ def best_headroom(
         is_small = arena - least_bytes <= max(SMALL_SHARE * least_bytes, SMALL_BYTES)
         return log(cycles) + RAM_PRICE * log(arena + OTHER_RAM_BYTES) + (0 if is_small else LARGE_TOLL)
 
-    most_bytes = min(most_bytes, least_bytes + max(MOST_SHARE * least_bytes, MOST_BYTES))
+    most_bytes = least_bytes + max(MOST_SHARE * least_bytes, MOST_BYTES) if budget is None else budget
     all_ways = [way for ways in steps for way in ways]
     sizes = [least_bytes, *_spaced([way.bytes for way in all_ways if way.bytes > least_bytes], least_bytes)]
     rooms = [0, *_spaced([room for way in all_ways for room in model.rooms(way.phase) if room], least_bytes)]

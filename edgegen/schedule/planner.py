@@ -42,8 +42,8 @@ def plan_fastest(model: Model, target: Target, budget: int | None = None) -> Pla
     schedules = list(_free_schedules(Dataflow(model.graph, pieces), layers, target.costs))
     draft, flash = Draft(model, layers, pieces, schedules), FlashModel(target)
     plan = draft.plan()
-    most = inf if budget is None else budget - plan.state_bytes
-    if plan.arena_bytes > most or not any(layer.packings for layer in plan.layers):
+    most = None if budget is None else budget - plan.state_bytes
+    if (most is not None and plan.arena_bytes > most) or not any(layer.packings for layer in plan.layers):
         return Planned(model, plan)
     headroom = best_headroom(list(draft.ways()), plan.arena_bytes, most, _base_cycles(model, target.costs), flash)
     taller = {way.schedule.nodes[-1]: way.schedule for way in headroom.ways if way.schedule}

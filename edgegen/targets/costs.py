@@ -11,6 +11,10 @@ class Flash:
     cache_bytes: int
     switch_cycles_a_byte: float = 0  # for all, since loads from flash do not pipeline with those from RAM
 
+    def miss_share(self, size: int) -> float:
+        """Of `size` bytes that are read again and again. In the last quarter of the cache, they collide with code."""
+        return min(max(4 * size / self.cache_bytes - 3, 0), 1) ** 3
+
 
 ON_CHIP = Flash(0.625, 256, 0.125)  # a few wait states and a cache of a few lines, as on an STM32L4
 SERIAL = Flash(6.25, 16 << 10)  # a chip of its own that is executed in place, as on an RP2040

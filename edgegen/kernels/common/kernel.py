@@ -82,11 +82,12 @@ class Packing:
     call_cycles: float
     row_cycles: float
     tile_cycles: float
+    groups: int = 1  # of a grouped convolution, if the `runs` describe only one of them
 
     @property
     def slack_bytes(self) -> int:
         """What the kernel may read beyond the last block that it computes."""
-        return self.weights.bytes - sum(run.count * run.bytes for run in self.runs)
+        return self.weights.bytes // self.groups - sum(run.count * run.bytes for run in self.runs)
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ class Panels:
     """How a layer's weights are cut up and read: see `panels.py`."""
 
     packing: Packing
-    blocks: tuple[int, ...]  # in a panel of each run, which they divide; empty if all the weights are staged at once
+    blocks: tuple[int, ...]  # in a panel of each run; empty if all the weights are staged at once
     staged: bool
 
     @property
@@ -104,6 +105,17 @@ class Panels:
             return self.packing.weights.bytes
         sizes = (blocks * run.bytes for blocks, run in zip(self.blocks, self.packing.runs, strict=True))
         return max(sizes) + self.packing.slack_bytes
+
+    @property
+    def series(self) -> list[tuple[Panel, int]]:
+        """Each size of panel within a group, and how many have it. A run may end in a smaller one."""
+        series = []
+        for index, (run, blocks) in enumerate(zip(self.packing.runs, self.blocks, strict=False)):
+            count, rest = divmod(run.count, blocks)
+            series += (
+                [(Panel(index, blocks), count), (Panel(index, rest), 1)] if rest else [(Panel(index, blocks), count)]
+            )
+        return series
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,20 @@ flash's cache meanwhile, or is *staged*: copied to the arena first.
 from collections.abc import Callable
 from dataclasses import replace
 
-from edgegen.kernels.common.function import layer_function, pointers_of
-from edgegen.kernels.common.kernel import Definition, Kernel, Layer, Panel, Panels
+import numpy as np
+
+from edgegen.kernels.common.function import layer_function
+from edgegen.kernels.common.kernel import Definition, Kernel, Layer, Panels
 from edgegen.kernels.common.syntax import affine
 from edgegen.resources import render
 
 WORD = 4  # bytes
+SMALL_GROUP_BYTES = 512
+
+
+def is_cut_between_groups(groups: int, weight_bytes: int) -> bool:
+    """Whether a panel is some whole groups of a grouped convolution, rather than some blocks of one group."""
+    return groups > 1 and weight_bytes // groups <= SMALL_GROUP_BYTES
 
 
 def with_weights(layer: Layer, make: Callable[[Layer], Kernel]) -> Kernel:
@@ -36,35 +44,35 @@ def with_weights(layer: Layer, make: Callable[[Layer], Kernel]) -> Kernel:
 
 def _by_panels(layer: Layer, panels: Panels, make: Callable[[Layer], Kernel]) -> Kernel | None:
     """None if the code for a panel does not fit its loops, and so is another kernel's, with another packing."""
-    packing, loops = panels.packing, []
-    weights, item = packing.weights, packing.weights.values.itemsize
-    operands = [replace(x, value=None) for x in layer.operands]
+    packing, weights, groups = panels.packing, panels.packing.weights, panels.packing.groups
+    node = replace(layer.node, inputs=[replace(x, value=None) for x in layer.operands])
+    item, c_type = weights.values.itemsize, f"const {weights.values.dtype}_t *"
     definitions: list[Definition] = [weights]
-    filter = channel = offset = scratch_bytes = 0
-    for index, (run, blocks) in enumerate(zip(packing.runs, panels.blocks, strict=True)):
-        name = f"{layer.name}_panel{index or ''}"
-        panel = Layer(name, replace(layer.node, inputs=operands), layer.pitch, Panel(index, blocks))
-        kernel = make(panel)
+    loops: list[dict[str, object]] = []
+    # How far the pointers into the input, the result and the weights move, in elements.
+    start = np.zeros(3, np.int64)
+    a_group = np.array([layer.operands[0].shape[3], layer.result.shape[3], weights.values.size]) // groups
+    for panel, count in panels.series:
+        part = Layer(f"{layer.name}_panel{len(loops) or ''}", node, layer.pitch, panel)
+        kernel = make(part)
         if not kernel.packing or kernel.packing.weights.digest != weights.digest:
             return None
-        scratch_bytes = kernel.scratch_bytes
-        function = layer_function(panel, kernel.body, bool(scratch_bytes), weights)
-        definitions += [*(each for each in kernel.definitions if each != kernel.packing.weights), function]
-        count = run.count // blocks
-
-        def at_panel(pointer: str, start: int, a_panel: int, count: int = count) -> str:
-            return affine([(pointer, 1), ("panel", a_panel if count > 1 else 0)], start)
-
-        source = at_panel(weights.name, offset // item, blocks * run.bytes // item)
-        arguments = [at_panel("x0", channel, blocks * run.channels)]
-        arguments += [at_panel(pointer, filter, blocks * run.filters) for pointer in list(pointers_of(panel))[1:]]
-        arguments += ["scratch"] if scratch_bytes else []
-        arguments += [f"(const {weights.values.dtype}_t *)staging" if panels.staged else source]
+        definitions += [each for each in kernel.definitions if each != kernel.packing.weights]
+        definitions.append(layer_function(part, kernel.body, bool(kernel.scratch_bytes), weights))
+        run = packing.runs[panel.run]
+        a_panel = panel.blocks * np.array([run.channels, run.filters, run.bytes // item])
+        x, y, source, *residual = (
+            affine(
+                [(name, 1), ("group", a_group[i] if groups > 1 else 0), ("panel", a_panel[i] if count > 1 else 0)],
+                start[i],
+            )
+            for name, i in [("x0", 0), ("y", 1), (weights.name, 2), ("x1", 1)][: 2 + len(layer.operands)]
+        )
+        arguments = [x, *residual, y, *(["scratch"] if kernel.scratch_bytes else [])]
+        arguments.append(f"({c_type})staging" if panels.staged else source)
         arguments += ["first", "last"] if layer.by_rows else []
-        words = (blocks * run.bytes + packing.slack_bytes) // WORD
-        loops.append({"count": count, "source": source, "words": words, "callee": name, "arguments": arguments})
-        filter += run.count * run.filters
-        channel += run.count * run.channels
-        offset += run.count * run.bytes
-    body = render("kernels/panels.c", loops=loops, staged=panels.staged, alternates=layer.counts_visits)
-    return Kernel(body, tuple(definitions), scratch_bytes, packing)
+        words = (panel.blocks * run.bytes + packing.slack_bytes) // WORD
+        loops.append({"count": count, "source": source, "words": words, "callee": part.name, "arguments": arguments})
+        start += count * a_panel
+    values = {"groups": groups, "staged": panels.staged, "alternates": layer.counts_visits and groups == 1}
+    return Kernel(render("kernels/panels.c", loops=loops, **values), tuple(definitions), kernel.scratch_bytes, packing)

@@ -11,6 +11,7 @@ from edgegen.kernels.arm.operands import (
     WORD,
 )
 from edgegen.kernels.common.kernel import BlockRun, Code, Kernel, Layer, Packing
+from edgegen.kernels.common.panels import is_cut_between_groups
 from edgegen.kernels.common.syntax import affine
 from edgegen.primitives import IntConv
 
@@ -56,12 +57,14 @@ class Tiling:
         )
         self._weights = layer.constant("packed", words, "int32")
         self._runs = tuple(BlockRun(each.count, each.filters, each.x_bytes // x_item, each.bytes) for each in blocks)
-        self._groups_a_call = self._groups
-        if self._groups > 1:
+        self._groups_a_call = self._groups_of_runs = self._groups
+        if is_cut_between_groups(self._groups, self._weights.bytes):
+            self._groups_of_runs = 1
             group_bytes = self._weights.bytes // self._groups
             self._runs = (BlockRun(self._groups, op.filters // self._groups, op.weights.shape[3], group_bytes),)
             self._groups_a_call = layer.panel.blocks if layer.panel else self._groups
         elif layer.panel:
+            self._groups_a_call = 1
             blocks = [replace(blocks[layer.panel.run], count=layer.panel.blocks)]
         shift = None if op.shift.ndim else int(op.shift)
         residual = None if op.residual_gain is None else layer.operands[1].format
@@ -115,7 +118,7 @@ class Tiling:
         runs = () if scratch_bytes and self._op.groups > 1 else self._runs
         tile_cycles = NEXT_TILE_CYCLES + (0 if calls or calls_a_row else CALL_CYCLES + scratch_bytes)
         overheads = CALL_CYCLES * (1 + calls), CALL_CYCLES * calls_a_row, tile_cycles
-        packing = Packing(self._weights, runs, self.pixels, *overheads)
+        packing = Packing(self._weights, runs, self.pixels, *overheads, groups=self._groups_of_runs)
         return Kernel(body, (self._weights, *self._functions), scratch_bytes, packing)
 
 

@@ -15,6 +15,7 @@ from edgegen.kernels.arm.operands import (
 )
 from edgegen.kernels.arm.thumb.lines import always_sees_image
 from edgegen.kernels.common.kernel import BlockRun, Constant, Layer
+from edgegen.kernels.common.panels import is_cut_between_groups
 from edgegen.primitives import IntConv
 
 
@@ -97,7 +98,7 @@ def packed(
     constant = constant_of(layer, role, (piece for group in by_group for piece in [*group, bytes(slack)]))
     sizes, channels = [len(piece) for piece in by_group[0]], layer.operands[0].shape[3]
     offsets = dict(zip(kinds, accumulate(sizes, initial=0), strict=False))
-    if groups > 1:  # a panel is some whole groups
+    if is_cut_between_groups(groups, constant.bytes):
         group = BlockRun(groups, filters // groups, channels // groups, sum(sizes) + slack)
         return Packed(constant, (group,), offsets)
     is_depthwise = isinstance(layer.node.op, IntConv) and layer.node.op.is_depthwise

@@ -37,10 +37,12 @@ from edgegen.kernels.arm.thumb.lines import Line, Routine, by_lines
 from edgegen.kernels.arm.thumb.sums import SUMS, LongSums, Sums, load
 from edgegen.kernels.common.kernel import Kernel, Layer
 from edgegen.primitives import IntConv
+from edgegen.targets.costs import SERIAL
 
 X, WEIGHTS, VALUE, T, TOTAL = "r0", "r1", "r2", "r3", "r4"
 CELLS = ("r5", "r6", "r7")
 FACTORS = (("r2", "r3"), ("r4", "r5"), ("r6", "r7"))
+MOST_MISSES = 0.1  # the share of a block that may miss the cache, before a narrower one is the faster
 MOST_TERMS, MOST_RARE_TERMS, MOST_DEPTHWISE_TERMS = 9, 4, 5  # in one trip of the inner loop
 
 
@@ -48,7 +50,7 @@ def conv(layer: Layer, assembler: type[ThumbAssembler]) -> Kernel | None:
     if (op := narrow_conv(layer)) is None:
         return None
     groups = 1 if op.is_depthwise else op.groups
-    kinds = blocks_of(op.filters // groups, len(SUMS), unit=2)
+    kinds = blocks_of(op.filters // groups, _block_width(layer, op), unit=2)
     blocks = packed(layer, "pairs", kinds, groups, partial(_packed, op))
     formats = [x.format for x in [*layer.operands, layer.result]]
     is_adjacent = has_adjacent_rows(layer, op)
@@ -62,6 +64,13 @@ def conv(layer: Layer, assembler: type[ThumbAssembler]) -> Kernel | None:
     return by_lines(
         layer, op.window, routines, blocks.weights, groups, runs=blocks.runs, unpadded_routines=has_short_rows
     )
+
+
+def _block_width(layer: Layer, op: IntConv) -> int:
+    """Every pixel reads a block again. So a narrower one, though slower, is better than one that outgrows the cache."""
+    widths = range(len(SUMS), 0, -2) if layer.result.size > op.filters else []
+    cached = (width for width in widths if SERIAL.miss_share(op.weights[:width].nbytes) <= MOST_MISSES)
+    return next(cached, len(SUMS))
 
 
 def _packed(op: IntConv, filters: slice) -> bytes:

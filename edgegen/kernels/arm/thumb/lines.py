@@ -16,6 +16,7 @@ from edgegen.kernels.arm.operands import (
     Slot,
 )
 from edgegen.kernels.common.kernel import BlockRun, Code, Constant, Kernel, Layer, Packing
+from edgegen.kernels.common.panels import is_cut_between_groups
 from edgegen.kernels.common.syntax import affine, element_type
 from edgegen.resources import render
 
@@ -109,7 +110,8 @@ def by_lines(
     calls_a_row = sum(call.for_each_row for call in calls) / max(len(runs), 1)
     call_cycles = CALL_CYCLES * (1 + len(frame.bands) * len(spans(window.cols, frame.width)))
     tile_cycles = NEXT_TILE_CYCLES + scratch_bytes / WORD  # each panel fills the scratch anew
-    packing = Packing(weights, runs, tile_pixels, call_cycles, CALL_CYCLES * calls_a_row, tile_cycles)
+    overheads = call_cycles, CALL_CYCLES * calls_a_row, tile_cycles
+    packing = Packing(weights, runs, tile_pixels, *overheads, groups=1 if frame.cuts_between_groups else groups)
     return Kernel(body, (weights, *functions), scratch_bytes, packing)
 
 
@@ -134,7 +136,10 @@ class _Frame:
         self.layer, self.window, self.weights, self.groups, self.scratch = layer, window, weights, groups, scratch
         _, self.height, self.width, self.channels = layer.operands[0].shape
         _, self.y_height, self.y_width, self.filters = layer.result.shape
-        self.groups_a_call = layer.panel.blocks if layer.panel and groups > 1 else groups
+        self.cuts_between_groups = weights is not None and is_cut_between_groups(groups, weights.bytes)
+        self.groups_a_call = groups
+        if layer.panel:
+            self.groups_a_call = layer.panel.blocks if self.cuts_between_groups else 1
         self.bands = spans(window.rows, self.height)
         self.rows_vary = window.rows.is_padded(self.height)
         self.is_padded = weights is not None and window.is_padded(layer.operands[0].shape)
