@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from edgegen.codegen import header_text, source_text, vectors_text
-from edgegen.comparison import Comparison
+from edgegen.comparison import Comparison, data_warnings
 from edgegen.compiler import Compilation
 from edgegen.data import Data, Samples, load_samples
 from edgegen.graph import Array
+from edgegen.hops import calibration_by_hops
 from edgegen.packages import laid_out
 from edgegen.progress import working
 from edgegen.quantize import run_reference
@@ -32,6 +33,14 @@ class Build:
     def summary_with(self, comparison: Comparison | None) -> dict[str, Any]:
         return {"name": self.name, **summarize(self.compilation, comparison)}
 
+    def summary_on(self, samples: Samples) -> dict[str, Any]:
+        """With the accuracy on a few of `samples`, unless they end before a window is full or an output is due."""
+        model = self.compilation.program.model
+        if model.timing and len(samples) <= model.settling_runs:
+            note = f"The data has only {len(samples):,} hops, so all outputs are from before the first valid one."
+            return self.summary | {"warnings": [*self.summary["warnings"], *data_warnings(model, samples), note]}
+        return self.summary_with(Comparison(self.compilation, samples, quick=True))
+
     @cached_property
     def sources(self) -> Sources:
         program = self.compilation.program
@@ -43,10 +52,11 @@ class Build:
         return laid_out(directory, package, self.name, self.sources.source, self.sources.header, test)
 
     def samples(self, data: Data | None) -> Samples:
-        """Those of `data`, or else of the calibration."""
+        """Those of `data`, or else of the calibration, as the C takes them."""
+        compilation, model = self.compilation, self.compilation.program.model
         if data is None:
-            return self.compilation.samples
-        return load_samples(data, self.compilation.program.model, self.compilation.options)
+            return calibration_by_hops(compilation) if model.timing else compilation.samples
+        return load_samples(data, replace(model, state=compilation.interface.state), compilation.options)
 
     def run(self, samples: Samples, on: str) -> dict[str, Array]:
         model, inputs = self.compilation.program.model, samples.inputs

@@ -12,6 +12,7 @@ from edgegen.data import Samples
 from edgegen.diagnosis import POOR_DB, about_quiet_inputs, explanation, shortfalls
 from edgegen.errors import printable, quoted
 from edgegen.graph import Array, Model
+from edgegen.hops import expected_for
 from edgegen.progress import working
 from edgegen.quantize import Recording, Saturations, run_reference
 from edgegen.quantize.reference import saturate
@@ -34,21 +35,30 @@ class Comparison:
     def __init__(self, compilation: Compilation, samples: Samples, *, quick: bool = False) -> None:
         self._compilation, self._samples, self._model = compilation, samples, compilation.program.model
         self._is_calibration = samples is compilation.samples
+        if self._is_calibration:  # which are whole windows or clips, even if the C takes hops
+            self._model = compilation.whole.model
         self._least_db = compilation.options.accuracy or POOR_DB
         self._check = compilation.chosen.check if self._is_calibration else None
         self.inputs = _some(self._model, samples, self._check) if quick else list(samples.inputs)
+        if quick and self._model.timing:
+            self.inputs = [x[: self._model.settling_runs + len(self.inputs[0])] for x in samples.inputs]
         self.saturations = Saturations()
         self.is_made_up = self._is_calibration and compilation.calibration.guessed is not None
         with working("Comparing with the float model"):
-            self.exact, self.no_oracle = compilation.float_outputs(self.inputs)
-            self.ours = run_reference(self._model, self.inputs, saturate if quick else self.saturations)
+            self.results = run_reference(self._model, self.inputs, saturate if quick else self.saturations)
+            self._match_float_outputs()
         self.outputs = output_accuracies(self._model, self.exact, self.ours)
         self._is_start = bool(self._model.state) and len(self.inputs[0]) < len(samples)
         # A few samples may be quieter than the rest, as the start of a recording often is.
         usual = self._check.widener.yardstick.usual if self._check and quick else ()
         if self._is_start and not self._check and not self.no_oracle:
-            usual, _ = compilation.float_outputs(list(samples.inputs))
-        real, overall_only = compilation.as_quantized.float_model, self.is_made_up or self._is_start
+            everything = list(samples.inputs)
+            usual = (
+                expected_for(compilation, everything).outputs
+                if self._model.timing
+                else compilation.float_outputs(everything)[0]
+            )
+        real, overall_only = compilation.as_quantized.float_model, self.is_made_up or self._is_start or self._is_stream
         self._score = Yardstick(real, self.exact, others=usual, overall_only=overall_only).score(self.ours)
         if usual:
             self.outputs = self._score.overall(self.outputs)
@@ -56,8 +66,24 @@ class Comparison:
         if self._check:
             self.outputs = list(map(_borne_out, self._check.outputs, self.outputs))
 
+    @property
+    def _is_stream(self) -> bool:
+        return bool(self._model.timing) and self._model.is_stream
+
+    def _match_float_outputs(self) -> None:
+        """Of the `results` for all `inputs`, `ours` are those that `exact` has. `wholes` are the inputs for ONNX."""
+        if self._model.timing:
+            expected = expected_for(self._compilation, self.inputs)
+            self.exact, self.no_oracle, self._note = expected.outputs, expected.no_oracle, expected.note
+            self.wholes, self.ours = expected.wholes, expected.matching(self._model.outputs, self.results)
+        else:
+            self.exact, self.no_oracle = self._compilation.float_outputs(self.inputs)
+            self.wholes, self.ours, self._note = self.inputs, self.results, None
+
     def warnings(self) -> Iterator[str]:
         yield from data_warnings(self._model, self._samples)
+        if self._note:
+            yield self._note
         if inaccuracy := self._on_held_out_samples() or self._on_these_samples():
             yield inaccuracy
         elif not self.is_made_up:
@@ -89,10 +115,16 @@ class Comparison:
         if not (complaints := " ".join(shortfalls(self.outputs, lenient, self._least_db))):
             return None
         # The samples that are furthest off are the ones to look into.
-        trial = Trial.of(real, Recording.of(real, self.inputs), score.worst_samples(MOST_SAMPLES))
+        worst = None if self._is_stream else score.worst_samples(MOST_SAMPLES)
+        trial = Trial.of(real, Recording.of(real, self.wholes), worst)
         own = Yardstick(real, trial.run_float(real), overall_only=self.is_made_up).score(
             trial.run_integer(quantized.model)
         )
+        if own.db > max(score.db + 10, self._least_db) and self._is_stream:
+            return (
+                f"{complaints} On single clips it reaches {own.db:.1f} dB, so either a state outgrows what it reached "
+                "in calibration, or the model depends on the clip's length. Calibrate on longer clips, or use --slide."
+            )
         if own.db > max(score.db + 10, self._least_db) and not real.state:
             return (
                 f"{complaints} Against the model in exact arithmetic it reaches {own.db:.1f} dB, so the difference "
@@ -103,7 +135,7 @@ class Comparison:
 
     def _about_variation(self) -> Iterator[str]:
         """The SQNR of an output that hardly changes is high, even if it is rounded to a constant."""
-        if len(self.inputs[0]) < SAMPLES_THAT_VARY or self._is_start:
+        if len(self.exact[0]) < SAMPLES_THAT_VARY or self._is_start:
             return
         for output, exact, ours in zip(self.outputs, self.exact, self.ours, strict=True):
             if output.sqnr_db is not None and (db := variation_db(exact, ours)) < POOR_VARIATION_DB:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -20,10 +20,12 @@ from edgegen.graph import Array, Model, Tensor
 from edgegen.graph.checker import check_graph
 from edgegen.graph.printer import graph_text
 from edgegen.integer_passes import optimize_integers
+from edgegen.integer_passes.signals import with_time_marked
 from edgegen.kernels import constant_bytes, lower_graph
 from edgegen.memory import check_plan
 from edgegen.options import Options
 from edgegen.passes import optimize
+from edgegen.passes.state import unpack_state
 from edgegen.primitives import IntConv
 from edgegen.progress import working
 from edgegen.quantize import (
@@ -52,12 +54,20 @@ class Compilation:
     calibration: Calibration
     samples: Samples  # those of `calibration`
     proto: onnx.ModelProto
+    interface: Model  # as it was imported, with the inputs, outputs and state of `proto`
     removed_channels: int
     chosen: Chosen
 
     @cached_property
     def _oracle(self) -> Oracle:
-        return Oracle(self.proto, self.program.model)
+        return Oracle(self.proto, self.interface)
+
+    @property
+    def whole(self) -> Quantized:
+        """`quantized`, but on whole windows or clips if that runs by hops."""
+        if not (timing := self.quantized.model.timing):
+            return self.quantized
+        return replace(self.quantized, model=replace(self.as_quantized.model, graph=timing.whole))
 
     def float_outputs(self, inputs: list[Array]) -> tuple[list[Array], str | None]:
         """onnxruntime's outputs; or else those of edgegen's own float graph, and why onnxruntime gave none."""
@@ -77,11 +87,15 @@ def compile_model(
     check_graph(model.graph)
     if listener:
         listener("imported", graph_text(model.graph))
-    model = optimize(adapt_inputs(model, options))
+    unpacked = unpack_state(optimize(adapt_inputs(model, options)))
+    model = with_time_marked(unpacked.model)
     if listener:
         listener("optimized", graph_text(model.graph))
     with working("Calibrating"):
-        calibration = Calibration(given.inputs, given.state) if given else made_up_calibration(model, ranges)
+        if given:
+            calibration = Calibration(given.inputs, unpacked.state_from(given.state))
+        else:
+            calibration = made_up_calibration(model, ranges)
         calibrated = Calibrated(model, calibration, ranges)
     chosen = choose_precision(calibrated, options, _flash_meters(target))
     as_quantized = quantize(calibrated, chosen.precision)
@@ -99,6 +113,7 @@ def compile_model(
         calibration,
         given or Samples(calibration.inputs),
         imported.proto,
+        imported.model,
         _filter_count(as_quantized.model) - _filter_count(quantized.model),
         chosen,
     )
@@ -122,7 +137,8 @@ def _flash_meters(target: Target) -> Meters:
 
 
 def _flash_bytes(quantized: Quantized, target: Target) -> tuple[int, dict[Tensor, int]]:
-    optimized = optimize_integers(quantized)
+    inputs = [replace(port, time=None) for port in quantized.model.inputs]  # hops change no weight, and no choice
+    optimized = optimize_integers(replace(quantized, model=replace(quantized.model, inputs=inputs)))
     # Dead channels give layers new results, but the convolutions keep their order.
     convs = [[n for n in each.model.graph.walk() if isinstance(n.op, IntConv)] for each in (quantized, optimized)]
     layers = lower_graph(optimized.model.graph, target)
@@ -134,7 +150,8 @@ def _flash_bytes(quantized: Quantized, target: Target) -> tuple[int, dict[Tensor
 
 
 def _filter_count(model: Model) -> int:
-    return sum(node.op.filters for node in model.graph.nodes if isinstance(node.op, IntConv))
+    graph = model.timing.whole if model.timing else model.graph
+    return sum(node.op.filters for node in graph.nodes if isinstance(node.op, IntConv))
 
 
 def _digest(proto: onnx.ModelProto, samples: Samples | None, options: Options) -> str:

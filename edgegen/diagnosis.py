@@ -96,7 +96,7 @@ def _tensor_before(compilation: Compilation, node: Node) -> str | None:
 
 def about_quiet_inputs(compilation: Compilation, inputs: Sequence[Array], exact: Sequence[Array]) -> Iterator[str]:
     """A model that normalises its level invites inputs far quieter than any that calibration saw."""
-    real, model = compilation.as_quantized.float_model, compilation.program.model
+    real, model = compilation.as_quantized.float_model, compilation.whole.model
     if model.state or not any(isinstance(node.op, Function) and node.op.steep for node in real.graph.walk()):
         return
     for index, port in enumerate(model.inputs):

@@ -30,6 +30,8 @@ class Options:
     input_layout: ByInput[str] = field(default_factory=dict)
     output: tuple[str, ...] = ()
     state: tuple[str, ...] = ()  # OUTPUT=INPUT, split once the model's names are known
+    slide: ByInput[tuple[int, int]] = field(default_factory=dict)  # the axis and the hop
+    stream: ByInput[tuple[int, int]] = field(default_factory=dict)
     accuracy: float | None = None
     ram: int | None = None
     weight_budget: int | None = None
@@ -60,6 +62,8 @@ class Options:
             "input_shape": lambda shape: ",".join(map(str, shape)),
             "input_type": str,
             "input_layout": str,
+            "slide": lambda pair: f"{pair[0]}:{pair[1]}",
+            "stream": lambda pair: f"{pair[0]}:{pair[1]}",
         }
         for option, spell in spellings.items():
             for name, value in sorted(getattr(self, option).items(), key=str):
@@ -146,6 +150,13 @@ def _shape(value: Any) -> Shape:
     return shape
 
 
+def _axis_and_hop(value: Any) -> tuple[int, int]:
+    axis, hop = (int(str(number)) for number in (value.split(":") if isinstance(value, str) else value))
+    if hop < 1:
+        raise ValueError
+    return axis, hop
+
+
 def _byte_count(value: Any) -> int:
     if not (match := re.fullmatch(r"(\d[\d_]*)([km]?)", str(value).lower())):
         raise ValueError
@@ -170,6 +181,7 @@ def _state(value: Any) -> tuple[str, ...]:
 
 
 _BYTES = "a number of bytes, such as 48000 or 48k"
+_HOPS = "[NAME=]AXIS:HOP, such as 2:16, once an input"
 _PARSERS: dict[str, tuple[Callable[[Any], Any], str]] = {
     "target": (str, "a target's name"),
     "input_range": (
@@ -181,6 +193,8 @@ _PARSERS: dict[str, tuple[Callable[[Any], Any], str]] = {
     "input_layout": (_named(_one_of("channels-last")), "[NAME=]channels-last"),
     "output": (_texts, "the names of tensors"),
     "state": (_state, "OUTPUT=INPUT"),
+    "slide": (_named(_axis_and_hop), _HOPS),
+    "stream": (_named(_axis_and_hop), _HOPS),
     "accuracy": (_decibels, f"an SQNR in dB, above 0 and at most {MOST_DB}, such as 60"),
     "ram": (_byte_count, _BYTES),
     "weight_budget": (_byte_count, _BYTES),

@@ -27,8 +27,12 @@ def summarize(compilation: Compilation, comparison: Comparison | None = None) ->
     """The accuracy is that of `comparison`, or else on some calibration samples: no wrong model goes unnoticed."""
     program, model = compilation.program, compilation.program.model
     comparison = comparison or Comparison(compilation, compilation.samples, quick=True)
-    warnings = [*compilation.samples.notes, *_about_ranges(compilation, comparison.is_made_up), *_about_layouts(model)]
-    warnings += comparison.warnings()
+    warnings = [
+        *compilation.samples.notes,
+        *_about_ranges(compilation, comparison.is_made_up),
+        *_about_layouts(compilation.whole.model),
+    ]
+    warnings += [*(model.timing.warnings if model.timing else ()), *comparison.warnings()]
     outputs = zip(model.output_tensors, comparison.outputs, strict=True)
     return {
         "target": program.target.name,
@@ -36,6 +40,7 @@ def summarize(compilation: Compilation, comparison: Comparison | None = None) ->
         "arena_bytes": program.plan.arena_bytes,
         "arena_floor_bytes": program.plan.floor_bytes,
         "state_bytes": program.plan.state_bytes,
+        "signal": _signal(compilation),
         "weight_bytes": program.weight_bytes,
         "macs": sum(node.macs for node in model.graph.nodes),
         "parameters": sum(_parameters(lowered.layer.node) for lowered in program.plan.layers),
@@ -48,7 +53,7 @@ def summarize(compilation: Compilation, comparison: Comparison | None = None) ->
         "inputs": [_port(*pair) for pair in model.input_tensors],
         "outputs": [_port(*pair) | asdict(each) for pair, each in outputs],
         "layers": list(_layers(program)),
-        "state_suggestions": state_suggestions(model),
+        "state_suggestions": state_suggestions(compilation.as_quantized.model),
         "warnings": list(dict.fromkeys(warnings)),
     }
 
@@ -74,6 +79,17 @@ def _widened(compilation: Compilation) -> dict[str, Any] | None:
     }
 
 
+def _signal(compilation: Compilation) -> dict[str, Any] | None:
+    model = compilation.program.model
+    if not model.timing:
+        return None
+    return {
+        "kind": "stream" if model.is_stream else "slide",
+        "warm_up_runs": model.timing.warm_up_runs,
+        "whole_macs": sum(node.macs for node in model.timing.whole.nodes),
+    }
+
+
 def _port(port: Port, tensor: Tensor) -> dict[str, Any]:
     low, high = (end * port.gain + port.offset for end in tensor.format.real_range)
     return {
@@ -81,11 +97,13 @@ def _port(port: Port, tensor: Tensor) -> dict[str, Any]:
         "shape": list(tensor.shape),
         "type": tensor.format.dtype,
         "range": [float(low.min()), float(high.max())],
+        "time": asdict(port.time) if port.time else None,
     }
 
 
 def _layers(program: Program) -> Iterator[dict[str, Any]]:
     trips, in_use = trips_by_node(program.model.graph), arena_bytes_by_layer(program.plan)
+    repeated = program.model.timing.repeated if program.model.timing else {}
     for lowered in program.plan.layers:
         node = lowered.layer.node
         yield {
@@ -102,6 +120,7 @@ def _layers(program: Program) -> Iterator[dict[str, Any]]:
             "scratch_bytes": lowered.scratch_bytes,
             "staging_bytes": lowered.layer.staging_bytes,
             "arena_bytes": in_use[lowered.index],
+            "computed_again": repeated.get(node.output),
         }
 
 

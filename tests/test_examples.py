@@ -39,3 +39,8 @@ def test_bare_metal_firmware_gives_the_references_classes(tmp_path):
 def test_streaming(tmp_path):
     require_tools("cc")
     assert fenced("streaming", "text") in follow_readme("streaming", tmp_path)
+
+
+def test_sliding_window(tmp_path):
+    require_tools("cc")
+    assert fenced("sliding_window", "text") in follow_readme("sliding_window", tmp_path)

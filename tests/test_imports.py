@@ -10,6 +10,7 @@ ORDER = [
     *("codegen", "runners"),
     *(
         "compiler",
+        "hops",
         "diagnosis",
         "comparison",
         "summary",

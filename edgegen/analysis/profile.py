@@ -25,7 +25,7 @@ _ADDED_UP = ("macs", "weight_bytes", "instructions", "cycles", "stalls", "code_s
 def profile_of(build: Build, where: str, mhz: float | None = None) -> Result:
     """The summary with the costs added, of a run on the first calibration sample."""
     summary, plan, sources = build.summary, build.compilation.program.plan, build.sources
-    sample = [values[:1] for values in build.compilation.samples.inputs]
+    sample = [values[:1] for values in build.samples(None).inputs]
     totals, costs = _on_host(plan, sources, sample) if where == "host" else _on_core(plan, sources, sample, where, mhz)
     layers = [layer | cost for layer, cost in zip(summary["layers"], costs, strict=True)]
     kinds = dict.fromkeys(layer["type"] for layer in layers)

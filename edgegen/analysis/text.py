@@ -1,6 +1,7 @@
 """Results as short labelled lines, for the terminal, the report and notebooks."""
 
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 from typing import Any
 
 from edgegen.errors import listed, printable, quoted
@@ -39,6 +40,8 @@ def build_rows(result: Result) -> Rows:
         yield "input", _port(port)
     for port in result["outputs"]:
         yield "output", f"{_port(port)}; {_closeness(port)}"
+    if result["signal"]:
+        yield from _signal_rows(result)
     if result["held_out_samples"]:
         yield "checked", f"on {result['held_out_samples']:,} calibration samples that were held out of the ranges"
     if result["widened"]:
@@ -131,6 +134,30 @@ def _widened_rows(widened: Result) -> Rows:
         if made := [each["onnx_names"][-1] for each in widened["choices"] if each["choice"] == choice]:
             more = f" and {len(made) - MOST_NAMES} more" if len(made) > MOST_NAMES else ""
             yield "", f"{words} {listed(made[:MOST_NAMES])}{more}"
+
+
+def _signal_rows(result: Result) -> Rows:
+    signal = result["signal"]
+    share = f"{result['macs']:,} MACs a run, where a whole"
+    if signal["kind"] == "stream":
+        delays = (f"{quoted(port['name'])} is {port['time']['delay']:,} steps late" for port in result["outputs"])
+        yield "stream", f"{share} clip has {signal['whole_macs']:,}; {', '.join(delays)}"
+        return
+    yield "slide", f"{share} window has {signal['whole_macs']:,}; valid after {signal['warm_up_runs']:,} runs"
+    by_reason: dict[str | None, list[int]] = {}
+    for layer in result["layers"]:
+        by_reason.setdefault(layer["computed_again"], []).append(layer["index"])
+    if kept := by_reason.pop(None, None):
+        yield "kept", f"{_layers(kept)}: only new steps, and copies of kept ones"
+    for reason, indices in by_reason.items():
+        yield "again", f"{_layers(indices)}: {reason}"
+
+
+def _layers(indices: list[int]) -> str:
+    """Such as `layers 0-3, 7`."""
+    runs = ([index for _, index in run] for _, run in groupby(enumerate(indices), lambda pair: pair[1] - pair[0]))
+    spans = ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
+    return f"layers {spans}" if len(indices) > 1 else f"layer {spans}"
 
 
 def _ram_rows(result: Result) -> Rows:

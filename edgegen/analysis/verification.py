@@ -50,7 +50,7 @@ def verify(
     divergence = None
     try:
         if where != "reference":
-            mismatches += _mismatches(program.model, comparison.ours, runner_for(where, sources).run(inputs))
+            mismatches += _mismatches(program.model, comparison.results, runner_for(where, sources).run(inputs))
         if where != "reference" and by_layer and not stale:  # another build's layers lie elsewhere in the arena
             divergence = first_divergence(program.plan, sources, inputs, where)
     except RunFailed as failure:
@@ -61,7 +61,8 @@ def verify(
     if min_sqnr_db is not None:
         complaints = filter(None, (shortfall(output, min_sqnr_db) for output in comparison.outputs))
         failures += [f"{complaint} That fails --min-sqnr {min_sqnr_db:g}." for complaint in complaints]
-    accuracy, float_accuracy = label_accuracies(program.model, comparison.ours, comparison.exact, samples.labels)
+    labels = None if samples.labels is None or program.model.is_stream else samples.labels[-len(comparison.ours[0]) :]
+    accuracy, float_accuracy = label_accuracies(program.model, comparison.ours, comparison.exact, labels)
     result = summary | {
         "on": where,
         "samples": len(samples),
@@ -75,17 +76,18 @@ def verify(
         "failures": failures,
     }
     if by_layer:
-        result |= _by_layer(build, summary, inputs) | {"first_difference": divergence and asdict(divergence)}
+        result |= _by_layer(build, summary, comparison.wholes) | {"first_difference": divergence and asdict(divergence)}
     return result
 
 
 def _by_layer(build: Build, summary: dict[str, Any], inputs: Sequence[Array]) -> dict[str, Any]:
     program = build.compilation.program
     with working("Comparing each layer with float"):
-        errors = tensor_errors(build.compilation.quantized, inputs)
+        errors = tensor_errors(build.compilation.whole, inputs)
+    originals = program.model.timing.originals if program.model.timing else {}
 
     def measured(entry: dict[str, Any], tensor: Tensor) -> dict[str, Any]:
-        error = errors[tensor]
+        error = errors[originals.get(tensor, tensor)]
         return entry | {
             "format": format_text(tensor.format),
             "range_used": error.range_used,

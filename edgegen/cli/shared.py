@@ -42,6 +42,16 @@ _COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
         "multiple": True,
         "help": "Carries an output to an input between calls. Repeatable.",
     },
+    "slide": {
+        "metavar": "[NAME=]AXIS:HOP",
+        "multiple": True,
+        "help": "Takes only the HOP newest steps of the model's window along AXIS.",
+    },
+    "stream": {
+        "metavar": "[NAME=]AXIS:HOP",
+        "multiple": True,
+        "help": "Maps an endless signal along AXIS to a signal, HOP steps a run.",
+    },
     "accuracy": {"metavar": "DB", "help": "The SQNR that each output should reach. By default 40, and 50 if cheap."},
     "ram": {"metavar": "BYTES", "help": "The budget for the arena and the state, such as 48000 or 48k."},
     "weight-budget": {"metavar": "BYTES", "help": "The budget for the constants in flash."},

@@ -14,7 +14,6 @@ from edgegen.analysis.profile import profile_of
 from edgegen.analysis.report import report_page, report_result
 from edgegen.cli.shared import PATH, Job, takes_job
 from edgegen.cli.terminal import Outcome
-from edgegen.comparison import Comparison
 from edgegen.data import npz_bytes
 from edgegen.errors import EdgegenError, quoted
 from edgegen.files import text_of, write_files
@@ -81,7 +80,7 @@ def run(job: Job, data: Path, on: str, file: Path) -> Outcome:
         raise click.UsageError("The outputs are written as numpy arrays, so name the file OUT.npz.")
     built = job.build()
     samples = built.samples(data)
-    result = built.summary_with(Comparison(built.compilation, samples, quick=True))
+    result = built.summary_on(samples)
     return _written(result, {file: npz_bytes(built.run(samples, on))})
 
 

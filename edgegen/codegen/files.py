@@ -74,6 +74,7 @@ def shared_values(program: Program, name: str) -> dict[str, Any]:
         "NAME": name.upper(),
         "banner": banner,
         "plan": plan,
+        "slide": None if program.model.is_stream else program.model.timing,
         "inputs": inputs,
         "outputs": outputs,
     }

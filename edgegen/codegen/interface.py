@@ -81,6 +81,8 @@ class Published:
             "CHANNELS": self.channels,
             "CHANNEL_AXIS": self.channel_axis or 0,
         }
+        if self.port.time and not self.is_input:
+            macros["DELAY"] = self.port.time.delay
         plain = format.is_uniform and np.all(self.port.gain == 1) and not self.port.offset.any()
         return macros | ({"FRAC_BITS": f"({format.frac_bits})"} if plain else {})
 

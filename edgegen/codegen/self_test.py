@@ -18,6 +18,7 @@ from edgegen.resources import render
 
 MULTIPLIER = 0x2C92_77B5  # odd, so that multiplying by it loses no bit
 BYTE_BITS = 8
+MOST_RUNS = 64
 # Inputs at an eighth of full scale are about as large as real ones, so that few results hide in saturation.
 HEADROOM_BITS = 3
 
@@ -47,7 +48,7 @@ def self_test_text(
     sets: Sequence[InstructionSet],
 ) -> str:
     inputs, outputs = ports
-    noises, steps = list(map(RandomInput.of, inputs)), 2 if model.state else 1
+    noises, steps = list(map(RandomInput.of, inputs)), _runs(model)
     results = run_model(model, _made_up(noises, steps), saturate)
     checksums = defaultdict(list)
     for each in sets:
@@ -63,6 +64,13 @@ def self_test_text(
         checksums={kernels_condition(some, sets): checksum for checksum, some in checksums.items()},
         expected=_hash(np.hstack([values.reshape(steps, -1) for values in results]).reshape(-1)),
     )
+
+
+def _runs(model: Model) -> int:
+    """Enough for the state to reach the outputs, within a limit."""
+    if not model.timing:
+        return 2 if model.state else 1
+    return min(2 + model.settling_runs, MOST_RUNS)
 
 
 def _powers(count: int) -> Array:

@@ -10,7 +10,8 @@ import numpy as np
 from edgegen.data.reading import LABELS, Arrays, Request
 from edgegen.errors import EdgegenError, bullets, listed, quoted
 from edgegen.graph import Array, Port, Shape
-from edgegen.graph.arrays import shape_text
+from edgegen.graph.arrays import resized, shape_text
+from edgegen.graph.timing import cut_up, joined
 
 
 def only_input(request: Request, where: str) -> Port:
@@ -71,10 +72,32 @@ def _shaped(array: Array, port: Port, request: Request, where: str) -> Array:
     is_one_sample = array.shape == port.sample_shape
     is_many_samples = array.ndim > 0 and array.shape[1:] in (port.sample_shape, port.shape)
     if not (is_one_sample or is_many_samples):
+        if port.time and (signal := _as_signal(array, port, port.time.axis)) is not None:
+            return _cut_up(signal, port, port.time.axis, request, where)
         if _squeezed(port.shape) not in (_squeezed(array.shape[1:]), _squeezed(array.shape)):
             raise ValueError(f"its array has the shape {given}, but {wanted} is needed{_remedy(array.shape, port)}")
         request.note(where, f"the shape {given} was taken for {wanted}, which differs only in axes of size 1")
     return array.reshape(-1, *port.shape)
+
+
+def _as_signal(array: Array, port: Port, axis: int) -> Array | None:
+    """The input's shape with any number of steps: from one such array, from several, or from one step a row."""
+    step = resized(port.shape, axis, 1)
+    for pieces in (array[None], array[None, None], array[:, None], array) if array.ndim else ():
+        if pieces.ndim == len(step) + 1 and resized(pieces.shape[1:], axis, 1) == step:
+            return joined(pieces, axis)
+    return (
+        joined(array.reshape(-1, *step), axis) if array.ndim and _squeezed(array.shape[1:]) == _squeezed(step) else None
+    )
+
+
+def _cut_up(signal: Array, port: Port, axis: int, request: Request, where: str) -> Array:
+    steps, length = signal.shape[axis], port.shape[axis]
+    if steps < length:
+        raise ValueError(f"it has {steps:,} steps, but one sample takes {length:,}. Give a longer signal")
+    if steps % length:
+        request.note(where, f"cut into consecutive samples of {length:,} steps, and the shorter rest was left out")
+    return cut_up(signal, axis, length)
 
 
 def _squeezed(shape: Shape) -> Shape:

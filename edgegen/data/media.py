@@ -89,11 +89,13 @@ def read_sound(path: Path, port: Port, request: Request) -> Array:
     low, high = _range(path, port, request, "the ends of full scale", "-1:1 or -32768:32767")
     sound = _decoded_sound(path, request)
     sizes = [size for size in port.shape if size > 1] or [1]
+    if port.time:  # it may have a single step, or as many steps as channels
+        sizes = [size for axis, size in enumerate(port.shape) if size > 1 or axis == port.time.axis]
     if len(sizes) == 1 and sound.shape[1] > 1:
         request.note(quoted(path), "the channels were averaged, since the model takes one")
         sound = sound.mean(axis=1, keepdims=True)
-    frames, channels = max(sizes), sound.shape[1]
-    is_ambiguous = sizes == [channels, channels]  # either axis could be time
+    frames, channels = port.shape[port.time.axis] if port.time else max(sizes), sound.shape[1]
+    is_ambiguous = not port.time and sizes == [channels, channels]  # either axis could be time
     if frames * channels != prod(sizes) or is_ambiguous:
         raise EdgegenError(
             f"{quoted(path)} is sound in {channels} channel(s), but input {quoted(port.name)} has the shape "
@@ -106,7 +108,7 @@ def read_sound(path: Path, port: Port, request: Request) -> Array:
         rest = ", and the shorter rest was left out" if len(sound) % frames else ""
         request.note(quoted(path), f"cut into consecutive samples of {frames:,} frames{rest}")
     windows = sound[: len(sound) // frames * frames].reshape(-1, frames, channels)
-    if sizes[0] != frames:  # the input has its channels first
+    if prod(port.shape[: port.time.axis]) > 1 if port.time else sizes[0] != frames:  # the input has its channels first
         windows = windows.transpose(0, 2, 1)
     windows = windows.reshape(-1, *port.shape)
     # A range such as -32768:32767 is that of PCM integers, whose full scale is 32768: one step beyond the top.

@@ -1,4 +1,4 @@
-"""CSV files with one sample a row."""
+"""CSV files with one sample a row, or one step of a signal."""
 
 from __future__ import annotations
 
@@ -17,7 +17,8 @@ import numpy as np
 from edgegen.data.cells import Row, decimal_mark, read_rows, readings
 from edgegen.data.reading import LABELS, Arrays, Request, check_count
 from edgegen.errors import EdgegenError, listed, quoted
-from edgegen.graph import Array
+from edgegen.graph import Array, Shape
+from edgegen.graph.arrays import resized
 
 ROWS_SNIFFED = 20
 _LABEL_HEADING = re.compile(r"labels?|class|target", re.IGNORECASE)
@@ -42,7 +43,8 @@ class Table:
 
 def read_csv(path: Path, request: Request) -> Arrays:
     table = _table(path, request)
-    sizes = [prod(port.shape) for port in request.inputs]
+    shapes = _row_shapes(table, request)
+    sizes = list(map(prod, shapes))
     columns, label_column = _columns(table, request, sum(sizes))
     headings = [table.header.at(column) for column in columns]
     names = [port.name for port in request.inputs]
@@ -55,8 +57,19 @@ def read_csv(path: Path, request: Request) -> Arrays:
     check_count(len(table.rows) * len(columns), table.where)
     values = _numbers(table, columns + label_column)
     *parts, labels = np.split(values, np.cumsum(sizes), axis=1)
-    arrays = {port.name: part.reshape(-1, *port.shape) for port, part in zip(request.inputs, parts, strict=True)}
+    arrays = {name: part.reshape(-1, *shape) for name, shape, part in zip(names, shapes, parts, strict=True)}
     return ({LABELS: labels[:, 0]} if label_column else {}) | arrays
+
+
+def _row_shapes(table: Table, request: Request) -> list[Shape]:
+    """A row is a sample or, as a logger writes it, one step of a signal, if it has too few columns for a sample."""
+    ports = request.inputs
+    has_index = bool(table.header.cells) and _INDEX_HEADING.fullmatch(table.header.at(table.filled[0]))
+    labels = sum(bool(_LABEL_HEADING.fullmatch(table.header.at(column))) for column in table.numeric)
+    values = len(table.numeric - {table.filled[0]} if has_index else table.numeric) - labels
+    if values >= sum(prod(port.shape) for port in ports):
+        return [port.shape for port in ports]
+    return [resized(port.shape, port.time.axis, 1) if port.time else port.shape for port in ports]
 
 
 def _check_order(headings: list[str], where: str, request: Request) -> None:

@@ -13,6 +13,7 @@ from edgegen.frontend.limits import NEWEST_OPSET, OLDEST_OPSET
 from edgegen.frontend.refusal import Problem, UnsupportedModel
 from edgegen.frontend.state import state_pairs
 from edgegen.frontend.substitutes import with_substitutes
+from edgegen.frontend.time_axes import with_time_axes
 from edgegen.frontend.walker import Scope, Walker, domain_name
 from edgegen.graph import Graph, Loop, Model, Port, Tensor
 from edgegen.options import Options
@@ -51,7 +52,7 @@ def import_model(proto: onnx.ModelProto, options: Options) -> Imported:
     )
     if problems := _not_finite(graph, proto.graph):
         raise UnsupportedModel(problems, graph, [])
-    return Imported(Model(graph, inputs, outputs, state), proto)
+    return Imported(Model(graph, with_time_axes(inputs, options), outputs, state, bool(options.stream)), proto)
 
 
 def _opsets(proto: onnx.ModelProto) -> dict[str, int]:

@@ -49,6 +49,23 @@ class Oracle:
         return [np.stack(column) for column in zip(*rows, strict=True)][: len(model.outputs)]
 
 
+def run_on_any_length(proto: onnx.ModelProto, model: Model, signals: Sequence[Array]) -> list[Array]:
+    """The outputs for one sample whose axes of time need not have the length that the file declares."""
+    relaxed = onnx.ModelProto()
+    relaxed.CopyFrom(proto)
+    del relaxed.graph.value_info[:]
+    timed = {port.name for port in model.inputs if port.time}
+    for value in [*relaxed.graph.output, *(value for value in relaxed.graph.input if value.name in timed)]:
+        if value.type.HasField("tensor_type"):
+            value.type.tensor_type.ClearField("shape")
+    feed = {port.name: np.zeros(port.shape, port.dtype) for _, port in model.state}
+    feed |= {port.name: np.asarray(x, port.dtype) for port, x in zip(model.inputs, signals, strict=True)}
+    try:
+        return list(open_session(relaxed).run([port.name for port in model.outputs], feed))
+    except Exception as error:
+        raise OracleUnavailable(error) from error
+
+
 def _tensor(result: Any) -> Array:
     """A ZipMap's result is a list of dictionaries."""
     return np.array([list(row.values()) for row in result]) if isinstance(result, list) else result

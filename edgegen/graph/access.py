@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from edgegen.graph.window import WindowAxis
+from edgegen.graph.window import Window, WindowAxis
 
 SAME_ROW = WindowAxis()
 
@@ -21,6 +21,10 @@ class Access:
     # For each operand, the rows that one row of the result needs, or None if it needs them all.
     # With no windows at all, the result can only be computed in one go.
     windows: tuple[WindowAxis | None, ...] | None = None
+    # The axes along which an element of the result needs other positions of the operands than its own. None is all.
+    mixes: tuple[int, ...] | None = None
+    # How it slides over axes 1 and 2 of its first operand, if it does.
+    window: Window | None = None
     # The operands that the result may lie exactly on, provided that they have its shape and size.
     in_place: tuple[int, ...] = ()
     # It takes the rows of its operand in order, and adds each to a result that is complete only after the last.

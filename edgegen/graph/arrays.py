@@ -48,6 +48,12 @@ def resized(shape: Shape, axis: int, size: int) -> Shape:
     return (*shape[:axis], size, *shape[axis + 1 :])
 
 
+def even_spacing(positions: Array) -> int | None:
+    """How far each position lies beyond the one before, if that is the same for all and above zero."""
+    gaps = np.unique(np.diff(positions)) if len(positions) > 1 else np.array([1])
+    return int(gaps[0]) if len(gaps) == 1 and gaps[0] > 0 else None
+
+
 def round_half_away(values: ArrayLike) -> Array:
     array = np.asarray(values, np.float64)
     return np.trunc(array + np.copysign(0.5, array))

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from edgegen.graph.arrays import Array, Shape, round_half_away
+from edgegen.graph.arrays import Array, Shape, resized, round_half_away
 from edgegen.graph.formats import Format
 from edgegen.graph.ir import Graph, Tensor
+from edgegen.graph.timing import TimeAxis, Timing
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +29,22 @@ class Port:
     as_bytes: bool = False
     # An input's centre and spread in ONNX's layout, as far as the model standardizes it.
     standard: tuple[Array, Array] = field(default_factory=lambda: (np.array(0.0), np.array(1.0)))
+    time: TimeAxis | None = None
+
+    @staticmethod
+    def of_state(tensor: Tensor) -> Port:
+        """For state that the compiler adds, and that ONNX knows nothing of."""
+        return Port(tensor.name, tensor.shape, np.dtype(np.float32))
+
+    @property
+    def one_hop(self) -> Port:
+        """With the shape that one run takes or gives."""
+        return replace(self, shape=resized(self.shape, self.time.axis, self.time.hop)) if self.time else self
+
+    @property
+    def stored_time_axis(self) -> int | None:
+        """That of the graph's tensor."""
+        return None if not self.time else self.order.index(self.time.axis) if self.order else self.time.axis
 
     @property
     def sample_shape(self) -> Shape:
@@ -74,9 +92,20 @@ class Model:
     inputs: list[Port]
     outputs: list[Port]
     state: list[tuple[Port, Port]] = field(default_factory=list)
+    is_stream: bool = False  # if an input has an axis of time: whether that is for `--stream`, and not for `--slide`
+    # In the float graph of a stream: the axis of each signal along which all steps must be quantized alike
+    time_axes: Mapping[Tensor, int] = field(default_factory=dict)
+    timing: Timing | None = None  # once the graph takes a hop at a time
 
     def copy(self) -> Model:
-        return Model(self.graph.copy(), list(self.inputs), list(self.outputs), list(self.state))
+        inputs, outputs, state = list(self.inputs), list(self.outputs), list(self.state)
+        return replace(self, graph=self.graph.copy(), inputs=inputs, outputs=outputs, state=state)
+
+    @property
+    def settling_runs(self) -> int:
+        """Those after a reset that come before a sliding window is full, or before a stream's outputs are all due."""
+        delays = (-(-port.time.delay // port.time.hop) for port in self.outputs if port.time)
+        return max([self.timing.warm_up_runs if self.timing else 0, *delays])
 
     @property
     def input_tensors(self) -> list[tuple[Port, Tensor]]:

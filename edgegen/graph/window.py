@@ -34,6 +34,24 @@ class WindowAxis:
         """The element under the first tap; negative in the padding."""
         return position * self.stride - self.before
 
+    def taps(self, positions: Array) -> Array:
+        """The element under each tap, a row for each position."""
+        return np.add.outer(positions * self.stride - self.before, np.arange(self.kernel) * self.dilation)
+
+    def narrowed(self, positions: Array) -> tuple[Array, WindowAxis]:
+        """A short list of elements, and a window with no padding that gives just these rising `positions` over it.
+
+        One position of 3 taps at a dilation of 512 needs 3 elements, and not 1,025.
+        """
+        taps = self.taps(positions)
+        if (np.diff(positions) != 1).any():
+            return taps.reshape(-1), WindowAxis(self.kernel, stride=self.kernel)
+        if self.kernel == 1:
+            return taps[:, 0], WindowAxis()
+        if (span := (len(positions) - 1) * self.stride + 1) < self.dilation:
+            return np.add.outer(taps[0], np.arange(span)).reshape(-1), WindowAxis(self.kernel, self.stride, span)
+        return np.arange(taps[0, 0], taps[-1, -1] + 1), WindowAxis(self.kernel, self.stride, self.dilation)
+
     def taps_inside(self, position: int, size: int) -> range:
         """The taps that do not fall on padding."""
         start = self.start(position)

@@ -1,12 +1,14 @@
-"""Rewrites of the integer graph. None changes an output bit."""
+"""Rewrites of the integer graph. None changes an output bit, though `run_by_hops` changes when it comes."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from edgegen.graph.checker import check_graph
 from edgegen.integer_passes.dead_channels import remove_dead_channels
+from edgegen.integer_passes.delay_lines import make_rings, shorten_lines
 from edgegen.integer_passes.running_pools import make_pools_running
 from edgegen.integer_passes.scaled_pools import fuse_scales_into_pools
+from edgegen.integer_passes.signals import run_by_hops
 from edgegen.quantize import Quantized
 
 
@@ -18,6 +20,9 @@ class IntegerPass:
 
 PASSES = [
     IntegerPass(remove_dead_channels),
+    IntegerPass(run_by_hops),
+    IntegerPass(make_rings),
+    IntegerPass(shorten_lines),
     IntegerPass(fuse_scales_into_pools),
     IntegerPass(make_pools_running, only_to_save_ram=True),
 ]

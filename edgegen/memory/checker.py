@@ -13,7 +13,7 @@ import numpy as np
 from edgegen.errors import InternalError
 from edgegen.graph import Array, Loop, Model, Node, Tensor
 from edgegen.memory.plan import Call, Copy, Place, Plan, Repeat, Step
-from edgegen.primitives import Elementwise, IntConv, IntSoftmax, RunningPool
+from edgegen.primitives import Advance, Elementwise, IntConv, IntSoftmax, RingWrite, RunningPool, Shift
 
 GARBAGE = -1
 WEIGHTS = -2  # less a layer's index, this labels the copy of its weights
@@ -158,6 +158,8 @@ class _Machine:
 
 def _may_overwrite(node: Node, operand: int) -> bool:
     """Stated here afresh, and not read from the `Access`, so that a wrong declaration is caught."""
+    if isinstance(node.op, Advance | RingWrite | Shift):
+        return operand == 0
     return isinstance(node.op, Elementwise | IntSoftmax) or (isinstance(node.op, IntConv) and operand == 1)
 
 

@@ -10,6 +10,7 @@ from edgegen.primitives.base import AxisPrimitive, Elementwise, Need, Observed, 
 from edgegen.primitives.choices import Choice
 from edgegen.primitives.concat import Concat
 from edgegen.primitives.conv import Conv, IntConv
+from edgegen.primitives.delay_line import Advance, RingRead, RingWrite, Shift
 from edgegen.primitives.function import Function
 from edgegen.primitives.gather import Gather, Slice
 from edgegen.primitives.matmul import IntMatMul, MatMul
@@ -27,6 +28,7 @@ from edgegen.primitives.sum import IntSum, Sum
 from edgegen.primitives.table import Table
 
 __all__ = [
+    "Advance",
     "ArgMax",
     "AveragePool",
     "AxisPrimitive",
@@ -54,9 +56,12 @@ __all__ = [
     "Product",
     "Rearrange",
     "Resample",
+    "RingRead",
+    "RingWrite",
     "RunningPool",
     "ScaledPool",
     "Select",
+    "Shift",
     "Site",
     "Slice",
     "Softmax",

@@ -245,7 +245,7 @@ class Elementwise(Operation):
 
     def access(self, operands: Sequence[Tensor], result: Tensor) -> Access:
         windows = same_rows(operands, result, self.broadcast_constants())
-        return Access(windows, in_place=tuple(range(len(operands))), broadcasts=True)
+        return Access(windows, mixes=(), in_place=tuple(range(len(operands))), broadcasts=True)
 
     def broadcast_constants(self) -> list[Array]:
         """Those of its constants that have a value for each element of the result."""
@@ -264,6 +264,9 @@ class AxisPrimitive(Primitive):
 
     def details(self) -> str:
         return f"axis {self.axis}"
+
+    def access(self, operands: Sequence[Tensor], result: Tensor) -> Access:
+        return Access(mixes=(self.axis,))
 
     def backward(self, gradient: Array, exact: Sequence[Array], ours: Sequence[Array]) -> list[Array]:
         return along_errors(self, gradient, exact, ours, self.axis + 1)

@@ -24,7 +24,7 @@ class Concat(AxisPrimitive):
         return np.concatenate(inputs, self.axis + 1)
 
     def access(self, operands: Sequence[Tensor], result: Tensor) -> Access:
-        return Access(same_rows(operands, result) if self.axis > 1 else None, broadcasts=True)
+        return Access(same_rows(operands, result) if self.axis > 1 else None, mixes=(self.axis,), broadcasts=True)
 
     def is_integer_valued(self, *inputs: bool) -> bool:
         return all(inputs)

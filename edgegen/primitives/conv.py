@@ -66,9 +66,10 @@ class WeightedSums(Operation):
         return self.window.shape(inputs[0], self.filters)
 
     def access(self, operands: Sequence[Tensor], result: Tensor) -> Access:
+        access = Access((self.window.rows,), mixes=(1, 2, 3), window=self.window, strided_result=True, per_image=True)
         if self.residual_gain is None:
-            return Access((self.window.rows,), strided_result=True, per_image=True)
-        return Access((self.window.rows, SAME_ROW), in_place=(1,), strided_result=True, per_image=True)
+            return access
+        return replace(access, windows=(self.window.rows, SAME_ROW), in_place=(1,))
 
     def macs(self, *inputs: Shape) -> int:
         return prod(self.shape(*inputs)) * self.terms

@@ -46,7 +46,8 @@ class Slice(AxisPrimitive, Movement):
         return self.start + self.step * np.arange(self.count)
 
     def access(self, operands: Sequence[Tensor], result: Tensor) -> Access:
-        return replace(super().access(operands, result), windows=same_rows(operands, result) if self.axis > 1 else None)
+        windows = same_rows(operands, result) if self.axis > 1 else None
+        return replace(Movement.access(self, operands, result), windows=windows, mixes=(self.axis,))
 
     def view_offset(self, shape: Shape) -> int | None:
         outer, _, inner = around(shape, self.axis)
@@ -77,7 +78,12 @@ class Gather(AxisPrimitive):
         return [of_data, along_errors(self, gradient, exact, [exact[0], ours[1]], axis=None)[1]]
 
     def _positions(self, data: Array, indices: Array) -> Array:
-        size, indices = data.shape[self.axis + 1], np.nan_to_num(indices).astype(np.int64)
+        return self.positions(data.shape[self.axis + 1], indices)
+
+    @staticmethod
+    def positions(size: int, indices: Array) -> Array:
+        """What `indices` pick from an axis of `size`."""
+        indices = np.nan_to_num(indices).astype(np.int64)
         return np.clip(np.where(indices < 0, indices + size, indices), 0, size - 1)
 
     def is_integer_valued(self, *inputs: bool) -> bool:

@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from edgegen.graph import NARROW_BITS, WIDE_BITS, Array, Format, Operation, Shape
+from edgegen.graph import NARROW_BITS, WIDE_BITS, Access, Array, Format, Operation, Shape, Tensor
 from edgegen.primitives.accumulator import INT32_MAX, MAX_LONG_SHIFT, MAX_SHIFT, factor_bits
 from edgegen.primitives.base import Need, Primitive, Site, rounding_shift
 from edgegen.primitives.choices import Choice
@@ -23,6 +23,9 @@ class RowProducts(Operation):
 
     def shape(self, *inputs: Shape) -> Shape:
         return (*inputs[0][:2], inputs[1][1])
+
+    def access(self, operands: Sequence[Tensor], result: Tensor) -> Access:
+        return Access(mixes=(1, 2))
 
     def macs(self, *inputs: Shape) -> int:
         return prod(inputs[0]) * inputs[1][1]

@@ -20,7 +20,7 @@ class Pooling(Operation):
         return self.window.shape(inputs[0], inputs[0][3])
 
     def access(self, operands: Sequence[Tensor], result: Tensor) -> Access:
-        return Access((self.window.rows,), strided_result=True, per_image=True)
+        return Access((self.window.rows,), mixes=(1, 2), window=self.window, strided_result=True, per_image=True)
 
     def details(self) -> str:
         return str(self.window)

@@ -1,5 +1,8 @@
 """The elementwise product of two activations."""
 
+from __future__ import annotations
+
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -62,3 +65,6 @@ class IntProduct(Elementwise):
 
     def constants(self) -> dict[str, Array]:
         return {"shift": self.shift}
+
+    def with_constants(self, change: Callable[[Array], Array]) -> IntProduct:
+        return IntProduct(change(self.shift))

@@ -28,6 +28,10 @@ class Rearrange(Movement):
     target: Shape
 
     @staticmethod
+    def of(runs: Iterable[Run], target: Sequence[int]) -> Rearrange:
+        return Rearrange(_merged(runs), tuple(target))
+
+    @staticmethod
     def reshape(target: Sequence[int]) -> Rearrange:
         return Rearrange(_merged([Run(prod(target), 1)]), tuple(target))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from edgegen.graph import NARROW_BITS, WIDE_BITS, Array, Format, Operation, Shape, compact
+from edgegen.graph import NARROW_BITS, WIDE_BITS, Access, Array, Format, Operation, Shape, Tensor, compact
 from edgegen.graph.arrays import resized
 from edgegen.primitives.accumulator import factor_bits
 from edgegen.primitives.base import AxisPrimitive, Need, Site, multiplier_and_shift, rounding_shift
@@ -116,6 +116,9 @@ class IntTotal(Operation):
 
     def shape(self, *inputs: Shape) -> Shape:
         return resized(inputs[0], self.axis, 1)
+
+    def access(self, operands: Sequence[Tensor], result: Tensor) -> Access:
+        return Access(mixes=(self.axis,))
 
     def evaluate(self, *inputs: Array) -> Array:
         total = (inputs[0] ** 2 if self.squares else inputs[0]).sum(self.axis + 1, keepdims=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from edgegen.graph import NARROW_BITS, Array, Format, Operation, Shape
+from edgegen.graph import NARROW_BITS, Access, Array, Format, Operation, Shape, Tensor
 from edgegen.graph.arrays import resized
 from edgegen.graph.formats import frac_bits_for
 from edgegen.primitives.base import AxisPrimitive, Need, Site, rounding_shift
@@ -69,6 +69,9 @@ class IntResample(Operation):
 
     def shape(self, *inputs: Shape) -> Shape:
         return resized(inputs[0], self.axis, len(self.indices))
+
+    def access(self, operands: Sequence[Tensor], result: Tensor) -> Access:
+        return Access(mixes=(self.axis,))
 
     def evaluate(self, *inputs: Array) -> Array:
         return rounding_shift(_blend(inputs[0], self.axis, self.indices, self.weights), self.shift)

@@ -68,7 +68,7 @@ class IntSoftmax(Operation):
         return inputs[0]
 
     def access(self, operands: Sequence[Tensor], result: Tensor) -> Access:
-        return Access(in_place=(0,))
+        return Access(mixes=(self.axis,), in_place=(0,))
 
     def evaluate(self, *inputs: Array) -> Array:
         distance = np.minimum(inputs[0].max(self.axis + 1, keepdims=True) - inputs[0], self.farthest)

@@ -109,6 +109,9 @@ class IntSum(Linear):
     def evaluate(self, *inputs: Array) -> Array:
         return super().evaluate(*inputs) >> self.shift
 
+    def with_constants(self, change: Callable[[Array], Array]) -> IntSum:
+        return replace(self, gains=tuple(map(change, self.gains)), bias=change(self.bias))
+
     def accumulator_bound(self, formats: Sequence[Format]) -> int:
         """The largest magnitude of any partial sum."""
         terms = (np.abs(gain) * f.max_magnitude for gain, f in zip(self.gains, formats, strict=True))

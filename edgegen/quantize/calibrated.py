@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from edgegen.graph import Array, Graph, Model, Tensor
+from edgegen.graph import Array, Graph, Loop, Model, Tensor
 from edgegen.options import Range
 from edgegen.primitives import Choice, Concat, Product, Select, Sum
 from edgegen.primitives.base import Rounding
@@ -98,6 +98,9 @@ def growing_state(model: Model) -> set[Tensor]:
     An input may be state that the caller carries, if there is another input, and an output of its shape follows it.
     """
     growing = _following(model.graph, {tensor for _, tensor in model.state_tensors})
+    for node in model.graph.nodes:  # a stream's loop over time never starts again
+        if isinstance(loop := node.op, Loop) and any(model.time_axes.get(x) == 0 for x in node.outputs[loop.carried :]):
+            growing |= _following(loop.body, set(loop.body.inputs[: loop.carried]))
     if len(model.inputs) > 1 and len(model.outputs) > 1:
         for _, tensor in model.input_tensors:
             if alike := [output for _, output in model.output_tensors if output.shape == tensor.shape]:

@@ -112,9 +112,13 @@ class Extent:
         stored = port.reordered(samples)
         low, high = (np.asarray(end, np.float64) for end in (stored.min(axis=0), stored.max(axis=0)))
         # A pixel that is nearly always dark may yet be as bright as any other.
-        return Extent(
-            low, high, np.asarray((stored > low).mean(axis=0) >= 0.5), headroom, CHANNEL_HEADROOM, integer_valued
-        )
+        informative = np.asarray((stored > low).mean(axis=0) >= 0.5)
+        if (axis := port.stored_time_axis) is not None:  # all steps of a signal are stored alike
+            low, high, informative = (
+                np.broadcast_to(over_time(each, axis, keepdims=True), low.shape)
+                for over_time, each in ((np.min, low), (np.max, high), (np.max, informative))
+            )
+        return Extent(low, high, informative, headroom, CHANNEL_HEADROOM, integer_valued)
 
     def along(self, axis: int | None) -> Extent:
         others = tuple(a for a in range(self.low.ndim) if a != axis)

@@ -9,6 +9,7 @@ import numpy as np
 from edgegen.accuracy import Noise
 from edgegen.graph import Array, Loop, Node, Tensor
 from edgegen.graph.interpreter import apply_clip, batches, run_model
+from edgegen.primitives import Concat, RingRead
 from edgegen.quantize.quantizer import Quantized
 from edgegen.quantize.reference import Saturations, run_reference
 
@@ -70,6 +71,8 @@ class _Comparison:
         stands_for = self._quantized.float_tensors
         if isinstance(node.op, Loop) or node.output not in stands_for:
             return None
+        if isinstance(node.op, Concat | RingRead) and node.inputs[0].value is None and node.inputs[0] not in stands_for:
+            return None  # it copies from a delay line that the float model stores in another way
         operands = {stands_for[x]: self._latest[x] for x in node.inputs if x in stands_for}
 
         def value_of(real: Tensor) -> Array:

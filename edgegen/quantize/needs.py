@@ -22,13 +22,20 @@ class Needs:
         )
         self._of_tensor: dict[Tensor, Need] = {}
         self.of_operands: dict[Node, list[Need]] = {}
-        self.of_outputs = [output_need(port, x, self.observations[x], precision[x]) for port, x in model.output_tensors]
+        self.of_outputs = [
+            self._level_in_time(x, output_need(port, x, self.observations[x], precision[x]))
+            for port, x in model.output_tensors
+        ]
         carried = [of_carried(model.graph, after) for after, _ in model.state_tensors]
         self._gather(model.graph, [*self.of_outputs, *carried])
 
     def __getitem__(self, tensor: Tensor) -> Need:
-        need = self._of_tensor.get(tensor) or Need.anything(tensor.shape)
+        need = self._level_in_time(tensor, self._of_tensor.get(tensor) or Need.anything(tensor.shape))
         return replace(need, bits=WIDE_BITS, any_type=True) if Choice.WIDE_RESULT in self.precision[tensor] else need
+
+    def _level_in_time(self, tensor: Tensor, need: Need) -> Need:
+        axes = self._fit.model.time_axes
+        return need.without(axes[tensor]) if tensor in axes else need
 
     def site(self, node: Node) -> Site:
         choices, seen = self.precision[node.output], self.observations

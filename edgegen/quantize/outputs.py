@@ -33,6 +33,7 @@ def disparity(seen: Observed, axis: int) -> float:
 def output_offset(model: Model, output: Tensor, seen: Observed) -> tuple[Array, Node, Array] | None:
     """An offset that would gain bits and cost nothing: itself, the layer whose bias takes it, and what that loses."""
     others = tuple(range(len(output.shape) - 1))
+    others += (len(others),) if model.time_axes.get(output) == len(others) else ()
     low, high = seen.low.min(others, keepdims=True), seen.high.max(others, keepdims=True)
     middle = (low + high) / 2
     offset = compact(np.where(np.abs(middle) > 2 * (high - low), middle, 0).astype(np.float32).astype(np.float64))

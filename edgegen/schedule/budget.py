@@ -42,7 +42,13 @@ class Search:
         born = dict.fromkeys(flow.graph.inputs, -1) | {root: position[node] for root, node in flow.producers.items()}
         self._dies: dict[Tensor, int] = {}
         changes = [0] * (end + 2)
-        for root in born.keys() - state:
+        # A node that can write over a piece of state is the one that updates it, and its result lies there too.
+        self._updates = {
+            node
+            for node in self._nodes
+            if node.outputs[0] in flow.outputs and any(node.inputs[i] in state for i in node.access.in_place)
+        }
+        for root in born.keys() - state - {node.output for node in self._updates}:
             last_read = max((position[reader] for reader in flow.readers[root]), default=born[root])
             self._dies[root] = end if root in flow.outputs else last_read
             changes[born[root] + 1] += aligned(root.bytes)
@@ -119,7 +125,7 @@ class Search:
         at_once = Phase.of([Use(self._layers[node], calls=1)])
         with_scratch = before + self._layers[node].scratch_bytes
         overwritable = (self._flow.root(node.inputs[index]) for index in node.access.in_place)
-        if any(root.bytes == node.output.bytes and root in dying for root in overwritable):
+        if node in self._updates or any(root.bytes == node.output.bytes and root in dying for root in overwritable):
             return Segment(with_scratch, 0, None, at_once)
         if not self._layers[node].layer.by_rows:
             return Segment(with_scratch + aligned(node.output.bytes), 0, None, at_once)

@@ -38,7 +38,9 @@ class StepList:
             self._places[tensor], self.state_bytes = Place(buffer), buffer.end
         state = [self._places[tensor] for _, tensor in model.state_tensors]
         self.inputs = [self._places[tensor] for tensor in graph.inputs]
-        self.steps = self._steps_of(graph, depth=0, owned=graph.inputs[: len(model.inputs)])
+        self.steps = self._steps_of(
+            graph, depth=0, owned=graph.inputs[: len(model.inputs)], carried=model.state_tensors
+        )
         self.outputs = [*(self._outside(tensor, state, self.steps) for _, tensor in model.output_tensors), *state]
         self.steps += self._carry([after for after, _ in model.state_tensors], state)
 
@@ -50,9 +52,11 @@ class StepList:
             )
         return self._places[tensor]
 
-    def _steps_of(self, graph: Graph, depth: int, owned: Sequence[Tensor] = ()) -> list[Step]:
-        """`owned` are the inputs that may be overwritten."""
-        last_read = _last_reads(graph)
+    def _steps_of(
+        self, graph: Graph, depth: int, owned: Sequence[Tensor] = (), carried: Sequence[tuple[Tensor, Tensor]] = ()
+    ) -> list[Step]:
+        """`owned` are the inputs that may be overwritten. `carried` pairs each next value with the present one."""
+        last_read, replaces = _last_reads(graph), {_stored_as(graph, after): before for after, before in carried}
         free_after = {self._places[tensor].buffer: last_read[tensor] for tensor in owned}
         steps: list[Step] = []
         for position, node in enumerate(graph.nodes):
@@ -72,12 +76,22 @@ class StepList:
                     self._allow_overlap(schedule, dying)
             elif node in self._layers:
                 reused = [x for x in self._overwritable(node) if self._places[x].buffer in dying]
+                if (before := replaces.get(node.output)) and self._may_replace(
+                    node, before, position - last_read[before]
+                ):
+                    reused = [before]
                 self._places[node.output] = self._places[reused[0]] if reused else self._new_place(node.output)
                 steps.append(self._call(node))
                 if schedule and not reused:
                     self._allow_overlap(schedule, dying)
             free_after |= {self._places[x].buffer: last_read[x] for x in node.outputs if x not in self._pieces}
         return steps
+
+    def _may_replace(self, node: Node, before: Tensor, since_last_read: float) -> bool:
+        """Whether a carried value's successor can be written straight over it."""
+        if node.output in self._pieces or since_last_read < 0:
+            return False
+        return since_last_read > 0 or any(self._places[x] == self._places[before] for x in self._overwritable(node))
 
     def _allow_overlap(self, schedule: StripSchedule, dying: set[Buffer]) -> None:
         """Lets the result overlap whichever dying operand saves the most."""
@@ -125,7 +139,8 @@ class StepList:
                 steps.append(Copy(source + position * inner.bytes, self._new_place(inner), inner.bytes))
             else:
                 self._places[inner] = source + position * inner.bytes
-        steps += self._steps_of(body, depth + 1)
+        carried = list(zip(body.outputs[: loop.carried], body.inputs, strict=False))
+        steps += self._steps_of(body, depth + 1, carried=carried)
         for tensor, sequence in zip(body.outputs[loop.carried :], results[loop.carried :], strict=True):
             steps.append(Copy(self._places[tensor], sequence + position * tensor.bytes, tensor.bytes))
         steps += self._carry(body.outputs[: loop.carried], results[: loop.carried])
@@ -147,6 +162,14 @@ class StepList:
             return place
         steps.append(copy := Copy(place, Place(Buffer(tensor.name, tensor.bytes)), tensor.bytes))
         return copy.target
+
+
+def _stored_as(graph: Graph, tensor: Tensor) -> Tensor:
+    """The tensor that this one is a view of all of."""
+    for node in reversed(graph.nodes):
+        if node.outputs == [tensor] and node.is_view and node.inputs[0].size == tensor.size:
+            tensor = node.inputs[0]
+    return tensor
 
 
 def _view_offset(node: Node) -> int:

@@ -1,6 +1,7 @@
 """Convolutions."""
 
 from dataclasses import dataclass
+from math import gcd
 
 import numpy as np
 
@@ -52,7 +53,9 @@ def conv_transpose(b: Builder, node: OnnxNode) -> Value:
     dense_shape = (channels, group_filters, rows.taps * rows.window_axis.stride, cols.taps * cols.window_axis.stride)
     check_size(b.result_name, dense_shape)
     spaced = np.zeros(dense_shape)
-    spaced[..., rows.tap_positions, cols.tap_positions] = weights.reshape(channels, group_filters, kernel[0], -1)
+    spaced[..., rows.tap_positions[:, None], cols.tap_positions] = weights.reshape(
+        channels, group_filters, kernel[0], -1
+    )
     split = spaced.reshape(groups, channels // groups, group_filters, rows.taps, rows.window_axis.stride, cols.taps, -1)
     taps = np.flip(split, (3, 5)).transpose(0, 4, 6, 2, 3, 5, 1)  # group, phases, filter, taps, channel
     given = node.optional_constant(2, "bias")
@@ -80,21 +83,34 @@ class _Spread:
     @property
     def taps(self) -> int:
         """How many inputs reach one element of the result."""
-        return -(-self.window_axis.extent // self.window_axis.stride)
+        return (self.window_axis.extent - 1) // self.window_axis.stride // self.spacing + 1
 
     @property
-    def tap_positions(self) -> slice:
-        return slice(0, self.window_axis.extent, self.window_axis.dilation)
+    def spacing(self) -> int:
+        """How far apart those inputs lie. Only zeros would meet the ones between."""
+        axis = self.window_axis
+        return gcd(*(tap * axis.dilation // axis.stride for tap in range(axis.kernel))) or 1
+
+    @property
+    def tap_positions(self) -> Array:
+        inputs, phases = np.divmod(
+            np.arange(self.window_axis.kernel) * self.window_axis.dilation, self.window_axis.stride
+        )
+        return np.asarray(inputs // self.spacing * self.window_axis.stride + phases)
+
+    @property
+    def reach(self) -> int:
+        return (self.taps - 1) * self.spacing
 
     @property
     def phases(self) -> WindowAxis:
         """The window of the ordinary convolution."""
         first, last = (position // self.window_axis.stride for position in (self.start, self.start + self.length - 1))
-        return WindowAxis(self.taps, before=max(0, self.taps - 1 - first), after=max(0, last + 1 - self.size))
+        return WindowAxis(self.taps, 1, self.spacing, max(0, self.reach - first), max(0, last + 1 - self.size))
 
     @property
     def kept(self) -> range:
-        first = self.start - (self.taps - 1 - self.phases.before) * self.window_axis.stride
+        first = self.start - (self.reach - self.phases.before) * self.window_axis.stride
         return range(first, first + self.length)
 
 

@@ -5,9 +5,10 @@ from typing import Any
 
 from edgegen import primitives
 from edgegen.kernels.common.kernel import InstructionSet, Kernel, Layer
-from edgegen.kernels.portable import along_axis, bands, copies, elementwise, tables, windowed
+from edgegen.kernels.portable import along_axis, bands, copies, delay_lines, elementwise, tables, windowed
 
 _KERNELS: dict[type, Callable[[Layer, Any], Kernel]] = {
+    primitives.Advance: delay_lines.advance,
     primitives.ArgMax: along_axis.argmax,
     primitives.Concat: copies.concat,
     primitives.Extreme: along_axis.extreme,
@@ -23,8 +24,11 @@ _KERNELS: dict[type, Callable[[Layer, Any], Kernel]] = {
     primitives.IntTotal: along_axis.total,
     primitives.MaxPool: windowed.max_pool,
     primitives.Rearrange: copies.rearrange,
+    primitives.RingRead: delay_lines.ring_read,
+    primitives.RingWrite: delay_lines.ring_write,
     primitives.RunningPool: windowed.running_pool,
     primitives.Select: elementwise.select,
+    primitives.Shift: delay_lines.shift,
     primitives.Slice: copies.slice_,
     primitives.Table: tables.table,
 }

@@ -1,0 +1,36 @@
+"""Marks the axes of time that `--slide` and `--stream` name."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from edgegen.errors import EdgegenError, quoted
+from edgegen.graph import Port
+from edgegen.graph.arrays import shape_text, varying_axes
+from edgegen.graph.timing import TimeAxis
+from edgegen.options import Options, flag
+
+
+def with_time_axes(inputs: Sequence[Port], options: Options) -> list[Port]:
+    if options.slide and options.stream:
+        raise EdgegenError("Choose one of --slide and --stream.")
+    option = "stream" if options.stream else "slide"
+    given, ranges = options.by_input(option, [port.name for port in inputs]), options.ranges(inputs)
+    ports = []
+    for port in inputs:
+        if port.name in given:
+            (axis, hop), rank = given[port.name], len(port.shape)
+            where = f"{quoted(port.name)} {shape_text(port.shape)}"
+            if not -rank <= axis < rank:
+                raise EdgegenError(f"{flag(option)} names axis {axis}, but {where} has none. They count from 0.")
+            axis %= rank
+            if port.shape[axis] < max(hop, 2):
+                remedy = "a shorter hop" if port.shape[axis] > 1 else "the axis of time"
+                raise EdgegenError(
+                    f"Axis {axis} of {where} is too short for {flag(option)} with a hop of {hop}. "
+                    f"Give {remedy}, or a longer --input-shape."
+                )
+            if any(axis in varying_axes(end, rank) for end in ranges.get(port.name, ())):
+                raise EdgegenError(f"--input-range differs along the time of {where}. Give one range for all steps.")
+            port = replace(port, time=TimeAxis(axis, hop, port.shape[axis]))
+        ports.append(port)
+    return ports

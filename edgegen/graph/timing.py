@@ -1,0 +1,46 @@
+"""How a model that was made for a window or a clip runs on an endless signal, a hop at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from edgegen.graph.arrays import Array
+from edgegen.graph.ir import Graph, Tensor
+
+
+@dataclass(frozen=True)
+class TimeAxis:
+    """Of an input or an output, in ONNX's layout. A run takes or gives `hop` of the `length` steps that ONNX has."""
+
+    axis: int
+    hop: int
+    length: int
+    delay: int = 0  # the steps by which a stream's output is late
+
+
+@dataclass(frozen=True, eq=False)
+class Timing:
+    """What `--slide` or `--stream` has made of a model."""
+
+    whole: Graph  # the one that it had before, for a whole window or clip
+    warm_up_runs: int = 0  # those before a sliding window is full
+    # The tensor of `whole` that each layer's result holds some steps of
+    originals: Mapping[Tensor, Tensor] = field(default_factory=dict)
+    # For the results that are wholly or partly computed again at each run: how many steps, and why
+    repeated: Mapping[Tensor, str] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+
+
+def joined(pieces: Array, axis: int) -> Array:
+    """[pieces, *shape] as one signal, in which they follow each other along `axis` of that shape."""
+    before, after = pieces.shape[1 : axis + 1], pieces.shape[axis + 2 :]
+    return np.moveaxis(pieces, 0, axis).reshape(*before, -1, *after)
+
+
+def cut_up(signal: Array, axis: int, length: int) -> Array:
+    """The reverse of `joined`, into pieces of `length` steps. A shorter rest is left out."""
+    steps = np.arange(signal.shape[axis] // length * length).reshape(-1, length)
+    return np.moveaxis(signal.take(steps, axis), axis, 0)
