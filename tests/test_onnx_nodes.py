@@ -48,7 +48,7 @@ def outcome(case, compiled_in_c):
     if not matches(case, compilation):
         # Sixteen bits cannot hold it, as with 3 beside 10,003 in one input, and the build must say so.
         warnings = " ".join(summarize(compilation)["warnings"])
-        return "warned" if "Most is lost" in warnings or "gives NaN or infinity" in warnings else "wrong"
+        return "warned" if "enters mainly at" in warnings or "gives NaN or infinity" in warnings else "wrong"
     if (layers := frozenset(layer_types(compilation))) not in compiled_in_c:
         compiled_in_c.add(layers)
         assert_bit_exact(compilation)
