@@ -125,7 +125,7 @@ class Comparison:
                 f"{complaints} On single clips it reaches {own.db:.1f} dB, so either a state outgrows what it reached "
                 "in calibration, or the model depends on the clip's length. Calibrate on longer clips, or use --slide."
             )
-        if own.db > max(score.db + 10, self._least_db) and not real.state:
+        if own.db > max(score.db + CHANCE_DB / 2, self._least_db) and not real.state:
             return (
                 f"{complaints} Against the model in exact arithmetic it reaches {own.db:.1f} dB, so the difference "
                 "is likely onnxruntime's own rounding, to float32 or to a quantized model's integers."

@@ -18,6 +18,11 @@ from edgegen.search import Cause, Culprit, Score
 POOR_DB, POOR_AGREEMENT = 30, 0.9
 QUIET_DB = 60  # how far below the samples a model that normalises its level is tried
 ALIKE_DB = 10
+_HIDDEN = {
+    "column": "the variation of one of its columns",
+    "sample": "one of its smallest samples",
+    "typical": "a typical sample",
+}
 
 
 def shortfall(output: OutputAccuracy, least_db: float) -> str | None:
@@ -37,7 +42,7 @@ def shortfalls(outputs: Sequence[OutputAccuracy], score: Score, least_db: float)
             yield overall
         elif hidden:
             db, view = min(hidden, key=lambda pair: pair[0])
-            what = "the variation of one of its columns" if view.kind == "column" else "one of its smallest samples"
+            what = _HIDDEN[view.kind]
             own_db = db - view.allowance_db
             yield f"Output {quoted(output.name)} is accurate overall, but {what} reaches only {own_db:.1f} dB."
 
@@ -62,6 +67,8 @@ def explanation(compilation: Compilation, culprits: Sequence[Culprit], *, on_oth
 
 def _remedy(compilation: Compilation, culprit: Culprit, on_other_data: bool) -> str:
     node, options = culprit.node, compilation.options
+    if compilation.chosen.is_cut_short:
+        return "It needs wider formats than --weight-budget leaves room for. Raise the budget."
     if node and isinstance(node.op, IntConv) and node.op.has_byte_weights and culprit.cause is Cause.APPROXIMATION:
         return "It needs int16 weights: give --weight-budget in place of --weights int8, or a larger budget."
     if (
@@ -78,7 +85,9 @@ def _remedy(compilation: Compilation, culprit: Culprit, on_other_data: bool) -> 
         return "If these samples are like real inputs, add some of them to the calibration."
     if culprit.cause is Cause.SATURATION:
         return "New samples go far beyond the others there, so calibrate on more of them, with the largest among them."
-    if node and (tensor := _tensor_before(compilation, node)):
+    if not node:
+        return "Its values span more decades than any format holds. Bring them closer together before the model."
+    if tensor := _tensor_before(compilation, node):
         return (
             f"No wider format helps. End the graph before it with --output {quoted(tensor)}, and do the rest in float."
         )
@@ -108,7 +117,7 @@ def about_quiet_inputs(compilation: Compilation, inputs: Sequence[Array], exact:
         ]
         quiet = [x[louder] * 10 ** (-QUIET_DB / 20) if at == index else x[louder] for at, x in enumerate(inputs)]
         wanted = run_float(real, quiet)
-        varies = any(np.ptp(y, axis=0).any() for y in wanted)
+        varies = any((y != y[0]).any() for y in wanted)
         alike_db = min(db(y[louder], z) for y, z in zip(exact, wanted, strict=True) for db in (sqnr_db, variation_db))
         if varies and alike_db > ALIKE_DB and (db := min(map(sqnr_db, wanted, run_reference(model, quiet)))) < POOR_DB:
             yield (

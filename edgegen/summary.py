@@ -11,6 +11,7 @@ from edgegen.codegen import Program
 from edgegen.comparison import Comparison
 from edgegen.compiler import Compilation
 from edgegen.errors import quoted
+from edgegen.foresight import about_calibration
 from edgegen.frontend import state_suggestions
 from edgegen.graph import Graph, Model, Node, Port, Tensor
 from edgegen.graph.arrays import shape_text
@@ -19,8 +20,6 @@ from edgegen.memory.lifetimes import arena_bytes_by_layer
 from edgegen.memory.timeline import trips_by_node
 from edgegen.primitives import Choice, IntConv
 from edgegen.primitives.movement import Movement
-
-ENOUGH_SAMPLES = 8
 
 
 def summarize(compilation: Compilation, comparison: Comparison | None = None) -> dict[str, Any]:
@@ -127,7 +126,7 @@ def _layers(program: Program) -> Iterator[dict[str, Any]]:
 def _weight_type(node: Node) -> str | None:
     if not isinstance(node.op, IntConv):
         return None
-    return "int8" if node.op.has_byte_weights else "int16"
+    return node.op.weights.dtype.name
 
 
 def _parameters(node: Node) -> int:
@@ -151,11 +150,7 @@ def _about_ranges(compilation: Compilation, is_made_up: bool) -> Iterator[str]:
                 f"Input {quoted(port.name)} is uint8 in the model itself, so --input-range does not rescale it: it "
                 "says that no byte lies outside that range. Leave it out if the bytes go up to 255."
             )
-    if compilation.calibration.guessed is None and (count := len(compilation.samples)) < ENOUGH_SAMPLES:
-        yield (
-            f"The calibration has only {count} {'sample' if count == 1 else 'samples'}, too few to trust its ranges or "
-            "its SQNR. Give about a hundred real ones, or check the build with `edgegen verify --data`."
-        )
+    yield from about_calibration(compilation)
     if (guessed := compilation.calibration.guessed) is not None:
         ranges = "".join(
             f" Input {quoted(name)} is taken to span about {low:.3g}:{high:.3g}."

@@ -183,6 +183,33 @@ class TestLittleOrOddData:
         db, warnings = sqnr_db(*both_outputs(compilation, net.samples(scale=1e-3))), summary(compilation)["warnings"]
         assert (db > 40 and not warnings) if has_quiet_half else (db < 30 and "that quiet" in warnings[0])
 
+    @pytest.mark.parametrize("position", [0, 2])
+    def test_an_outlier_is_named_and_does_not_hide_the_other_samples(self, position):
+        net = Net()
+        model, data = net.model(mlp(net, net.input(1, 8), 8, 16, 3)), net.samples(64)
+        data["x"][position, 0, 3] = 1e5
+        compilation = compiled(model, data)
+        assert f"1e+05 in calibration sample {position}," in summary(compilation)["warnings"][0]
+        assert_close(compilation, 30, net.samples())
+
+    def test_rare_huge_results_are_warned_of(self):
+        net = Net()
+        compilation = compiled(net.model(net.Div(net.input(1, 4), net.input(1, 4))), net.samples(200))
+        assert "has rare values" in summary(compilation)["warnings"][0]
+
+    @pytest.mark.parametrize(("decay", "warns"), [(0.9995, True), (0.9, False)])
+    def test_state_that_has_not_settled_is_warned_of(self, decay, warns):
+        net = Net()
+        x, level = net.input(1, 2), net.input(1, 2, name="level")
+        net.Add(net.Mul(level, decay), net.Mul(net.Abs(x), 1 - decay), outputs=["next"])
+        compilation = compiled(net.model(net.Neg("next"), "next"), {"x": net.samples(200)["x"]}, state="next=level")
+        assert ("still growing" in " ".join(summary(compilation)["warnings"])) == warns
+
+    @pytest.mark.parametrize("ending", [lambda net, y: net.Softplus(net.Mul(y, 4.0)), lambda net, y: net.Mul(y, y)])
+    def test_an_output_that_only_comes_near_zero_keeps_its_type(self, ending):
+        net = Net()
+        assert choices(compiled(net.model(ending(net, net.dense(net.input(1, 8), 8, 1))), net.samples(200))) == set()
+
     def test_fitted_rounding_is_judged_on_other_samples(self):
         net = Net()
         compilation = compiled(net.model(net.dense(net.input(1, 400), 400, 16)), net.samples(32), weights="int8")

@@ -15,7 +15,7 @@ from edgegen.primitives.table import Curve, Table
 
 # The errors that a plain table may have, beyond rounding. Over all inputs they are shares of the result's range, or
 # of each value itself in an int32 result that spans decades.
-RMS_ERROR, PEAK_ERROR = 2**-14, 2**-9
+RMS_ERROR, RELATIVE_RMS_ERROR, PEAK_ERROR = 2**-14, 2**-13.5, 2**-9
 TYPICAL_ERROR = 2**-12  # where the data lies, as a share of the result's standard deviation
 FINER, FINEST = 1 / 8, 1 / 512  # what is left of all three in a finer table, and in the finest
 PROBES = 1 << 12
@@ -147,11 +147,11 @@ def _cheapest(curve: Curve, probes: Array, typical: Array, result: Observed, tol
     deviation = (
         np.inf if tolerance.is_relative else max(float(result.variance.mean() ** 0.5 / y.scale), 1 / TYPICAL_ERROR / 4)
     )
-    tried = []
+    rms_error, tried = RELATIVE_RMS_ERROR if tolerance.is_relative else RMS_ERROR, []
     for table in curve.tables():
         overall = errors(table, *everywhere) / yardstick
         typically = _rms(errors(table, *in_data)) / deviation / TYPICAL_ERROR / tolerance.share
-        broadly = max(_rms(overall) / RMS_ERROR, overall.max() / PEAK_ERROR) / tolerance.share
+        broadly = max(_rms(overall) / rms_error, overall.max() / PEAK_ERROR) / tolerance.share
         if max(typically, broadly) <= 1:
             return table
         tried.append((max(typically, 1), broadly, table))

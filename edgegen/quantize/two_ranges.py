@@ -89,4 +89,5 @@ def _operand_limit(node: Node, limit: float) -> float:
     if not isinstance(op, Sum | Conv):
         return limit
     gains = np.concatenate([array.reshape(-1) for role, array in op.constants().items() if role != "bias"])
-    return float(limit / max(gains.min(where=gains > 0, initial=np.inf), gains.max() * SMALLEST_GAIN))
+    # A gain as small as the knee is only what rounding left at the foot of a filter.
+    return float(limit / max(gains.min(where=gains > gains.max() * KNEE, initial=np.inf), gains.max() * SMALLEST_GAIN))

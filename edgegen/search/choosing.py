@@ -17,10 +17,10 @@ from edgegen.search.weight_budget import Meters, all_byte_weights, within_budget
 from edgegen.search.widening import Attempt, Goal, Widener
 from edgegen.search.yardstick import Score
 
-# By default a build spends whatever the first figure takes, and then a little more on the way to the second.
+# By default a build spends whatever NEEDED_DB takes, and then a SPARE_SHARE more cycles on the way to WANTED_DB.
 NEEDED_DB, WANTED_DB, SPARE_SHARE = 40, 50, 0.1
-# A column or a sample gets whatever it takes only up to this far below the first figure. The rest of the way may cost
-# the same spare share, or few cycles outright.
+# A column or a sample gets whatever it takes only up to LENIENCY_DB below NEEDED_DB. The rest of the way may cost the
+# SPARE_SHARE, or FEW_CYCLES if that is more.
 LENIENCY_DB, FEW_CYCLES = 10, 20_000
 # A figure from a few samples is uncertain, so the search aims this far beyond the one that is needed, or wanted.
 NEEDED_MARGIN_DB, WANTED_MARGIN_DB = 1, 3
@@ -34,6 +34,7 @@ class Check:
 
     widener: Widener
     attempt: Attempt
+    saturated_db: float | None  # its figure at first, if those samples showed that it needed more headroom
 
     @property
     def score(self) -> Score:
@@ -55,6 +56,7 @@ class Chosen:
     plain_price: Price
     widened_price: Price
     narrowing_cost_db: float | None  # if `--weight-budget` narrowed any layer
+    is_cut_short: bool  # whether that budget left no room for what was widened
     check: Check | None  # if there are samples to hold out
 
 
@@ -73,11 +75,13 @@ def choose_precision(calibrated: Calibrated, options: Options, meters: Meters) -
         if options.accuracy is None:
             cycles = widened.price.worst_cycles
             most_cycles = cycles + max(cycles * SPARE_SHARE, FEW_CYCLES)
-            widened = widener.widened(widened, replace(needed, leniency_db=0, most_cycles=most_cycles, is_needed=False))
+            widened = widener.widened(
+                widened, replace(needed, db=NEEDED_DB, leniency_db=0, most_cycles=most_cycles, is_needed=False)
+            )
             most_cycles = max(cycles * (1 + SPARE_SHARE), widened.price.worst_cycles)
             wanted = Goal(WANTED_DB + WANTED_MARGIN_DB, PORT_CHOICES, most_cycles=most_cycles, is_needed=False)
             widened = widener.widened(widened, wanted)
-    checker = None
+    checker, saturated_db = None, None
     if calibrated.held_out.any():
         with working("Checking on held-out samples"):
             checker = Widener(
@@ -86,9 +90,10 @@ def choose_precision(calibrated: Calibrated, options: Options, meters: Meters) -
                 after=widener,
             )
             # New samples and longer streams may show what the search could not see, such as too little headroom.
-            widened = checker.widened(
-                checker.attempt(widened.precision), replace(needed, db=needed_db, is_needed=False)
-            )
+            first = checker.attempt(widened.precision)
+            widened = checker.widened(first, replace(needed, db=needed_db, is_needed=False))
+            if (widened.precision - first.precision).only(Choice.HEADROOM):
+                saturated_db = first.score.db
 
     precision, narrowing_cost_db = widened.precision, None
     if options.weights == "int8":
@@ -99,7 +104,10 @@ def choose_precision(calibrated: Calibrated, options: Options, meters: Meters) -
         if fitting != precision:
             judge = checker or widener
             precision, narrowing_cost_db = fitting, judge.attempt(precision).score.db - judge.attempt(fitting).score.db
+    is_cut_short = bool(widened.precision - precision)
+    # Neither of these means anything to a layer with int8 weights.
+    precision -= Precision.of(Choice.CUT_SUM | Choice.WIDE_WEIGHTS, precision.only(Choice.BYTE_WEIGHTS).choices)
     check = None
     if checker:
-        check = Check(checker, widened if precision == widened.precision else checker.attempt(precision))
-    return Chosen(precision, plain.score.db, plain.price, widened.price, narrowing_cost_db, check)
+        check = Check(checker, widened if precision == widened.precision else checker.attempt(precision), saturated_db)
+    return Chosen(precision, plain.score.db, plain.price, widened.price, narrowing_cost_db, is_cut_short, check)

@@ -69,7 +69,9 @@ class Remedies:
         if format.is_wide:
             for function, power in self._powers[tensor]:
                 yield self._in_two_ranges(function, power)
-            yield Precision.of(Choice.TIGHT_RANGE, [tensor] if tensor in self._producers else [])
+            if producer := self._producers.get(tensor):
+                # A table's smallest results are only a few steps, so the lines between its knots must not add one.
+                yield Precision.of(Choice.TIGHT_RANGE, [tensor]) | self._where_offered(Choice.FINER_TABLE, [producer])
             return
         wide = Precision.of(Choice.WIDE_RESULT, copies)
         if culprit.node is None:

@@ -29,7 +29,8 @@ NOTICEABLE_DB = 1
 # Beside a gross error the others cannot be told well, so a round aims no further than this.
 LONGEST_STRIDE_DB = 20
 LEAST_SHARE = 0.002  # of the noise, for which a remedy is tried
-LARGE_SHARE = 0.1  # of the noise, from which a culprit is worth naming
+NOTABLE_SHARE = 0.05  # of what a round is to remove
+LEAST_COST = 0.005  # of a remedy, as a share of the model's price
 MOST_DISPARITY = 30  # between the remedies of one round, in what each gains for its price
 MOST_PRICED_NODES = 12_000  # in a round: the model's nodes, times the remedies that are priced
 FEWEST_PRICED = 8
@@ -86,12 +87,21 @@ class Widener:
         return blame(attempt.quantized, self.trial, score or attempt.score, seed)
 
     def obstacles(self, attempt: Attempt) -> list[Culprit]:
-        """The culprits, and first those that more precision would not mend."""
-
-        def can_be_mended(culprit: Culprit) -> bool:
-            return bool(self._remedies.next_for(culprit, attempt.quantized, attempt.precision, Choice.HEADROOM))
-
-        return sorted(self.culprits(attempt), key=lambda culprit: culprit.share < LARGE_SHARE or can_be_mended(culprit))
+        """The culprits that no wider format would mend. Others may hide them, and so are mended on trial first."""
+        for _ in range(MOST_IDLE_ROUNDS):
+            culprits = self.culprits(attempt)
+            remedies = [
+                self._remedies.next_for(each, attempt.quantized, attempt.precision, Choice.HEADROOM)
+                for each in culprits
+            ]
+            stubborn = [culprit for culprit, remedy in zip(culprits, remedies, strict=True) if not remedy]
+            if not culprits or sum(culprit.share for culprit in stubborn) > 1 / 2:
+                return stubborn
+            notable = (
+                remedy for culprit, remedy in zip(culprits, remedies, strict=True) if culprit.share > LEAST_SHARE
+            )
+            attempt = self.attempt(reduce(or_, notable, attempt.precision))
+        return culprits
 
     def widened(self, start: Attempt, goal: Goal) -> Attempt:
         """Meets the goal, or comes as near to it as it can."""
@@ -121,19 +131,21 @@ class Widener:
                 gains[remedy] += culprit.share
         prices = self._prices(attempt, gains)
         gains = {remedy: gains[remedy] for remedy, price in prices.items() if price.worst_cycles <= spare_cycles}
-        # What no remedy can remove is a floor. It is not worth going far below that.
-        floor, wanted = 1 - sum(gains.values()), _ratio(min(goal.db - score.db, LONGEST_STRIDE_DB))
-        if floor > max(wanted, _ratio(NOTICEABLE_DB)):
+        # As shares of the noise: what may be left of it at the goal, and the floor that no remedy can remove.
+        allowed, floor = _ratio(min(goal.db - score.db, LONGEST_STRIDE_DB)), 1 - sum(gains.values())
+        if floor > max(allowed, _ratio(NOTICEABLE_DB)):
             return {}
-        needed = 1 - max(wanted, floor + 0.1 * floor * (1 - floor))
-        # A change to an input or an output can break firmware, so it comes after all else.
-        dearest = sum(abs(price.total) for price in prices.values()) + 1
-        trifle = 1 + attempt.price.total / 200
-        costs = {each: max(prices[each].total, trifle) + (dearest if each.only(PORT_CHOICES) else 0) for each in gains}
-        cover = cheapest_cover(gains, costs, needed)
-        # The shares are estimates, and a cheap remedy often opens the way to another. So the dear ones wait their turn.
+        # It is not worth coming nearer to the floor than a tenth of it.
+        to_remove = 1 - max(allowed, floor + 0.1 * floor * (1 - floor))
+        # Nothing counts as free. A change to an input or an output can break firmware, so it comes after all else.
+        least, dearest = 1 + attempt.price.total * LEAST_COST, sum(abs(price.total) for price in prices.values()) + 1
+        costs = {each: max(prices[each].total, least) + (dearest if each.only(PORT_CHOICES) else 0) for each in gains}
+        cover = cheapest_cover(gains, costs, to_remove)
+        # The shares are estimates, and a cheap remedy often opens the way to another. So those that are far dearer
+        # for their gain than the best notable one wait for a later round.
         values = {each: gains[each] / costs[each] for each in gains}
-        fair = max((values[each] for each in cover if gains[each] >= needed / 20), default=0) / MOST_DISPARITY
+        notable = [values[each] for each in cover if gains[each] >= to_remove * NOTABLE_SHARE]
+        fair = max(notable, default=0) / MOST_DISPARITY
         chosen = {}
         for remedy in cover:
             if values[remedy] >= fair and prices[remedy].worst_cycles <= spare_cycles:

@@ -1,7 +1,8 @@
 """What the errors of the outputs are measured against.
 
 Each output's SQNR is taken over all of its values. That figure can hide a quantity in small units beside one in large
-units, or a small prediction beside large ones. Such an output is judged by column or by sample as well.
+units, a small prediction beside large ones, or all ordinary samples beside one outlier. Such an output is judged by
+column, by sample or by its typical samples as well.
 """
 
 from __future__ import annotations
@@ -20,6 +21,8 @@ from edgegen.quantize.calibrated import growing_state
 
 HIDDEN = 100  # how many times weaker than the rest something must be, for the overall figure to say nothing about it
 MOST_COLUMNS = 128  # a longer axis is a signal or an image, and not a list of quantities
+TYPICAL_SHARE = 0.9  # of the samples, without the largest
+QUIETER_POWER = 1 / 4  # a few samples are held against their own power, but at least against this share of the usual
 FEWEST_VALUES = 8  # from which a column's spread can be told
 SAMPLE_ALLOWANCE_DB = 10  # the worst of many samples may be this far below the goal
 PROBABILITY_SPREAD = 0.1  # what the error of a probability is measured against, however still it stands
@@ -33,16 +36,17 @@ class View:
     """One way to judge an output: the error's power is summed over `axes`, and each sum is held against `signal`."""
 
     output: int
-    kind: str  # "overall", "column", "sample", or "equal" for the share of wrong values in an integer output
+    kind: str  # "overall", "column", "sample", "typical", or "equal" for the wrong values of an integer output
     axes: tuple[int, ...] | None
     signal: Array
     allowance_db: float = 0  # by which it may fall short of the others
+    counts: Array | bool = True  # which elements are summed
 
     def noise(self, error: Array) -> Array:
         """The ratio of noise to signal in each sum."""
         if self.kind == "equal":  # one near tie proves nothing
             return np.array(DISAGREEMENT_NOISE * (max(int(np.count_nonzero(error)) - 1, 0) / error.size) ** 2)
-        return np.asarray(np.square(error).sum(self.axes, keepdims=True) / self.signal) * 10 ** (
+        return np.asarray(np.square(error).sum(self.axes, keepdims=True, where=self.counts) / self.signal) * 10 ** (
             -self.allowance_db / 10
         )
 
@@ -101,7 +105,9 @@ class Score:
                 wrong = error != 0
                 weights[view.output][wrong] += urgency * noise / wrong.sum() / error[wrong] ** 2 if noise else 0
             else:
-                weights[view.output] += urgency / view.signal * 10 ** (-view.allowance_db / 10)
+                weights[view.output] += (
+                    np.where(view.counts, urgency, 0) / view.signal * 10 ** (-view.allowance_db / 10)
+                )
         return weights
 
 
@@ -114,7 +120,7 @@ class Yardstick:
     def __init__(
         self, model: Model, exact: Sequence[Array], *, others: Sequence[Array] = (), overall_only: bool = False
     ) -> None:
-        self.exact, bounded = exact, _bounded(model.graph)
+        self.exact, bounded = exact, bounded_elements(model.graph)
         # The elements of a state that the caller carries are no quantities of their own.
         state = set() if model.state else growing_state(model)
         self._views: list[View] = []
@@ -123,11 +129,12 @@ class Yardstick:
             values, usual = _finite(exact[index]), _finite(self.usual[index])
             if port.dtype.kind != "f":
                 self._views.append(View(index, "equal", None, np.ones(())))
-            elif power := max(np.square(values).mean(), np.square(usual).mean() / 4):
+            elif power := max(np.square(values).mean(), np.square(usual).mean() * QUIETER_POWER):
                 self._views.append(View(index, "overall", None, np.asarray(power * values.size)))
                 if not overall_only and tensor not in state and len(usual) >= FEWEST_VALUES:
                     is_bounded = bounded.get(tensor, np.zeros((1, *tensor.shape), bool))
                     self._views += _by_column(index, usual, is_bounded, values.size)
+                    self._views += [] if is_bounded.any() else _by_typical_samples(index, usual, values)
                     # The samples of a model with state are the steps of one signal, in which a pause is just quiet.
                     self._views += [] if model.state or is_bounded.any() else _by_sample(index, usual, values)
 
@@ -155,8 +162,8 @@ def _by_column(output: int, values: Array, is_bounded: Array, size: int) -> Iter
         variance = np.maximum(
             values.var(others, keepdims=True), (FLOAT32_SPREAD * values.mean(others, keepdims=True)) ** 2
         )
-        # A column that mostly rests, as behind a ReLU, has no units of its own to speak of.
-        moves = (values > values.min(others, keepdims=True)).mean(others, keepdims=True) >= 0.5
+        # A column that nearly always rests, as behind a ReLU, has no units of its own to speak of.
+        moves = (values > values.min(others, keepdims=True)).mean(others, keepdims=True) >= 1 - TYPICAL_SHARE
         variance = np.where(moves, variance, np.inf)
         variance = np.where(
             is_bounded.all(others, keepdims=True), np.maximum(variance, PROBABILITY_SPREAD**2), variance
@@ -166,17 +173,29 @@ def _by_column(output: int, values: Array, is_bounded: Array, size: int) -> Iter
 
 
 def _by_sample(output: int, usual: Array, values: Array) -> Iterator[View]:
-    """For an output whose size spans decades from sample to sample. One that merely crosses zero does not count."""
+    """For an output whose size spans decades on both sides of its median. One that only comes near zero does not."""
     others = tuple(range(1, values.ndim))
-    sizes = np.sqrt(np.square(usual).sum(others))
-    small, large = np.quantile(sizes[sizes > 0], [0.05, 0.95])
-    crosses_zero = usual[0].size == 1 and usual.min() < 0 < usual.max()
-    if not crosses_zero and small * HIDDEN < large:
+    powers = np.square(usual).sum(others)
+    small, middle, large = np.quantile(powers[powers > 0], [0.05, 0.5, 0.95])
+    # Beyond its large samples, such an output still grows by factors. A Softplus grows only by steps.
+    if small * HIDDEN < middle < large / HIDDEN and large * HIDDEN**0.5 < powers.max():
         power = np.square(values).sum(others, keepdims=True)
+        if usual[0].size == 1 and usual.min() < 0 < usual.max():  # where it crosses zero, no format is fine enough
+            power = np.maximum(power, small)
         yield View(output, "sample", others, np.where(power > 0, power, np.inf), SAMPLE_ALLOWANCE_DB)
 
 
-def _bounded(graph: Graph) -> dict[Tensor, Array]:
+def _by_typical_samples(output: int, usual: Array, values: Array) -> Iterator[View]:
+    """For an output in which a few samples hold nearly all the power."""
+    others = tuple(range(1, values.ndim))
+    powers = np.square(usual).sum(others)
+    limit = np.quantile(powers, TYPICAL_SHARE)
+    typical, counts = powers[powers <= limit].mean(), np.square(values).sum(others, keepdims=True) <= limit
+    if 0 < typical * HIDDEN < powers.mean() and counts.any():
+        yield View(output, "typical", (0, *others), np.asarray(typical * counts.sum()), counts=counts)
+
+
+def bounded_elements(graph: Graph) -> dict[Tensor, Array]:
     """Flags the elements that have a full scale by the mathematics, as probabilities do."""
     flags: dict[Tensor, Array] = {}
     for node in graph.nodes:
