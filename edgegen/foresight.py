@@ -35,7 +35,7 @@ def _peaks(samples: Array) -> tuple[Array, float]:
 
 
 def _about_outliers(compilation: Compilation) -> Iterator[str]:
-    for port, samples in zip(compilation.program.model.inputs, compilation.samples.inputs, strict=True):
+    for port, samples in zip(compilation.as_quantized.model.inputs, compilation.calibration.inputs, strict=True):
         peaks, typical = _peaks(samples)
         if port.dtype.kind == "f" and 0 < typical * OUTLIER_RATIO < peaks.max():
             yield (
@@ -71,7 +71,9 @@ def _about_rare_values(compilation: Compilation) -> Iterator[str]:
 def _about_growing_state(compilation: Compilation) -> Iterator[str]:
     if not (check := compilation.chosen.check):
         return
-    for (_, port), values in zip(compilation.program.model.state, check.widener.trial.recording.state, strict=True):
+    for (_, port), values in zip(
+        compilation.as_quantized.float_model.state, check.widener.trial.recording.state, strict=True
+    ):
         early, late = (np.square(half, dtype=np.float64).mean() for half in np.array_split(values, 2))
         # The smaller its steps are beside its size, the longer it remembers. Here that is a good part of the recording.
         is_slow = np.square(np.diff(values, axis=0), dtype=np.float64).mean() * len(values) / 4 < early + late

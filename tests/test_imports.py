@@ -7,21 +7,8 @@ from support.requirements import PROJECT
 ORDER = [
     *("version", "errors", "files", "progress", "resources", "graph", "options", "accuracy", "primitives"),
     *("frontend", "data", "passes", "quantize", "search", "integer_passes", "targets", "kernels", "memory", "schedule"),
-    *("codegen", "runners"),
-    *(
-        "compiler",
-        "hops",
-        "diagnosis",
-        "comparison",
-        "summary",
-        "packages",
-        "build",
-        "analysis",
-        "network",
-        "cli",
-        "__init__",
-        "__main__",
-    ),
+    *("codegen", "runners", "compiler", "hops", "diagnosis", "foresight", "comparison", "summary", "packages", "build"),
+    *("analysis", "network", "cli", "__init__", "__main__"),
 ]
 
 
