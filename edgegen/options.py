@@ -37,6 +37,7 @@ class Options:
     weight_budget: int | None = None
     weights: str = "int16"
     bgr: bool = False
+    feed_rows: bool = False
 
     @staticmethod
     def parse(**given: Any) -> Options:
@@ -73,7 +74,7 @@ class Options:
         for option in ("accuracy", "ram", "weight_budget", "weights"):
             if (value := getattr(self, option)) != getattr(Options, option):
                 words += [flag(option), str(value)]
-        return [*words, "--bgr"] if self.bgr else words
+        return words + [flag(option) for option in ("bgr", "feed_rows") if getattr(self, option)]
 
     def by_input(self, option: str, names: Sequence[str]) -> dict[str, Any]:
         """The values of `option` for the inputs called `names`."""
@@ -199,5 +200,6 @@ _PARSERS: dict[str, tuple[Callable[[Any], Any], str]] = {
     "ram": (_byte_count, _BYTES),
     "weight_budget": (_byte_count, _BYTES),
     "weights": (_one_of("int16", "int8"), "int16 or int8"),
+    "feed_rows": (_one_of(False, True), "True or False"),
     "bgr": (_one_of(False, True), "True or False"),
 }

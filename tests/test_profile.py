@@ -121,3 +121,19 @@ def test_the_benchmark_prints_a_row_beside_the_recorded_figures(tmp_path):
     broken, kws = ([cell.strip() for cell in line.split("|")[1:-1]] for line in done.stdout.splitlines()[-2:])
     assert (done.returncode, broken[:2]) == (1, ["broken", "failed"])
     assert kws[2:5] == ["10,300,000", f"{10_300_000 / int(kws[1].replace(',', '')):.2f}x", "5,180,000"]
+
+
+@pytest.mark.parametrize(("where", "key"), [("cortex-m4", "cycles"), ("host", "seconds")])
+def test_a_copy_is_booked_to_the_copies(tmp_path, where, key):
+    require_emulator()
+    net = Net()
+    x, before = net.input(1, 4096), net.input(1, 4096, name="before")
+    after = net.Mul(x, x, outputs=["after"])  # which cannot go over `before`, since that is still to be read
+    y = net.dense(net.Slice(net.Mul(after, before), [0], [2], [1]), 2, 2)
+    job = [*saved(tmp_path, net, y, after), "--state", "after=before", "--on", where]
+    result = edgegen("profile", *job, "--json").json
+    assert result["copies"][key] > 0
+    assert sum(row[key] for row in [*result["layers"], result["copies"]]) == pytest.approx(result[key])
+    if where != "host":
+        assert result["layers"][-1]["cycles"] < 200 and result["copies"]["cycles"] > 2048
+    assert "copy" in edgegen("profile", *job).out

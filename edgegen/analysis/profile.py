@@ -9,7 +9,8 @@ from edgegen.analysis.text import Result
 from edgegen.build import Build
 from edgegen.errors import InternalError
 from edgegen.graph import Array
-from edgegen.memory import Plan
+from edgegen.memory import Copy, Plan
+from edgegen.memory.plan import flattened
 from edgegen.memory.timeline import executions
 from edgegen.runners import Probe, Sources
 from edgegen.runners.emulator import core_of
@@ -27,12 +28,20 @@ def profile_of(build: Build, where: str, mhz: float | None = None) -> Result:
     summary, plan, sources = build.summary, build.compilation.program.plan, build.sources
     sample = [values[:1] for values in build.samples(None).inputs]
     totals, costs = _on_host(plan, sources, sample) if where == "host" else _on_core(plan, sources, sample, where, mhz)
-    layers = [layer | cost for layer, cost in zip(summary["layers"], costs, strict=True)]
-    kinds = dict.fromkeys(layer["type"] for layer in layers)
-    types = [{"type": kind} | _added_up([each for each in layers if each["type"] == kind]) for kind in kinds]
-    sums = {key: value for key, value in _added_up(layers).items() if key not in summary}
+    layers = [layer | cost for layer, cost in zip(summary["layers"], costs[:-1], strict=True)]
+    copies = {"type": "copy", "macs": 0, "weight_bytes": 0} | costs[-1] if _has_copies(plan) else None
+    rows = [*layers, copies] if copies else layers
+    kinds = dict.fromkeys(row["type"] for row in rows)
+    types = [{"type": kind} | _added_up([each for each in rows if each["type"] == kind]) for kind in kinds]
+    sums = {key: value for key, value in _added_up(rows).items() if key not in summary}
     totals["warnings"] = [*summary["warnings"], *totals.get("warnings", [])]
-    return summary | {"on": where, "mhz": mhz} | sums | totals | {"layers": layers, "layer_types": types}
+    return (
+        summary | {"on": where, "mhz": mhz} | sums | totals | {"layers": layers, "copies": copies, "layer_types": types}
+    )
+
+
+def _has_copies(plan: Plan) -> bool:
+    return any(isinstance(step, Copy) for step in flattened(plan.steps))
 
 
 def _added_up(layers: Sequence[Result]) -> Result:
@@ -63,21 +72,22 @@ def _on_core(
 
 
 def _by_layer(plan: Plan, calls: Sequence[tuple[str, Cost]]) -> list[Cost]:
-    """Goes by the order of the calls, since the compiler may merge equal functions. A copy joins the layer before."""
+    """And last, the copies between layers. Goes by the order of the calls, since a compiler may merge functions."""
     names = {lowered.layer.name for lowered in plan.layers}
     order = [execution.call.layer.index for execution in executions(plan.steps)]
     is_layer = [function.partition(".")[0] in names for function, _ in calls]  # a clone is called conv_3.constprop.0
     if sum(is_layer) != len(order):
         raise InternalError(f"the C called {sum(is_layer)} layers, where its plan has {len(order)} calls")
-    costs = [Cost()] * len(plan.layers)
-    for (_, cost), called in zip(calls if order else [], np.cumsum(is_layer), strict=False):
-        costs[order[max(called - 1, 0)]] += cost
+    costs, layers = [Cost()] * (len(plan.layers) + 1), iter(order)
+    others = -1 if _has_copies(plan) or not order else order[0]
+    for (_, cost), called_a_layer in zip(calls, is_layer, strict=True):
+        costs[next(layers) if called_a_layer else others] += cost
     return costs
 
 
 def _on_host(plan: Plan, sources: Sources, sample: Sequence[Array]) -> tuple[Result, list[Result]]:
-    count = len(plan.layers)
-    runner = HostRunner(replace(sources, probe=Probe("clock", 1 + 2 * count, {"layers": count})))
+    values = {"layers": len(plan.layers), "has_copies": _has_copies(plan)}
+    runner = HostRunner(replace(sources, probe=Probe("clock", 1 + 2 * (len(plan.layers) + 1), values)))
     (words,) = runner.probe(sample)
     (runner.folder / f"{sources.name}.h").write_text(sources.header, encoding="utf-8")  # without the hooks
     command = [*host_compiler(), *runner.flags, "-c", runner.c_files[0], "-o", "model.o"]

@@ -52,7 +52,9 @@ def _no_formula(value: Any) -> Any:
 INDEX = Column("index", "#", "d")
 TYPE = Column("type", "type")
 OPERATION = Column("operation", "layer", elastic=True)
-SHAPE = Column("output_shape", "output", compute=lambda row: shape_text(row["output_shape"]))
+SHAPE = Column(
+    "output_shape", "output", compute=lambda row: shape_text(row["output_shape"]) if "output_shape" in row else None
+)
 NAMES = Column("onnx_names", "ONNX", compute=lambda row: ", ".join(row["onnx_names"]), elastic=True)
 MACS = Column("macs", "MACs", ",")
 PARAMETERS = Column("parameters", "parameters", ",")
@@ -106,7 +108,10 @@ def onnx_table(listing: Result) -> Table:
 
 
 def profile_table(profile: Result) -> Table:
-    return Table([INDEX, TYPE, SHAPE, MACS, *cost_columns(profile), *MEMORY, NAMES], profile["layers"])
+    rows = list(profile["layers"])
+    if profile["copies"]:
+        rows.append(profile["copies"] | {"onnx_names": ()})
+    return Table([INDEX, TYPE, SHAPE, MACS, *cost_columns(profile), *MEMORY, NAMES], rows)
 
 
 def types_table(profile: Result) -> Table:

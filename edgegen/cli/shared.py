@@ -36,6 +36,7 @@ _COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
         "multiple": True,
         "help": "Takes an NCHW input as a camera gives it.",
     },
+    "feed-rows": {"is_flag": True, "help": "Asks for the first input's rows as they are needed, and stores no frame."},
     "output": {"metavar": "TENSOR", "multiple": True, "help": "Ends the graph at this tensor. Repeatable."},
     "state": {
         "metavar": "OUTPUT=INPUT",

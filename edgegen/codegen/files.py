@@ -69,11 +69,18 @@ def shared_values(program: Program, name: str) -> dict[str, Any]:
         f"Hash: {program.digest} (of the model, the data and the options)",
         f"Sizes: arena {plan.arena_bytes} B, state {plan.state_bytes} B, constants {program.weight_bytes} B",
     )
+    parameters, is_fed = [f"{name}_arena *arena"], program.model.inputs[0].is_fed
+    if plan.state_bytes:
+        parameters.append(f"{name}_state *state")
+    if is_fed:
+        parameters += [f"{name}_row_reader *read", "void *context"]
     return {
+        "run_parameters": ", ".join(parameters),
         "name": name,
         "NAME": name.upper(),
         "banner": banner,
         "plan": plan,
+        "is_fed": is_fed,
         "slide": None if program.model.is_stream else program.model.timing,
         "inputs": inputs,
         "outputs": outputs,

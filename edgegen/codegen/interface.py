@@ -48,8 +48,7 @@ class Published:
 
     @property
     def channel_axis(self) -> int | None:
-        scale, _ = self.port.conversion(self.tensor.format)
-        return min(varying_axes(scale, len(self.tensor.shape)), default=None)
+        return _channel_axis(self.port, self.tensor)
 
     @property
     def channels(self) -> int:
@@ -57,12 +56,7 @@ class Published:
 
     @property
     def channel_of_i(self) -> str:
-        """The channel of element `i`, in C."""
-        if self.channel_axis is None:
-            return "0"
-        outer, size, inner = around(self.tensor.shape, self.channel_axis)
-        position = f"i / {inner}" if inner > 1 else "i"
-        return f"{position} % {size}" if outer > 1 else position
+        return channel_of_i(self.port, self.tensor)
 
     @property
     def conversion(self) -> dict[str, str]:
@@ -81,10 +75,26 @@ class Published:
             "CHANNELS": self.channels,
             "CHANNEL_AXIS": self.channel_axis or 0,
         }
+        if self.port.is_fed:
+            macros["ROW_SIZE"] = tensor.size // tensor.shape[1]
         if self.port.time and not self.is_input:
             macros["DELAY"] = self.port.time.delay
         plain = format.is_uniform and np.all(self.port.gain == 1) and not self.port.offset.any()
         return macros | ({"FRAC_BITS": f"({format.frac_bits})"} if plain else {})
+
+
+def _channel_axis(port: Port, tensor: Tensor) -> int | None:
+    scale, _ = port.conversion(tensor.format)
+    return min(varying_axes(scale, len(tensor.shape)), default=None)
+
+
+def channel_of_i(port: Port, tensor: Tensor) -> str:
+    """The channel of element `i`, in C."""
+    if (axis := _channel_axis(port, tensor)) is None:
+        return "0"
+    outer, size, inner = around(tensor.shape, axis)
+    position = f"i / {inner}" if inner > 1 else "i"
+    return f"{position} % {size}" if outer > 1 else position
 
 
 def published(model: Model, plan: Plan) -> tuple[list[Published], list[Published]]:

@@ -86,6 +86,8 @@ class _Instructions:
         return f"{self._place(call.result)} = {what} -> {shape_text(result.shape)} {result.format}"
 
     def _place(self, place: Place) -> str:
+        if place.buffer.is_fed:
+            return "the caller's rows"
         if place.buffer.in_state:
             return f"state[{place.address}]"
         name = self._names[place.buffer]

@@ -59,6 +59,7 @@ def self_test_text(
         name=name,
         multiplier=MULTIPLIER,
         noises=noises,
+        past_the_rows=pow(MULTIPLIER, inputs[0].tensor.size, 1 << 32),
         outputs=outputs,
         steps=steps,
         checksums={kernels_condition(some, sets): checksum for checksum, some in checksums.items()},

@@ -43,7 +43,7 @@ def _lines(steps: Sequence[Step]) -> Iterator[str]:
 def _arguments(call: Call) -> Iterator[str]:
     tensors: list[Tensor] = [*call.variables, call.node.output]
     for place, tensor in zip([*call.operands, call.result], tensors, strict=True):
-        yield _pointer(place, element_type(tensor.format))
+        yield "read, context" if place.buffer.is_fed else _pointer(place, element_type(tensor.format))
     if call.scratch:
         yield _pointer(call.scratch, "int16_t")
     if call.staging:

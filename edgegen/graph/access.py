@@ -29,6 +29,8 @@ class Access:
     in_place: tuple[int, ...] = ()
     # It takes the rows of its operand in order, and adds each to a result that is complete only after the last.
     accumulates: bool = False
+    # Its operand is not in memory. It asks the caller for each row once, in order.
+    asks_for_rows: bool = False
     # Set if the result already lies within the operand, starting at this element.
     view_offset: int | None = None
     # It can leave a gap after each pixel that it writes, and so write straight into a Concat of channels.

@@ -30,6 +30,7 @@ class Port:
     # An input's centre and spread in ONNX's layout, as far as the model standardizes it.
     standard: tuple[Array, Array] = field(default_factory=lambda: (np.array(0.0), np.array(1.0)))
     time: TimeAxis | None = None
+    is_fed: bool = False  # a run asks for its rows, and never stores them all
 
     @staticmethod
     def of_state(tensor: Tensor) -> Port:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from edgegen.graph.checker import check_graph
 from edgegen.integer_passes.dead_channels import remove_dead_channels
 from edgegen.integer_passes.delay_lines import make_rings, shorten_lines
+from edgegen.integer_passes.fed_rows import feed_rows
 from edgegen.integer_passes.running_pools import make_pools_running
 from edgegen.integer_passes.scaled_pools import fuse_scales_into_pools
 from edgegen.integer_passes.signals import run_by_hops
@@ -23,6 +24,7 @@ PASSES = [
     IntegerPass(run_by_hops),
     IntegerPass(make_rings),
     IntegerPass(shorten_lines),
+    IntegerPass(feed_rows),
     IntegerPass(fuse_scales_into_pools),
     IntegerPass(make_pools_running, only_to_save_ram=True),
 ]

@@ -13,7 +13,7 @@ import numpy as np
 from edgegen.errors import InternalError
 from edgegen.graph import Array, Loop, Model, Node, Tensor
 from edgegen.memory.plan import Call, Copy, Place, Plan, Repeat, Step
-from edgegen.primitives import Advance, Elementwise, IntConv, IntSoftmax, RingWrite, RunningPool, Shift
+from edgegen.primitives import Advance, Elementwise, Feed, IntConv, IntSoftmax, RingWrite, RunningPool, Shift
 
 GARBAGE = -1
 WEIGHTS = -2  # less a layer's index, this labels the copy of its weights
@@ -23,8 +23,11 @@ UNFINISHED = 1 << 40  # is added to the labels of a running pool for each row th
 def check_plan(model: Model, plan: Plan) -> None:
     machine = _Machine(model, plan)
     for tensor, place in zip(model.graph.inputs, plan.inputs, strict=True):
-        machine.write(place, tensor, machine.labels(tensor))
+        if not place.buffer.is_fed:
+            machine.write(place, tensor, machine.labels(tensor))
     machine.run(plan.steps)
+    if model.inputs[0].is_fed:
+        _require(machine.rows_fed == model.graph.inputs[0].shape[1], "does not ask for all rows")
     for tensor, place in zip(model.graph.outputs, plan.outputs, strict=True):
         machine.expect(place, tensor, machine.labels(tensor))
 
@@ -37,7 +40,7 @@ class _Machine:
         self._windows = {node: node.access.windows for node in self._computed}
         self._producers = {tensor: node for node in model.graph.walk() for tensor in node.outputs}
         self._labels: dict[Tensor, Array | int] = {}  # a number stands for a run of labels that starts with it
-        self._next_label = 0
+        self._next_label = self.rows_fed = 0
         self._counters: dict[str, int] = {}
 
     def labels(self, tensor: Tensor, rows: range | None = None) -> Array:
@@ -76,6 +79,7 @@ class _Machine:
                     self.run(step.steps)
 
     def _span(self, place: Place, size: int) -> slice:
+        _require(not place.buffer.is_fed, f"reads {place.buffer.name!r}, which is not in memory")
         low, high = (self._arena_bytes, len(self._memory)) if place.buffer.in_state else (0, self._arena_bytes)
         start = low + place.address.at(self._counters)
         _require(low <= start and start + size <= high, f"puts {place.buffer.name!r} out of bounds")
@@ -101,7 +105,10 @@ class _Machine:
         windows = (self._windows[node] if rows else None) or [None] * len(node.inputs)
         places = iter(call.operands)
         for index, (tensor, window) in enumerate(zip(node.inputs, windows, strict=True)):
-            if tensor.value is None:
+            if isinstance(node.op, Feed) and rows:
+                _require(rows.start == self.rows_fed, "asks for rows out of order")
+                self.rows_fed = rows.stop
+            elif tensor.value is None:
                 needed = window.elements(rows, tensor.shape[1]) if window and rows else None
                 place, labels = next(places), self.labels(tensor, needed)
                 self.expect(place, tensor, labels)

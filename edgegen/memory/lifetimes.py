@@ -21,7 +21,7 @@ def set_lifetimes(steps: Sequence[Step], inputs: Sequence[Place], outputs: Seque
                 buffer.born = time
             buffer.dies = time
     _extend_over_repeats(steps, start=1)
-    return [buffer for buffer in buffers if not buffer.in_state]
+    return [buffer for buffer in buffers if not (buffer.in_state or buffer.is_fed)]
 
 
 def _extend_over_repeats(steps: Sequence[Step], start: int) -> None:

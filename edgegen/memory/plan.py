@@ -38,6 +38,7 @@ class Buffer:
     name: str
     size: int
     in_state: bool = False
+    is_fed: bool = False  # an input that lies with the caller, and so in neither
     offset: int = 0
     born: int = 0
     dies: int = 0

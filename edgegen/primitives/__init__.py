@@ -11,6 +11,7 @@ from edgegen.primitives.choices import Choice
 from edgegen.primitives.concat import Concat
 from edgegen.primitives.conv import Conv, IntConv
 from edgegen.primitives.delay_line import Advance, RingRead, RingWrite, Shift
+from edgegen.primitives.feed import Feed
 from edgegen.primitives.function import Function
 from edgegen.primitives.gather import Gather, Slice
 from edgegen.primitives.matmul import IntMatMul, MatMul
@@ -37,6 +38,7 @@ __all__ = [
     "Conv",
     "Elementwise",
     "Extreme",
+    "Feed",
     "Function",
     "Gather",
     "IntAveragePool",

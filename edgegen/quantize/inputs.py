@@ -67,10 +67,35 @@ def adapt_inputs(model: Model, options: Options) -> Model:
                 Sum.of(port.gain, bias=port.offset),
                 Tensor(port.name, port.shape, integer_valued=True),
             )
-        if port.name in channels_last:
+        is_fed = options.feed_rows and index == 0
+        if port.name in channels_last or (is_fed and _has_channels_first(model.graph, model.graph.inputs[index])):
             port = _channels_last(model.graph, index, port)
+        if is_fed:
+            port = _fed(port, model.graph.inputs[index])
         model.inputs[index] = replace(port, as_bytes=port.as_bytes or port.dtype == np.uint8)
     return model
+
+
+def _has_channels_first(graph: Graph, image: Tensor) -> bool:
+    """Whether the first change to its layout is the one that the frontend puts before a convolution."""
+    alike, rank = {image}, len(image.shape)
+    for node in graph.nodes:
+        if not alike.isdisjoint(node.inputs):
+            if isinstance(node.op, Rearrange) and node.output.shape != node.inputs[0].shape:
+                return rank == 4 and node.op == Rearrange.transpose(node.inputs[0].shape, (0, 2, 3, 1))
+            alike.update(node.outputs)
+    return False
+
+
+def _fed(port: Port, stored: Tensor) -> Port:
+    if port.time:
+        raise EdgegenError(f"{quoted(port.name)} cannot come both by rows and by hops. Leave out --feed-rows.")
+    if not stored.has_rows or stored.shape[1] == 1:
+        raise EdgegenError(
+            f"--feed-rows needs a first input of [1, rows, ...] with its channels last, but {quoted(port.name)} is "
+            f"{shape_text(stored.shape)}."
+        )
+    return replace(port, is_fed=True)
 
 
 def _channels_last(graph: Graph, index: int, port: Port) -> Port:

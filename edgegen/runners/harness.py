@@ -14,7 +14,9 @@ from typing import Any
 
 import numpy as np
 
+from edgegen.codegen.interface import channel_of_i
 from edgegen.graph import Array, Model
+from edgegen.kernels.common.runtime import helpers_used_by
 from edgegen.resources import render
 
 
@@ -40,6 +42,14 @@ class Sources:
     may_crash: bool = False  # as text that came from the user's disk may
 
 
+def _conversion_of_rows(model: Model) -> dict[str, str] | None:
+    """What the harness needs to make the integers of an input that is fed, for which the C has no function."""
+    port, tensor = model.input_tensors[0]
+    if not port.is_fed:
+        return None
+    return {"to_integer": helpers_used_by("to_integer")[0].text, "channel_of_i": channel_of_i(port, tensor)}
+
+
 class Runner(ABC):
     """Compiles once, in a folder of its own that goes when it does."""
 
@@ -54,6 +64,7 @@ class Runner(ABC):
             "NAME": name.upper(),
             "input_sizes": self.input_sizes,
             "output_sizes": self.output_sizes,
+            "fed": _conversion_of_rows(self.model),
         }
         if probe:
             harness = render(f"probes/{probe.template}.c", words=probe.words, **values, **probe.values)

@@ -12,6 +12,7 @@ from edgegen.graph import Loop, Node, Tensor
 from edgegen.kernels import Lowered
 from edgegen.memory.plan import Buffer, aligned
 from edgegen.schedule.dataflow import Dataflow
+from edgegen.schedule.feeding import fed_pipeline
 from edgegen.schedule.flash import Phase, Use
 from edgegen.schedule.pipeline import Pipeline, can_follow
 from edgegen.schedule.strips import STRIP_PIXELS, LayerStrips, StripSchedule, strip_height
@@ -36,8 +37,10 @@ Price = Callable[[Segment], float]
 class Search:
     """A shortest path over the positions between nodes, in which each edge is a segment that fits."""
 
-    def __init__(self, flow: Dataflow, layers: Mapping[Node, Lowered], state: set[Tensor], costs: Costs) -> None:
+    def __init__(self, flow: Dataflow, layers: Mapping[Node, Lowered], elsewhere: set[Tensor], costs: Costs) -> None:
+        """The inputs that are `elsewhere` take no room in the arena: the state, and an image whose rows are fed."""
         self._flow, self._layers, self._nodes, self._costs = flow, layers, flow.nodes, costs
+        self._fed = fed_pipeline(flow)
         position, end = {node: index for index, node in enumerate(self._nodes)}, len(self._nodes)
         born = dict.fromkeys(flow.graph.inputs, -1) | {root: position[node] for root, node in flow.producers.items()}
         self._dies: dict[Tensor, int] = {}
@@ -46,9 +49,9 @@ class Search:
         self._updates = {
             node
             for node in self._nodes
-            if node.outputs[0] in flow.outputs and any(node.inputs[i] in state for i in node.access.in_place)
+            if node.outputs[0] in flow.outputs and any(node.inputs[i] in elsewhere for i in node.access.in_place)
         }
-        for root in born.keys() - state - {node.output for node in self._updates}:
+        for root in born.keys() - elsewhere - {node.output for node in self._updates}:
             last_read = max((position[reader] for reader in flow.readers[root]), default=born[root])
             self._dies[root] = end if root in flow.outputs else last_read
             changes[born[root] + 1] += aligned(root.bytes)
@@ -81,7 +84,7 @@ class Search:
                 continue
             for stop in self._stops(start):
                 # Layers that all have room to run alone gain nothing from a pipeline.
-                pointless = stop > start + 1 and not any(tight[start:stop])
+                pointless = stop > start + 1 and not any(tight[start:stop]) and range(start, stop) != self._fed
                 if pointless or self._bytes_before[stop] > budget or (any_will_do and stop in cycles):
                     continue
                 for segment in self._fitting(start, stop, budget, STRIP_PIXELS[:1] if any_will_do else STRIP_PIXELS):
@@ -97,10 +100,10 @@ class Search:
 
     def _uncached_stops(self, start: int) -> list[int]:
         """Where a segment from `start` can end: after that node, or after any that can join it in a pipeline."""
-        stop, farthest = start, min(start + LONGEST_PIPELINE, len(self._nodes))
+        stop, farthest = start, min(start + max(LONGEST_PIPELINE, len(self._fed)), len(self._nodes))
         while stop < farthest and can_follow(self._flow, self._nodes[start:stop], self._nodes[stop]):
             stop += 1
-        return [start + 1, *range(start + 2, stop + 1)]
+        return [each for each in [start + 1, *range(start + 2, stop + 1)] if each not in self._fed[1:]]
 
     def _fitting(self, start: int, stop: int, budget: int, strip_pixels: Sequence[int]) -> Iterator[Segment]:
         """Taller strips need more room, so they are tried until one does not fit."""

@@ -145,4 +145,7 @@ def _on_demand(flow: Dataflow, heights: Mapping[Node, int], sinks: Sequence[Node
     while unfinished := [node for node in sinks if done[node] < row_counts[node]]:
         sink = min(reversed(unfinished), key=lambda node: done[node] / row_counts[node])
         advance(sink, min(done[sink] + heights[sink], row_counts[sink]))
+    for node in heights:
+        if node.access.asks_for_rows:  # a camera gives its last rows even if no window covers them
+            advance(node, row_counts[node])
     return [Strips(node, *np.array(each, np.int64).reshape(-1, 3).T) for node, each in strips.items()]

@@ -16,6 +16,7 @@ from edgegen.schedule.budget import Search, Segment
 from edgegen.schedule.concats import ConcatPiece, pieces_in_place
 from edgegen.schedule.dataflow import Dataflow
 from edgegen.schedule.draft import Draft
+from edgegen.schedule.feeding import fed_pipeline
 from edgegen.schedule.flash import FlashModel
 from edgegen.schedule.headroom import best_headroom
 from edgegen.schedule.ordering import order_for_low_peak
@@ -37,6 +38,8 @@ class Planned:
 def plan_fastest(model: Model, target: Target, budget: int | None = None) -> Planned:
     """Saves all the RAM that costs little time. A `budget` limits the headroom, but the plan may be beyond it."""
     pieces = {tensor: piece for graph in model.graph.graphs() for tensor, piece in pieces_in_place(graph).items()}
+    if model.inputs[0].is_fed:  # its first layers are a pipeline, which cannot write into a Concat
+        pieces = {}
     model = _reordered(model, pieces)
     layers = lower_graph(model.graph, target, {tensor: piece.pitch for tensor, piece in pieces.items()})
     schedules = list(_free_schedules(Dataflow(model.graph, pieces), layers, target.costs))
@@ -58,7 +61,8 @@ def plan_within(budget: int, model: Model, target: Target, fastest: Plan) -> Pla
     """The fastest plan whose arena and state fit `budget`, which those of `fastest` do not."""
     model = _reordered(model, {})
     layers = lower_graph(model.graph, target)
-    search = Search(Dataflow(model.graph), layers, {tensor for _, tensor in model.state_tensors}, target.costs)
+    elsewhere = {*(x for _, x in model.state_tensors), *(x for port, x in model.input_tensors if port.is_fed)}
+    search = Search(Dataflow(model.graph), layers, elsewhere, target.costs)
 
     def plan_of(segments: Sequence[Segment]) -> Plan:
         return Draft(model, layers, {}, [segment.schedule for segment in segments if segment.schedule]).plan()
@@ -103,9 +107,13 @@ def _reordered(model: Model, pieces: Mapping[Tensor, ConcatPiece]) -> Model:
 
 def _free_schedules(flow: Dataflow, layers: Mapping[Node, Lowered], costs: Costs) -> Iterator[StripSchedule]:
     """Each layer by itself, except that bytes are widened a few rows at a time as the first layer reads them."""
-    waiting = flow.nodes[::-1]
+    waiting, fed = flow.nodes[::-1], [flow.nodes[index] for index in fed_pipeline(flow)]
     while waiting:
         node = waiting.pop()
+        if node in fed:
+            if node is fed[0]:
+                yield Pipeline(flow, fed, layers, costs, costs.strip_pixels, parks=False)
+            continue
         if node not in layers or not layers[node].layer.by_rows:
             continue
         widens = node.inputs[0].format.item_bytes == 1 and node.output.format.item_bytes == 2

@@ -31,16 +31,15 @@ class StepList:
         self.overlaps: dict[Node, Overlap] = {}  # by the last node of each strip schedule
         self._places: dict[Tensor, Place] = {}
         graph, self.state_bytes = model.graph, 0
-        for _, tensor in model.input_tensors:
-            self._new_place(tensor)
+        for port, tensor in model.input_tensors:
+            self._places[tensor] = Place(Buffer(tensor.name, tensor.bytes, is_fed=port.is_fed))
+        owned = [tensor for port, tensor in model.input_tensors if not port.is_fed]
         for _, tensor in model.state_tensors:
             buffer = Buffer(tensor.name, tensor.bytes, in_state=True, offset=self.state_bytes)
             self._places[tensor], self.state_bytes = Place(buffer), buffer.end
         state = [self._places[tensor] for _, tensor in model.state_tensors]
         self.inputs = [self._places[tensor] for tensor in graph.inputs]
-        self.steps = self._steps_of(
-            graph, depth=0, owned=graph.inputs[: len(model.inputs)], carried=model.state_tensors
-        )
+        self.steps = self._steps_of(graph, depth=0, owned=owned, carried=model.state_tensors)
         self.outputs = [*(self._outside(tensor, state, self.steps) for _, tensor in model.output_tensors), *state]
         self.steps += self._carry([after for after, _ in model.state_tensors], state)
 

@@ -15,6 +15,8 @@ def pointers_of(layer: Layer) -> dict[str, Tensor]:
 def layer_function(layer: Layer, body: str, has_scratch: bool, weights: Constant | None = None) -> Code:
     """With `weights`, the function takes a pointer to the like of those."""
     types = {name: f"const {element_type(x.format)} *" for name, x in pointers_of(layer).items()}
+    if layer.node.access.asks_for_rows:
+        types = {"read": "row_reader *", "context": "void *"}
     types["y"] = f"{element_type(layer.result.format)} *"
     if has_scratch:
         types["scratch"] = "int16_t *"

@@ -12,6 +12,7 @@ _KERNELS: dict[type, Callable[[Layer, Any], Kernel]] = {
     primitives.ArgMax: along_axis.argmax,
     primitives.Concat: copies.concat,
     primitives.Extreme: along_axis.extreme,
+    primitives.Feed: copies.feed,
     primitives.Gather: along_axis.gather,
     primitives.IntAveragePool: windowed.average_pool,
     primitives.IntConv: lambda layer, op: bands.banded_conv(layer, op) or windowed.conv(layer, op),

@@ -4,7 +4,7 @@ from edgegen.graph import Shape
 from edgegen.graph.arrays import around
 from edgegen.kernels.common.kernel import Kernel, Layer
 from edgegen.kernels.common.loops import Nest, Strides, strides_of
-from edgegen.primitives import Concat, Rearrange, Slice
+from edgegen.primitives import Concat, Feed, Rearrange, Slice
 
 SHORTEST_MEMCPY = 16  # elements; a loop is quicker below that
 LONGEST_WRITTEN_OUT = 8  # an innermost loop that is no longer costs more than its copies
@@ -20,6 +20,10 @@ def rearrange(layer: Layer, op: Rearrange) -> Kernel:
         shape, strides = (1, height, per_row, *shape[1:]), (0, per_row * strides[0], *strides)
     packed = tuple(around(shape, axis)[2] for axis in range(len(shape)))
     return Kernel(skip + _copy(layer, shape, "x0", (strides, 0), (packed, 0)))
+
+
+def feed(layer: Layer, op: Feed) -> Kernel:
+    return Kernel("read(context, first, last - first, y);")
 
 
 def slice_(layer: Layer, op: Slice) -> Kernel:
