@@ -53,7 +53,7 @@ def test_commands_work(page, tmp_path, monkeypatch):
             continue
         values = parameters(words)
         if all(Path(values.get(name) or ".").exists() for name in ("model", "calibration", "data", "source")):
-            if words[0] == "profile" or (values.get("on") or "").startswith("cortex"):
+            if words[0] == "profile" or values.get("on") not in (None, "host", "reference"):
                 require_emulator()
             require_tools("cc")
             edgegen(*words)

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.checks import assert_bit_exact, check, compiled, inputs_of, layer_types, with_extremes
-from support.layers import allow_no_headroom
+from support.layers import allow_no_extra_ram
 from support.models import Net
 from support.random_graphs import RandomGraph
 
@@ -45,7 +45,7 @@ def separable_stack(height=30, blocks=3):
 
 
 def test_a_result_overlaps_its_operand_by_default(monkeypatch):
-    allow_no_headroom(monkeypatch)
+    allow_no_extra_ram(monkeypatch)
     plan = check(*separable_stack()).program.plan
     assert plan.arena_bytes == plan.floor_bytes <= image_bytes(16, 30 + 3, 6)
 

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from support.checks import compiled
-from support.layers import allow_no_headroom
+from support.layers import allow_no_extra_ram
 from support.models import Net
 
 from edgegen import compiler
@@ -65,7 +65,7 @@ def test_the_checker_catches_a_wrong_access(monkeypatch):
 
 @pytest.mark.parametrize(("target", "height"), [("cortex-m0", 1), ("cortex-m55", 2), ("cortex-m4", 3)])
 def test_strips_fill_the_tiles_of_the_target(target, height, monkeypatch):
-    allow_no_headroom(monkeypatch)
+    allow_no_extra_ram(monkeypatch)
     net = Net()
     x = net.Relu(net.conv(net.input(1, 1, 60, 7), 1, 16))
     y = net.conv(net.Relu(net.conv(x, 16, 16, (3, 3), pads=[1] * 4)), 16, 1)

@@ -8,8 +8,8 @@ from edgegen.memory.allocation import allocate
 from edgegen.memory.lifetimes import bytes_in_use, set_lifetimes
 from edgegen.memory.plan import Buffer, Call, Plan, Repeat, Step, flattened
 from edgegen.schedule.concats import ConcatPiece
+from edgegen.schedule.extra_ram import Way
 from edgegen.schedule.flash import Phase
-from edgegen.schedule.headroom import Way
 from edgegen.schedule.staging import phase_of
 from edgegen.schedule.steps import StepList
 from edgegen.schedule.strips import LayerStrips, Overlap, StripSchedule

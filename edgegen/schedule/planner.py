@@ -16,9 +16,9 @@ from edgegen.schedule.budget import Search, Segment
 from edgegen.schedule.concats import ConcatPiece, pieces_in_place
 from edgegen.schedule.dataflow import Dataflow
 from edgegen.schedule.draft import Draft
+from edgegen.schedule.extra_ram import best_extra_ram
 from edgegen.schedule.feeding import fed_pipeline
 from edgegen.schedule.flash import FlashModel
-from edgegen.schedule.headroom import best_headroom
 from edgegen.schedule.ordering import order_for_low_peak
 from edgegen.schedule.pipeline import Pipeline, can_follow
 from edgegen.schedule.staging import staged
@@ -36,7 +36,7 @@ class Planned:
 
 
 def plan_fastest(model: Model, target: Target, budget: int | None = None) -> Planned:
-    """Saves all the RAM that costs little time. A `budget` limits the headroom, but the plan may be beyond it."""
+    """Saves all the RAM that costs little time. A `budget` limits the extra RAM, but the plan may be beyond it."""
     pieces = {tensor: piece for graph in model.graph.graphs() for tensor, piece in pieces_in_place(graph).items()}
     if model.inputs[0].is_fed:  # its first layers are a pipeline, which cannot write into a Concat
         pieces = {}
@@ -48,13 +48,13 @@ def plan_fastest(model: Model, target: Target, budget: int | None = None) -> Pla
     most = None if budget is None else budget - plan.state_bytes
     if (most is not None and plan.arena_bytes > most) or not any(layer.packings for layer in plan.layers):
         return Planned(model, plan)
-    headroom = best_headroom(list(draft.ways()), plan.arena_bytes, most, _base_cycles(model, target.costs), flash)
-    taller = {way.schedule.nodes[-1]: way.schedule for way in headroom.ways if way.schedule}
+    extra = best_extra_ram(list(draft.ways()), plan.arena_bytes, most, _base_cycles(model, target.costs), flash)
+    taller = {way.schedule.nodes[-1]: way.schedule for way in extra.ways if way.schedule}
     chosen = [taller.get(each.nodes[-1], each) for each in schedules]
     roomy = plan if chosen == schedules else Draft(model, layers, pieces, chosen).plan()
-    if roomy.arena_bytes <= headroom.tensor_bytes:  # unless gaps between its buffers took more than was to be spent
+    if roomy.arena_bytes <= extra.tensor_bytes:  # unless gaps between its buffers took more than was to be spent
         plan = roomy
-    return Planned(model, staged(plan, flash, headroom.tensor_bytes + headroom.staging_bytes))
+    return Planned(model, staged(plan, flash, extra.tensor_bytes + extra.staging_bytes))
 
 
 def plan_within(budget: int, model: Model, target: Target, fastest: Plan) -> Planned:

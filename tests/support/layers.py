@@ -130,7 +130,7 @@ def cut_every_sum(monkeypatch):
     choose_everywhere(monkeypatch, Choice.CUT_SUM)
 
 
-def allow_no_headroom(monkeypatch):
+def allow_no_extra_ram(monkeypatch):
     """Keeps the planner from spending any RAM on speed, which leaves the least arena that needs no pipeline."""
-    monkeypatch.setattr("edgegen.schedule.headroom.MOST_SHARE", 0)
-    monkeypatch.setattr("edgegen.schedule.headroom.MOST_BYTES", 0)
+    monkeypatch.setattr("edgegen.schedule.extra_ram.MOST_SHARE", 0)
+    monkeypatch.setattr("edgegen.schedule.extra_ram.MOST_BYTES", 0)

@@ -1,6 +1,6 @@
 """Weighs RAM beyond the least that a plan needs against the time that it saves.
 
-Such headroom buys two things: a buffer to stage weights in, and taller strips, each of which reads the weights once.
+Such extra RAM buys two things: a buffer to stage weights in, and taller strips, each of which reads the weights once.
 """
 
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from typing import NamedTuple
 from edgegen.schedule.flash import FlashModel, Phase
 from edgegen.schedule.strips import StripSchedule
 
-# Headroom has a price: 1% more RAM must save 0.35% of the time. That RAM includes a guess at the firmware's own.
+# Extra RAM has a price: 1% more must save 0.35% of the time. The total includes a guess at the firmware's own.
 RAM_PRICE, OTHER_RAM_BYTES = 0.35, 8 << 10
 # Up to the larger of these, a user hardly notices it. Beyond, it must save another tenth of the time.
 SMALL_SHARE, SMALL_BYTES, LARGE_TOLL = 0.08, 1300, 0.1
@@ -31,15 +31,15 @@ class Way(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Headroom:
+class ExtraRam:
     ways: list[Way]  # for each step
     tensor_bytes: int  # of the arena, for all but staging
     staging_bytes: int  # on top of those
 
 
-def best_headroom(
+def best_extra_ram(
     steps: Sequence[Sequence[Way]], least_bytes: int, budget: int | None, base_cycles: float, model: FlashModel
-) -> Headroom:
+) -> ExtraRam:
     """Each step has its ways, the leanest first. `base_cycles` is what a run takes besides."""
     cycles_of = cache(lambda way, room: way.cycles + model.cycles(way.phase, room))
 
@@ -67,7 +67,7 @@ def best_headroom(
                 break
             if (this := score(cycles(tensors, staging), tensors + staging)) < best_score:
                 best, best_score = (tensors, staging), this
-    return Headroom([fastest(ways, *best)[1] for ways in steps], *best)
+    return ExtraRam([fastest(ways, *best)[1] for ways in steps], *best)
 
 
 def _spaced(sizes: Sequence[int], arena_bytes: int) -> list[int]:
