@@ -10,11 +10,13 @@ from edgegen.passes.fusion import fuse_layers
 from edgegen.passes.layout import choose_layouts
 from edgegen.passes.linear import fold_linear
 from edgegen.passes.loops import trim_loops
+from edgegen.passes.spectra import rewrite_spectra
 from edgegen.passes.splits import split_producers
 
 PASSES: list[Callable[[Graph], None]] = [
     remove_dead_code,
     choose_layouts,
+    rewrite_spectra,
     trim_loops,
     fuse_functions,
     fold_linear,

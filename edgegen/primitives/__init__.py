@@ -12,8 +12,10 @@ from edgegen.primitives.concat import Concat
 from edgegen.primitives.conv import Conv, IntConv
 from edgegen.primitives.delay_line import Advance, RingRead, RingWrite, Shift
 from edgegen.primitives.feed import Feed
+from edgegen.primitives.fourier import Fourier, IntFourier
 from edgegen.primitives.function import Function
 from edgegen.primitives.gather import Gather, Slice
+from edgegen.primitives.magnitude import IntMagnitude, Magnitude
 from edgegen.primitives.matmul import IntMatMul, MatMul
 from edgegen.primitives.pool import AveragePool, IntAveragePool, MaxPool
 from edgegen.primitives.product import IntProduct, Product
@@ -39,10 +41,13 @@ __all__ = [
     "Elementwise",
     "Extreme",
     "Feed",
+    "Fourier",
     "Function",
     "Gather",
     "IntAveragePool",
     "IntConv",
+    "IntFourier",
+    "IntMagnitude",
     "IntMatMul",
     "IntProduct",
     "IntResample",
@@ -50,6 +55,7 @@ __all__ = [
     "IntStepFunction",
     "IntSum",
     "IntTotal",
+    "Magnitude",
     "MatMul",
     "MaxPool",
     "Need",

@@ -31,6 +31,8 @@ from edgegen.primitives.conv_noise import LEAST_SPREAD, NoiseModel
 
 POINTWISE = Window()
 BYTE_MAX = 127
+# A loop over the bands takes so much longer for each weight than a dense kernel does, for int16 and for int32 operands.
+BANDED_SHARE, WIDE_BANDED_SHARE = 1 / 8, 1 / 2
 BYTE_LAYER_BITS = 14  # of the input, which leaves room for thousands of int8 weights in a sum
 
 
@@ -61,6 +63,19 @@ class WeightedSums(Operation):
     @property
     def is_depthwise(self) -> bool:
         return self.groups == self.filters > 1 and self.weights.shape[-1] == 1
+
+    @cached_property
+    def banded_share(self) -> float:
+        """The share of the weights that is left without the zeros before and after each filter's band."""
+        if not self.window.is_pointwise or self.groups > 1 or self.residual_gain is not None or self.weights.all():
+            return 1
+        used = self.weights.reshape(self.filters, -1) != 0
+        lengths = self.terms - used.argmax(axis=1) - used[:, ::-1].argmax(axis=1)
+        return float(lengths[used.any(axis=1)].sum() / used.size)
+
+    def runs_by_bands(self, is_wide: bool) -> bool:
+        """Whether it is a filter bank, for operands of this width."""
+        return 0 < self.banded_share <= (WIDE_BANDED_SHARE if is_wide else BANDED_SHARE)
 
     def shape(self, *inputs: Shape) -> Shape:
         return self.window.shape(inputs[0], self.filters)
@@ -152,7 +167,8 @@ class Conv(WeightedSums, Primitive):
     def quantize(self, site: Site) -> tuple[Operation, Format]:
         if _reads_wide(site):
             site.formats[0] = site.formats[0].widened()
-        x, result = site.formats[0], site.fit(bits=site.chosen_bits, by_channel=True)
+        bits = WIDE_BITS if _is_wide_bank(site) else site.chosen_bits
+        x, result = site.formats[0], site.fit(bits=bits, by_channel=True)
         per_unit = replace(self, weights=self.weights * self.at_weights(x.scale))
         noise = self._noise(site, x.max_magnitude * x.scale, signed=x.low < 0)
         part = 1 if x.is_wide else noise.longest_part((x.max_magnitude - 1).bit_length()) if noise else None
@@ -219,7 +235,12 @@ class Conv(WeightedSums, Primitive):
 
 def _reads_wide(site: Site) -> bool:
     """The kernel for int32 weights is the one for int32 operands."""
-    return Choice.WIDE_OPERANDS in site.choices or _weight_type(site) == "int32"
+    return Choice.WIDE_OPERANDS in site.choices or _weight_type(site) == "int32" or _is_wide_bank(site)
+
+
+def _is_wide_bank(site: Site) -> bool:
+    """A filter bank takes hardly longer in int32, so it has that width whenever a reader such as a logarithm asks."""
+    return site.need.wide and isinstance(site.node.op, Conv) and site.node.op.runs_by_bands(is_wide=False)
 
 
 def _weight_type(site: Site) -> str:

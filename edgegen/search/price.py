@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgegen.graph import Graph, Loop, Node
-from edgegen.primitives import IntConv, IntMatMul
+from edgegen.primitives import IntConv, IntFourier, IntMagnitude, IntMatMul
 
 CALL_CYCLES = 60
 # For each element of a layer's largest tensor: if all are int16, and if any is int32.
@@ -22,6 +22,7 @@ CUT_SUM_FACTOR, WIDE_FACTOR = 1.15, 2.7
 PLAIN_C_MAC_CYCLES = 9  # where int32 operands have no tuned kernel
 WIDE_MAC_PENALTY = 30
 EPILOGUE_CYCLES, LONG_EPILOGUE_CYCLES = 5, 14  # for each sum
+FFT_CYCLES, ROOT_CYCLES, BAND_POWER_CYCLES = 12, 40, 14  # for each point and doubling, result, and weight
 CYCLES_A_BYTE = 0.25  # what a byte of flash or RAM is worth
 
 
@@ -63,33 +64,34 @@ def price_of(graph: Graph) -> Price:
 
 
 def _cycles(node: Node) -> float:
+    if isinstance(node.op, IntFourier):
+        frames, points = node.output.size // node.output.shape[-1], node.op.fft_length
+        return frames * points * points.bit_length() * FFT_CYCLES
+    if isinstance(node.op, IntMagnitude):
+        weights = 0 if node.op.bands is None else np.count_nonzero(node.op.bands) / len(node.op.bands)
+        return node.output.size * (ROOT_CYCLES + float(weights) * BAND_POWER_CYCLES)
     if not isinstance(op := node.op, IntConv | IntMatMul):
         tensors = [*node.inputs, node.output]
         narrow, wide = ELEMENT_CYCLES.get(op.name, OTHER_ELEMENT_CYCLES)
         return max(x.size for x in tensors) * (wide if any(x.format.is_wide for x in tensors) else narrow)
     a_mac = DEPTHWISE_MAC_CYCLES if isinstance(op, IntConv) and op.is_depthwise else MAC_CYCLES
     if op.part is None:
+        if isinstance(op, IntConv) and op.runs_by_bands(is_wide=False):
+            a_mac = PLAIN_C_MAC_CYCLES * op.banded_share
         return node.macs * a_mac + node.output.size * EPILOGUE_CYCLES
     if not node.inputs[0].format.is_wide:
         a_mac *= CUT_SUM_FACTOR
     elif isinstance(op, IntMatMul):
         a_mac = PLAIN_C_MAC_CYCLES
     else:
-        a_mac = min(a_mac * WIDE_FACTOR, PLAIN_C_MAC_CYCLES * _banded_share(op))
+        a_mac = min(a_mac * WIDE_FACTOR, PLAIN_C_MAC_CYCLES * op.banded_share)
     return node.macs * a_mac + node.output.size * LONG_EPILOGUE_CYCLES
 
 
 def _wide_macs(node: Node) -> float:
     if not node.macs or not node.inputs[0].format.is_wide:
         return 0
-    return node.macs * _banded_share(node.op) if isinstance(node.op, IntConv) else node.macs
-
-
-def _banded_share(op: IntConv) -> float:
-    """A kernel for int32 operands leaves out the zeros around the bands of a filter bank."""
-    if not op.window.is_pointwise or op.groups > 1 or op.residual_gain is not None or op.weights.all():
-        return 1
-    return sum(len(np.trim_zeros(weights.reshape(-1))) for weights in op.weights) / op.weights.size
+    return node.macs * node.op.banded_share if isinstance(node.op, IntConv) else node.macs
 
 
 def _constant_bytes(node: Node) -> int:

@@ -5,7 +5,7 @@ from typing import Any
 
 from edgegen import primitives
 from edgegen.kernels.common.kernel import InstructionSet, Kernel, Layer
-from edgegen.kernels.portable import along_axis, bands, copies, delay_lines, elementwise, tables, windowed
+from edgegen.kernels.portable import along_axis, bands, copies, delay_lines, elementwise, fourier, tables, windowed
 
 _KERNELS: dict[type, Callable[[Layer, Any], Kernel]] = {
     primitives.Advance: delay_lines.advance,
@@ -15,7 +15,9 @@ _KERNELS: dict[type, Callable[[Layer, Any], Kernel]] = {
     primitives.Feed: copies.feed,
     primitives.Gather: along_axis.gather,
     primitives.IntAveragePool: windowed.average_pool,
-    primitives.IntConv: lambda layer, op: bands.banded_conv(layer, op) or windowed.conv(layer, op),
+    primitives.IntConv: lambda layer, op: bands.banded_conv(layer) or windowed.conv(layer, op),
+    primitives.IntFourier: fourier.fourier,
+    primitives.IntMagnitude: bands.magnitude,
     primitives.IntMatMul: along_axis.matmul,
     primitives.IntProduct: elementwise.product,
     primitives.IntResample: along_axis.resample,

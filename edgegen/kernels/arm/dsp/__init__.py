@@ -11,6 +11,7 @@ from edgegen.kernels.arm.dsp.matmul import matmul
 from edgegen.kernels.arm.dsp.pooling import pooling
 from edgegen.kernels.common.kernel import InstructionSet
 from edgegen.kernels.portable import portable_kernel
+from edgegen.kernels.portable.bands import banded_conv
 
 # The tiles need every register, and read pairs of values that odd channel counts leave unaligned. The cores allow
 # that unless told otherwise, but clang leaves the macro for it undefined by default.
@@ -19,4 +20,4 @@ CONDITION = (
     "    && (defined(__ARM_FEATURE_UNALIGNED) || defined(__clang__)) && !defined(EDGEGEN_RESERVE_R9)"
 )
 
-DSP = InstructionSet("DSP", CONDITION, (conv, matmul, elementwise, pooling, portable_kernel))
+DSP = InstructionSet("DSP", CONDITION, (banded_conv, conv, matmul, elementwise, pooling, portable_kernel))

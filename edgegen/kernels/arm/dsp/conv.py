@@ -19,7 +19,6 @@ from edgegen.kernels.arm.dsp.tiling import Pattern, Tiling, sure_taps
 from edgegen.kernels.common.geometry import patch_copier
 from edgegen.kernels.common.kernel import Kernel, Layer
 from edgegen.kernels.common.syntax import affine
-from edgegen.kernels.portable.bands import banded_conv
 from edgegen.primitives import IntConv
 from edgegen.resources import render
 
@@ -33,7 +32,7 @@ def conv(layer: Layer) -> Kernel | None:
     op = layer.node.op
     if not isinstance(op, IntConv) or any(x.format.dtype not in ("int16", "int32") for x in layer.operands):
         return None
-    if layer.operands[0].format.is_wide and (op.part is None or banded_conv(layer, op)):
+    if layer.operands[0].format.is_wide and op.part is None:
         return None
     cols = op.window.cols
     is_signal = layer.operands[0].shape[2] == cols.kernel == 1 and not (cols.before or cols.after)

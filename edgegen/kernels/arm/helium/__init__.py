@@ -14,8 +14,10 @@ from edgegen.kernels.arm.helium.rows import matmul, total
 from edgegen.kernels.arm.helium.signals import conv_on_signal
 from edgegen.kernels.arm.helium.softmax import softmax
 from edgegen.kernels.common.kernel import InstructionSet
+from edgegen.kernels.portable.bands import banded_conv
 
 _MAKERS = (
+    banded_conv,
     dense,
     conv_on_signal,
     conv_on_patches,

@@ -7,6 +7,7 @@ from edgegen.kernels.arm.thumb.baseline import BaselineAssembler
 from edgegen.kernels.arm.thumb.conv import conv
 from edgegen.kernels.common.kernel import InstructionSet
 from edgegen.kernels.portable import portable_kernel
+from edgegen.kernels.portable.bands import banded_conv
 
 CONDITION = (
     "defined(__GNUC__) && defined(__ARM_ARCH_PROFILE) && __ARM_ARCH_PROFILE == 'M' && !defined(__ARM_BIG_ENDIAN) \\\n"
@@ -17,7 +18,7 @@ CONDITION = (
 def _instruction_set(name: str, macro: str, assembler: type[ThumbAssembler]) -> InstructionSet:
     """Each also runs on every later core."""
     return InstructionSet(
-        name, f"{CONDITION} && defined({macro})", (partial(conv, assembler=assembler), portable_kernel)
+        name, f"{CONDITION} && defined({macro})", (banded_conv, partial(conv, assembler=assembler), portable_kernel)
     )
 
 
