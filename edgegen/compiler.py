@@ -160,4 +160,6 @@ def _digest(proto: onnx.ModelProto, samples: Samples | None, options: Options) -
     for array in [*samples.inputs, *samples.state] if samples else []:
         digest.update(np.ascontiguousarray(array, "<f4").data)
     digest.update(repr(options.arguments()).encode())
+    if options.features:
+        digest.update(repr(options.features).encode())
     return digest.hexdigest()[:32]

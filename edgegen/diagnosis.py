@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import count
 
 import numpy as np
 
@@ -11,13 +12,16 @@ from edgegen.compiler import Compilation
 from edgegen.errors import listed, quoted
 from edgegen.graph import Array, Node
 from edgegen.graph.printer import operation_text
-from edgegen.primitives import Function, IntConv
+from edgegen.passes.spectra.bases import basis_of
+from edgegen.primitives import Conv, Function, IntConv
+from edgegen.primitives.fourier import has_fft
 from edgegen.quantize import run_reference
 from edgegen.search import Cause, Culprit, Score
 
 POOR_DB, POOR_AGREEMENT = 30, 0.9
 QUIET_DB = 60  # how far below the samples a model that normalises its level is tried
 ALIKE_DB = 10
+LARGE_MATRIX = 1 << 14  # weights
 _HIDDEN = {
     "column": "the variation of one of its columns",
     "sample": "one of its smallest samples",
@@ -125,3 +129,22 @@ def about_quiet_inputs(compilation: Compilation, inputs: Sequence[Array], exact:
                 f"the samples the C reaches only {db:.1f} dB. If inputs can be that quiet, add some such samples to "
                 "the calibration."
             )
+
+
+def about_fourier_matrices(compilation: Compilation) -> Iterator[str]:
+    """The large transforms whose length has no FFT."""
+    operators = {node.name or next(iter(node.output), ""): node.op_type for node in compilation.proto.graph.node}
+    for node in compilation.as_quantized.float_model.graph.walk():
+        if not isinstance(op := node.op, Conv) or op.weights.size < LARGE_MATRIX:
+            continue
+        basis = basis_of(op.weights.reshape(op.filters, -1))
+        if basis and not has_fft(basis.length):
+            remedy = f"{next(filter(has_fft, count(basis.length))):,}"
+        elif not basis and operators.get(node.origins[0]) in ("DFT", "STFT"):
+            remedy = "400, 480 or 512"
+        else:
+            continue
+        yield (
+            f"The Fourier transform at ONNX {listed(node.origins)} is a matrix of {op.weights.size:,} weights, since "
+            f"its length has a prime factor above 5. A length such as {remedy} would be a small, quick FFT."
+        )

@@ -5,17 +5,20 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
 from edgegen.errors import EdgegenError, listed, quoted
+from edgegen.features import AUDIO, Recipe, read_recipe
 from edgegen.graph import Array, Port, Shape
 from edgegen.graph.arrays import compact, resized, shape_text
 
 T = TypeVar("T")
 Ranges = tuple[tuple[float, float], ...]  # one, or one for each channel
 Range = tuple[Array, Array]  # the lowest and the highest real values, which broadcast over an input
+FULL_SCALE = ((-1.0, 1.0),)
 MOST_DB = 140  # the float32 that it is measured against holds no more
 # Values by input name. The key None stands for a value that was given without a name.
 ByInput = dict[str | None, T]
@@ -32,6 +35,7 @@ class Options:
     state: tuple[str, ...] = ()  # OUTPUT=INPUT, split once the model's names are known
     slide: ByInput[tuple[int, int]] = field(default_factory=dict)  # the axis and the hop
     stream: ByInput[tuple[int, int]] = field(default_factory=dict)
+    features: Recipe | None = None
     accuracy: float | None = None
     ram: int | None = None
     weight_budget: int | None = None
@@ -71,6 +75,8 @@ class Options:
                 words += [flag(option), spell(value) if name is None else f"{name}={spell(value)}"]
         for option in ("output", "state"):
             words += [word for value in getattr(self, option) for word in (flag(option), value)]
+        if self.features:
+            words += ["--features", self.features.file_name]
         for option in ("accuracy", "ram", "weight_budget", "weights"):
             if (value := getattr(self, option)) != getattr(Options, option):
                 words += [flag(option), str(value)]
@@ -91,7 +97,15 @@ class Options:
     def ranges(self, inputs: Sequence[Port]) -> dict[str, Range]:
         """The ranges of `--input-range` by input name, in ONNX's layout."""
         ports = {port.name: port for port in inputs}
-        return {name: _spread(pairs, ports[name]) for name, pairs in self.by_input("input_range", list(ports)).items()}
+        given = self.by_input("input_range", list(ports))
+        if self.features and AUDIO in ports:
+            is_retyped = AUDIO in self.by_input("input_type", list(ports))
+            if given.setdefault(AUDIO, FULL_SCALE) != FULL_SCALE or is_retyped:
+                raise EdgegenError(
+                    "With --features the audio is 16-bit PCM in -1:1, so leave out its --input-range and --input-type. "
+                    "If training scaled the samples, set sample_scale in the file."
+                )
+        return {name: _spread(pairs, ports[name]) for name, pairs in given.items()}
 
 
 def _spread(pairs: Ranges, port: Port) -> Range:
@@ -196,6 +210,7 @@ _PARSERS: dict[str, tuple[Callable[[Any], Any], str]] = {
     "state": (_state, "OUTPUT=INPUT"),
     "slide": (_named(_axis_and_hop), _HOPS),
     "stream": (_named(_axis_and_hop), _HOPS),
+    "features": (lambda path: read_recipe(Path(path)), "the path of a TOML file"),
     "accuracy": (_decibels, f"an SQNR in dB, above 0 and at most {MOST_DB}, such as 60"),
     "ram": (_byte_count, _BYTES),
     "weight_budget": (_byte_count, _BYTES),

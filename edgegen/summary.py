@@ -10,6 +10,7 @@ from edgegen.accuracy import worst_sqnr_db
 from edgegen.codegen import Program
 from edgegen.comparison import Comparison
 from edgegen.compiler import Compilation
+from edgegen.diagnosis import about_fourier_matrices
 from edgegen.errors import quoted
 from edgegen.foresight import about_calibration
 from edgegen.frontend import state_suggestions
@@ -30,6 +31,7 @@ def summarize(compilation: Compilation, comparison: Comparison | None = None) ->
         *compilation.samples.notes,
         *_about_ranges(compilation, comparison.is_made_up),
         *_about_layouts(compilation.whole.model),
+        *about_fourier_matrices(compilation),
     ]
     warnings += [*(model.timing.warnings if model.timing else ()), *comparison.warnings()]
     outputs = zip(model.output_tensors, comparison.outputs, strict=True)

@@ -5,7 +5,7 @@ import ast
 from support.requirements import PROJECT
 
 ORDER = [
-    *("version", "errors", "files", "progress", "resources", "graph", "options", "accuracy", "primitives"),
+    *("version", "errors", "files", "progress", "resources", "graph", "features", "options", "accuracy", "primitives"),
     *("frontend", "data", "passes", "quantize", "search", "integer_passes", "targets", "kernels", "memory", "schedule"),
     *("codegen", "runners", "compiler", "hops", "diagnosis", "foresight", "comparison", "summary", "packages", "build"),
     *("analysis", "network", "cli", "__init__", "__main__"),

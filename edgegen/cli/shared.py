@@ -53,6 +53,7 @@ _COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
         "multiple": True,
         "help": "Maps an endless signal along AXIS to a signal, HOP steps a run.",
     },
+    "features": {"metavar": "FILE.toml", "help": "Puts an audio front end before the model, which then takes PCM."},
     "accuracy": {"metavar": "DB", "help": "The SQNR that each output should reach. By default 40, and 50 if cheap."},
     "ram": {"metavar": "BYTES", "help": "The budget for the arena and the state, such as 48000 or 48k."},
     "weight-budget": {"metavar": "BYTES", "help": "The budget for the constants in flash."},

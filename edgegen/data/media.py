@@ -135,6 +135,11 @@ def _decoded_sound(path: Path, request: Request) -> Array:
             check_count(recording.frames * recording.channels, quoted(path))
             sound = recording.read(always_2d=True)
             request.sample_rates.setdefault(recording.samplerate, path)
+    if (recipe := request.options.features) and recording.samplerate != recipe.rate:
+        raise EdgegenError(
+            f"{quoted(path)} is at {recording.samplerate:,} Hz, but {quoted(recipe.file_name)} is for "
+            f"{recipe.rate:,} Hz. Resample the recording, or correct the rate."
+        )
     if len(request.sample_rates) > 1:
         rates = " and ".join(f"{quoted(file)} at {rate:,} Hz" for rate, file in request.sample_rates.items())
         raise EdgegenError(f"The recordings differ in rate: {rates}. Resample them to the rate that the model takes.")

@@ -8,6 +8,7 @@ import onnx
 from edgegen.errors import EdgegenError, quoted
 from edgegen.frontend.builder import Builder, as_tensor
 from edgegen.frontend.element_types import FLOAT, is_standard
+from edgegen.frontend.features import with_features
 from edgegen.frontend.interface import input_ports, with_outputs
 from edgegen.frontend.limits import NEWEST_OPSET, OLDEST_OPSET
 from edgegen.frontend.refusal import Problem, UnsupportedModel
@@ -27,7 +28,10 @@ class Imported:
 
 def import_model(proto: onnx.ModelProto, options: Options) -> Imported:
     proto = with_outputs(proto, options)
-    walker, inputs = Walker(Builder(), _opsets(proto)), input_ports(proto.graph, options)
+    inputs = input_ports(proto.graph, options)
+    if options.features:
+        proto, inputs = with_features(proto, inputs, options.features)
+    walker = Walker(Builder(), _opsets(proto))
     tensors = {port: Tensor(port.name, port.shape, integer_valued=port.dtype.kind != "f") for port in inputs}
     scope: Scope = {port.name: tensor for port, tensor in tensors.items()}
     results = walker.lower_graph(with_substitutes(proto.graph), scope)

@@ -27,6 +27,7 @@ class Port:
     offset: Array = field(default_factory=lambda: np.array(0.0))
     order: tuple[int, ...] | None = None
     as_bytes: bool = False
+    is_pcm: bool = False  # an int16 whose full scale is 1, whatever the samples are
     # An input's centre and spread in ONNX's layout, as far as the model standardizes it.
     standard: tuple[Array, Array] = field(default_factory=lambda: (np.array(0.0), np.array(1.0)))
     time: TimeAxis | None = None

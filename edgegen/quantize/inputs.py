@@ -218,6 +218,8 @@ def input_format(graph: Graph, port: Port, tensor: Tensor, need: Need, extent: E
     """An input spans its whole type, so that any bits in it are safe."""
     if port.as_bytes:
         return Format(np.array(0), 0, BYTE_MAX, "uint8", known=True)
+    if port.is_pcm:
+        return Format.of(NARROW_BITS, NARROW_BITS)
     rows = table_lengths(graph, tensor)
     if tensor.integer_valued or (rows and extent.integer_valued):
         fits = (

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgegen.graph import NARROW_BITS
+from edgegen.graph import NARROW_BITS, Array
 from edgegen.kernels.common.kernel import Code, Constant, Definition, Kernel, Layer, shared_function
 from edgegen.kernels.common.syntax import accumulator_type, affine, element_type, rounded
 from edgegen.primitives import IntFourier, fft
@@ -118,7 +118,7 @@ class PortableFft:
     def taper(self) -> Constant:
         return self.layer.constant("taper", self.op.taper, "uint16" if self.op.taper.min() >= 0 else "int16")
 
-    def unsigned(self, role: str, values: np.ndarray) -> Constant:
+    def unsigned(self, role: str, values: Array) -> Constant:
         return self.layer.constant(role, values, np.min_scalar_type(values.max()).name)
 
 

@@ -1,0 +1,185 @@
+"""Reads the file of `--features`. Users keep these files, so a key never changes its meaning or its default."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+from math import inf
+from pathlib import Path
+from typing import Any
+
+from edgegen.errors import EdgegenError, listed, printable, quoted
+from edgegen.features.constants import WINDOWS
+from edgegen.features.recipe import LIBRARIES, Recipe, completed, required_keys
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+LARGEST_FILE, LONGEST_FFT, LONGEST_CLIP, LARGEST_NUMBER = 1 << 20, 4096, 1 << 24, 1e30
+
+
+@dataclass(frozen=True)
+class Key:
+    expected: str
+    accepts: Callable[[Any], bool]
+    words: tuple[str, ...] = ()  # if it takes one of a few
+
+
+def _one_of(*words: str) -> Key:
+    return Key(f"one of {listed(words)}", lambda value: value in words, words)
+
+
+def _whole(low: int, high: int) -> Key:
+    return Key(f"a whole number from {low:,} to {high:,}", lambda value: type(value) is int and low <= value <= high)
+
+
+def _is_number(value: Any, largest: float = LARGEST_NUMBER) -> bool:
+    return type(value) in (int, float) and abs(value) <= largest
+
+
+def _is_interval(value: Any) -> bool:
+    is_pair = isinstance(value, list) and len(value) == 2
+    return is_pair and all(_is_number(end) or end in (-inf, inf) for end in value) and value[0] < value[1]
+
+
+_FLAG = Key("true or false", lambda value: isinstance(value, bool))
+_POSITIVE = Key("a number above 0", lambda value: _is_number(value) and value > 0)
+_NOT_NEGATIVE = Key("a number that is not negative", lambda value: _is_number(value) and value >= 0)
+_BY_FEATURE = Key(
+    "a number, or a list with one for each feature",
+    lambda value: all(map(_is_number, value)) if isinstance(value, list) else _is_number(value),
+)
+KEYS = {
+    "like": _one_of(*LIBRARIES),
+    "rate": _whole(1, 10**9),
+    "samples": _whole(2, LONGEST_CLIP),
+    "sample_scale": _POSITIVE,
+    "preemphasis": Key("a number from 0 to 1", lambda value: _is_number(value) and 0 <= value <= 1),
+    "center": _FLAG,
+    "pad": _one_of("reflect", "zeros"),
+    "frame": _whole(2, LONGEST_FFT),
+    "hop": _whole(1, LONGEST_CLIP),
+    "remove_mean": _FLAG,
+    "window": _one_of(*WINDOWS),
+    "periodic": _FLAG,
+    "fft": _whole(2, LONGEST_FFT),
+    "power": _whole(1, 2),
+    "spectrum_scale": _POSITIVE,
+    "mels": _whole(0, LONGEST_FFT),
+    "low_hz": _NOT_NEGATIVE,
+    "high_hz": Key("a number", _is_number),
+    "mel_scale": _one_of("htk", "slaney"),
+    "mel_norm": _one_of("peak", "area"),
+    "log": _one_of("none", "ln", "log10", "db"),
+    "log_offset": _NOT_NEGATIVE,
+    "log_floor": _NOT_NEGATIVE,
+    "top_db": Key("a number above 0, or inf for no floor", lambda value: _POSITIVE.accepts(value) or value == inf),
+    "mfcc": _whole(0, LONGEST_FFT),
+    "lifter": _NOT_NEGATIVE,
+    "scale": _BY_FEATURE,
+    "offset": _BY_FEATURE,
+    "clip": Key("[LOW, HIGH] with LOW below HIGH", _is_interval),
+    "order": _one_of("frames-first", "features-first"),
+}
+# What the libraries call them, where that is nothing like the key.
+_OTHER_NAMES = {
+    "rate": "sr sample_rate sample_frequency",
+    "frame": "win_length frame_length",
+    "hop": "hop_length frame_step frame_shift",
+    "mels": "n_mels num_mel_bins",
+    "low_hz": "fmin f_min low_freq lower_edge_hertz",
+    "high_hz": "fmax f_max high_freq upper_edge_hertz",
+    "fft": "n_fft fft_length",
+    "mfcc": "n_mfcc num_ceps",
+    "remove_mean": "remove_dc_offset",
+    "log_floor": "amin",
+}
+_KEY_FOR = {name: key for key, names in _OTHER_NAMES.items() for name in names.split()} | {key: key for key in KEYS}
+
+
+def read_recipe(path: Path) -> Recipe:
+    text, given = _parsed(path)
+
+    def refusal(key: str, complaint: str) -> EdgegenError:
+        found = re.search(rf"""^[ \t\[]*["']?{re.escape(key)}["']?[ \t]*[=.\]]""", text, re.MULTILINE)
+        line = ", line {}".format(text.count("\n", 0, found.start()) + 1) if found else ""
+        return EdgegenError(f"{quoted(path)}{line}: {complaint}")
+
+    if fault := next(_faulty_keys(given), None):
+        raise refusal(*fault)
+    for key in given.keys() & {"scale", "offset", "clip"}:
+        given[key] = tuple(given[key]) if isinstance(given[key], list) else (given[key],)
+    recipe = completed(given, path.name)
+    if fault := next(_conflicts(recipe, given), None):
+        raise refusal(*fault)
+    return recipe
+
+
+def _parsed(path: Path) -> tuple[str, dict[str, Any]]:
+    try:
+        if path.stat().st_size > LARGEST_FILE:
+            raise EdgegenError(f"{quoted(path)} is too large for --features, which takes a short TOML file.")
+        text = path.read_text(encoding="utf-8-sig")
+        return text, tomllib.loads(text)
+    except OSError as error:
+        raise EdgegenError(f"Cannot read {quoted(path)}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise EdgegenError(f"{quoted(path)} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from error
+    except (ValueError, RecursionError) as error:
+        raise EdgegenError(
+            f'{quoted(path)} is not valid TOML: {printable(str(error))}. Its lines look like mels = 40 or log = "ln".'
+        ) from error
+
+
+def _nearest(word: Any, words: Iterable[str]) -> str:
+    return get_close_matches(str(word)[:100].lower(), list(words), n=1, cutoff=0)[0]
+
+
+def _faulty_keys(given: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    for name, value in given.items():
+        if not (key := KEYS.get(name)):
+            yield name, f"there is no key {quoted(name)}. The nearest is {quoted(_KEY_FOR[_nearest(name, _KEY_FOR)])}."
+        elif not key.accepts(value):
+            nearest = f" The nearest is {quoted(_nearest(value, key.words))}." if key.words else ""
+            yield name, f"{name} cannot be {quoted(value)}. It expects {key.expected}.{nearest}"
+    for name in ["like", *required_keys(given.get("like", ""))]:
+        if name not in given:
+            yield name, f"the key {quoted(name)} is missing. It expects {KEYS[name].expected}."
+
+
+def _conflicts(recipe: Recipe, given: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """Also each key that would have no effect, since its author expects one."""
+    for name in ("frame", "hop", "fft"):
+        if not KEYS[name].accepts(value := getattr(recipe, name)):
+            yield name, f"{name} comes to {value:,}. Give it as {KEYS[name].expected}."
+    if recipe.frame > recipe.fft:
+        yield "frame", f"a frame of {recipe.frame:,} samples does not fit an fft of {recipe.fft:,}. Give a longer fft."
+    if recipe.frames < 1 or (recipe.pad == "reflect" and recipe.samples <= recipe.padding):
+        yield "samples", f"{recipe.samples:,} samples are too few for a frame of {recipe.span:,}. Give more."
+    if recipe.mels and not recipe.low_hz + 1e-3 < recipe.high_hz <= recipe.rate / 2:
+        yield (
+            "high_hz" if "high_hz" in given else "low_hz",
+            f"the bands run from {recipe.low_hz:g} to {recipe.high_hz:g} Hz. "
+            f"Give a low_hz below high_hz, and a high_hz of at most {recipe.rate / 2:g}, which is half the rate.",
+        )
+    if recipe.mfcc > (bands := recipe.mels or recipe.bins):
+        yield "mfcc", f"{bands:,} bands have no {recipe.mfcc:,} coefficients. Give fewer, or more mels."
+    for name in ("scale", "offset"):
+        if (count := len(getattr(recipe, name))) not in (1, recipe.features):
+            yield name, f"{name} has {count:,} numbers. Give one, or one for each of the {recipe.features:,} features."
+    if recipe.center and recipe.like == "kaldi":
+        yield "center", "Kaldi's frames are not centred, and snip_edges=false is not supported. Leave it out."
+    requirements = [
+        ("center = true", recipe.center, ["pad"]),
+        ("mels above 0", recipe.mels, ["low_hz", "high_hz", "mel_scale", "mel_norm"]),
+        ('a log, such as log = "ln" or log = "db"', recipe.log != "none", ["log_offset", "log_floor", "mfcc"]),
+        ('log = "db"', recipe.log == "db", ["top_db"]),
+        ("mfcc", recipe.mfcc, ["lifter"]),
+    ]
+    for requirement, is_met, names in requirements:
+        yield from ((name, f"{name} needs {requirement}.") for name in names if given.get(name) and not is_met)

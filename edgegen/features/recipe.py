@@ -1,0 +1,142 @@
+"""Every setting of a front end, and what each library takes for one that is left out."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from math import inf
+from typing import Any
+
+AUDIO = "audio"  # the input's name
+FLOAT32_EPSILON = 2.0**-23
+
+
+@dataclass(frozen=True)
+class Library:
+    """The conventions that no key changes."""
+
+    centres_window: bool = False  # a frame spans the FFT, with the window in its middle
+    triangles_in_hz: bool = False  # the sides of a band are straight in Hz, rather than in mels
+    last_bin_is_nyquist: bool = False  # even in an FFT of odd length
+    odd_windows_are_symmetric: bool = False
+    emphasises_frames: bool = False  # each by itself, rather than the clip
+    orthonormal_dct: bool = True
+    first_liftered: int = 0  # the number that the lifter gives the first coefficient
+
+
+LIBRARIES = {
+    "torchaudio": Library(centres_window=True, triangles_in_hz=True, last_bin_is_nyquist=True),
+    "librosa": Library(centres_window=True, triangles_in_hz=True, first_liftered=1),
+    "tensorflow": Library(last_bin_is_nyquist=True, odd_windows_are_symmetric=True, orthonormal_dct=False),
+    "kaldi": Library(emphasises_frames=True),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """A field for each key, in the order in which they apply. docs/audio.md says what they mean."""
+
+    file_name: str
+    like: str
+    rate: int
+    samples: int
+    sample_scale: float = 1
+    preemphasis: float = 0
+    center: bool = False
+    pad: str = "zeros"
+    frame: int
+    hop: int
+    remove_mean: bool = False
+    window: str = "hann"
+    periodic: bool = True
+    fft: int
+    power: int = 2
+    spectrum_scale: float = 1
+    mels: int
+    low_hz: float = 0
+    high_hz: float
+    mel_scale: str = "htk"
+    mel_norm: str = "peak"
+    log: str = "none"
+    log_offset: float = 0
+    log_floor: float = 0
+    top_db: float = inf
+    mfcc: int = 0
+    lifter: float = 0
+    scale: tuple[float, ...] = (1,)
+    offset: tuple[float, ...] = (0,)
+    clip: tuple[float, ...] = (-inf, inf)
+    order: str = "frames-first"
+    is_order_given: bool = False
+
+    @property
+    def library(self) -> Library:
+        return LIBRARIES[self.like]
+
+    @property
+    def span(self) -> int:
+        """The samples that one frame covers."""
+        return self.fft if self.library.centres_window else self.frame
+
+    @property
+    def padding(self) -> int:
+        """At each end of the clip."""
+        return self.span // 2 if self.center else 0
+
+    @property
+    def frames(self) -> int:
+        return (self.samples + 2 * self.padding - self.span) // self.hop + 1
+
+    @property
+    def bins(self) -> int:
+        return self.fft // 2 + 1
+
+    @property
+    def features(self) -> int:
+        """Of one frame."""
+        return self.mfcc or self.mels or self.bins
+
+
+def required_keys(like: str) -> list[str]:
+    return ["samples", "rate", "frame", "hop"] if like == "tensorflow" else ["samples"]
+
+
+def completed(given: Mapping[str, Any], file_name: str) -> Recipe:
+    values = _DEFAULTS[given["like"]](given) | dict(given)
+    values.setdefault("high_hz", values["rate"] / 2)
+    values.setdefault("fft", 1 << (values["frame"] - 1).bit_length())
+    if given["like"] == "kaldi" and values["high_hz"] <= 0:
+        values["high_hz"] += values["rate"] / 2
+    if values.get("log") == "db":
+        values.setdefault("log_floor", 1e-10)
+    return Recipe(file_name=file_name, is_order_given="order" in given, **values)
+
+
+def _torchaudio(given: Mapping[str, Any]) -> dict[str, Any]:
+    frame = given.get("frame", fft := given.get("fft", 400))
+    sizes = {"rate": 16000, "fft": fft, "frame": frame, "hop": frame // 2, "mels": 128}
+    # Its MFCC has a floor below the top, and its AmplitudeToDB has none.
+    top = {"top_db": 80} if given.get("log") == "db" and given.get("mfcc") else {}
+    return sizes | top | {"center": True, "pad": "reflect", "order": "features-first"}
+
+
+def _librosa(given: Mapping[str, Any]) -> dict[str, Any]:
+    fft = given.get("fft", 2048)
+    sizes = {"rate": 22050, "fft": fft, "frame": fft, "hop": 512, "mels": 128}
+    decibels = {"top_db": 80, "log_floor": 1e-5 if given.get("power") == 1 else 1e-10}
+    conventions = {"center": True, "mel_scale": "slaney", "mel_norm": "area", "order": "features-first"}
+    return sizes | conventions | (decibels if given.get("log") == "db" else {})
+
+
+def _tensorflow(given: Mapping[str, Any]) -> dict[str, Any]:
+    return {"power": 1, "mels": 20, "low_hz": 125, "high_hz": 3800}
+
+
+def _kaldi(given: Mapping[str, Any]) -> dict[str, Any]:
+    rate = given.get("rate", 16000)
+    sizes = {"rate": rate, "frame": rate * 25 // 1000, "hop": rate // 100, "mels": 23, "low_hz": 20}
+    frames = {"sample_scale": 32768, "remove_mean": True, "preemphasis": 0.97, "window": "povey", "periodic": False}
+    return sizes | frames | {"log": "ln", "log_floor": FLOAT32_EPSILON, "lifter": 22}
+
+
+_DEFAULTS = {"torchaudio": _torchaudio, "librosa": _librosa, "tensorflow": _tensorflow, "kaldi": _kaldi}

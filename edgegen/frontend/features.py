@@ -1,0 +1,182 @@
+"""Puts the front end of `--features` before a model, as ONNX nodes. So onnxruntime runs it too, as the oracle.
+
+The transform is a convolution with a Fourier basis, which every opset has and `passes/spectra` turns into an FFT.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import inf, prod
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import ArrayLike
+from onnx import helper, numpy_helper
+
+from edgegen.errors import EdgegenError, quoted
+from edgegen.features import AUDIO, Recipe, constants
+from edgegen.frontend.limits import MAX_TENSOR_ELEMENTS
+from edgegen.frontend.ordering import subgraphs
+from edgegen.graph import Port, Shape
+from edgegen.graph.arrays import shape_text
+from edgegen.primitives.fourier import frame_filter
+
+PREFIX = "features/"
+DEFAULT_OPSET = 17  # for a model that has only operators of other domains
+SETTINGS_AS_INPUTS = {"Slice": 10, "ReduceSumSquare": 18}  # from these opsets on; before, they are attributes
+OPTIONAL_INITIALIZERS = 4  # the first IR version in which a constant need not be an input too
+
+
+def with_features(proto: onnx.ModelProto, inputs: Sequence[Port], recipe: Recipe) -> tuple[onnx.ModelProto, list[Port]]:
+    """The model and its inputs, with audio in place of the first input that the features fit."""
+    port, order = _fed_input(inputs, recipe)
+    if recipe.frames * 2 * recipe.bins > MAX_TENSOR_ELEMENTS:
+        raise EdgegenError(f"{quoted(recipe.file_name)} gives too many frames: {recipe.frames:,}. Give a shorter clip.")
+    if any(other.name == AUDIO for other in inputs if other is not port):
+        raise EdgegenError(f"--features adds the input {quoted(AUDIO)}, but the model has one. Rename that one.")
+    model = onnx.ModelProto()
+    model.CopyFrom(proto)
+    model.ir_version = max(model.ir_version, OPTIONAL_INITIALIZERS)
+    if not (opset := next((each.version for each in model.opset_import if each.domain in ("", "ai.onnx")), 0)):
+        model.opset_import.append(helper.make_opsetid("", opset := DEFAULT_OPSET))
+    declared = next(value for value in model.graph.input if value.name == port.name)
+    _rename(model.graph, AUDIO, f"{PREFIX}model_{AUDIO}")
+
+    nodes = _Nodes(opset)
+    features = _compressed(nodes, _bands(nodes, _samples(nodes, recipe), recipe), recipe)
+    if order == "features-first":
+        features = nodes.add("Transpose", "order", features, perm=[0, 2, 1])
+    features = nodes.add("Reshape", "shape", features, np.array(port.shape, np.int64))
+    nodes.add("Cast", "result", features, to=declared.type.tensor_type.elem_type)
+    nodes.nodes[-1].output[0] = declared.name
+
+    declared.CopyFrom(helper.make_tensor_value_info(AUDIO, onnx.TensorProto.FLOAT, (1, recipe.samples)))
+    for position, node in enumerate(nodes.nodes):
+        model.graph.node.insert(position, node)
+    model.graph.initializer.extend(nodes.constants)
+    audio = replace(port, name=AUDIO, shape=(1, recipe.samples), dtype=np.dtype(np.float32), is_pcm=True)
+    return model, [audio if each is port else each for each in inputs]
+
+
+def _fed_input(inputs: Sequence[Port], recipe: Recipe) -> tuple[Port, str]:
+    """And the order in which it takes the features."""
+    shapes = {"frames-first": (recipe.frames, recipe.features), "features-first": (recipe.features, recipe.frames)}
+    orders = [recipe.order] if recipe.is_order_given else [recipe.order, *shapes]
+    for port in inputs:
+        for order in orders:
+            if _fits(shapes[order], port.shape):
+                if port.dtype.kind != "f":
+                    raise EdgegenError(
+                        f"--features gives real numbers, but input {quoted(port.name)} takes {port.dtype}. "
+                        "Export the model with a float input."
+                    )
+                return port, order
+    taken = " and ".join(f"input {quoted(port.name)} has the shape {shape_text(port.shape)}" for port in inputs)
+    raise EdgegenError(
+        f"{quoted(recipe.file_name)} gives {recipe.frames:,} frames of {recipe.features:,} features, "
+        f"{shape_text((1, *shapes[recipe.order]))}, but {taken}. "
+        "The frames follow from samples, hop, frame and center, and the features from mels or mfcc."
+    )
+
+
+def _fits(features: Shape, shape: Shape) -> bool:
+    """As they are or flattened, with any axes of size 1."""
+    sizes = [size for size in shape if size > 1]
+    return sizes in ([size for size in features if size > 1], [prod(features)])
+
+
+def _rename(graph: onnx.GraphProto, old: str, new: str) -> None:
+    for value in [*graph.input, *graph.output, *graph.value_info, *graph.initializer]:
+        if value.name == old:
+            value.name = new
+    for node in graph.node:
+        for names in (node.input, node.output):
+            names[:] = [new if name == old else name for name in names]
+        for inner in subgraphs(node):
+            _rename(inner, old, new)
+
+
+class _Nodes:
+    def __init__(self, opset: int) -> None:
+        self._opset = opset
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[onnx.TensorProto] = []
+
+    def add(self, op_type: str, name: str, *operands: str | ArrayLike, **attributes: Any) -> str:
+        """An operand is a tensor's name or a constant."""
+        name = PREFIX + name
+        inputs = [x if isinstance(x, str) else self._constant(f"{name}/{i}", x) for i, x in enumerate(operands)]
+        self.nodes.append(helper.make_node(op_type, inputs, [name], name, **attributes))
+        return name
+
+    def add_with_settings(self, op_type: str, name: str, x: str, settings: dict[str, Any], **attributes: Any) -> str:
+        if self._opset < SETTINGS_AS_INPUTS[op_type]:
+            return self.add(op_type, name, x, **settings, **attributes)
+        return self.add(op_type, name, x, *settings.values(), **attributes)
+
+    def unless(self, neutral: float, op_type: str, name: str, x: str, values: ArrayLike) -> str:
+        """Applies an operator of two operands, unless its constant would change nothing."""
+        array = np.asarray(values, np.float64)
+        return x if (array == neutral).all() else self.add(op_type, name, x, array)
+
+    def _constant(self, name: str, value: ArrayLike) -> str:
+        array = np.asarray(value)
+        self.constants.append(numpy_helper.from_array(array.astype("f4") if array.dtype.kind == "f" else array, name))
+        return name
+
+
+def _samples(nodes: _Nodes, recipe: Recipe) -> str:
+    """[1, 1, samples], emphasised and padded."""
+    x, count, padding = nodes.add("Reshape", "signal", AUDIO, np.array([1, 1, -1])), recipe.samples, recipe.padding
+    if recipe.preemphasis and not recipe.library.emphasises_frames:
+        delayed = nodes.add("Concat", "delayed", np.zeros((1, 1, 1)), x, axis=2)
+        previous = nodes.add_with_settings("Slice", "previous", delayed, {"starts": [0], "ends": [-1], "axes": [2]})
+        x = nodes.add("Sub", "preemphasis", x, nodes.add("Mul", "taken", previous, float(recipe.preemphasis)))
+    if not padding:
+        return x
+    ends: list[str | ArrayLike] = [np.zeros((1, 1, padding))] * 2
+    if recipe.pad == "reflect":
+        mirrored = {"start": np.arange(padding, 0, -1), "end": count - 2 - np.arange(padding)}
+        ends = [nodes.add("Gather", name, x, positions, axis=2) for name, positions in mirrored.items()]
+    return nodes.add("Concat", "padded", ends[0], x, ends[1], axis=2)
+
+
+def _bands(nodes: _Nodes, x: str, recipe: Recipe) -> str:
+    """[1, frames, mels or bins]"""
+    span, bins = recipe.span, recipe.bins
+    angles = 2 * np.pi * (np.outer(np.arange(bins), np.arange(span)) % recipe.fft) / recipe.fft
+    basis = np.stack([np.cos(angles), -np.sin(angles)], axis=1).reshape(-1, span)
+    basis *= constants.window(recipe) * recipe.sample_scale
+    emphasis = recipe.preemphasis if recipe.library.emphasises_frames else 0
+    if recipe.remove_mean or emphasis:
+        matrix = frame_filter(np.eye(span), recipe.remove_mean, emphasis).T
+        x = nodes.add("Conv", "frames", x, matrix[:, None], strides=[recipe.hop])
+        x = nodes.add("Conv", "fft", x, basis[:, :, None])
+    else:
+        x = nodes.add("Conv", "fft", x, basis[:, None], strides=[recipe.hop])
+    x = nodes.add("Transpose", "spectra", x, perm=[0, 2, 1])
+    x = nodes.add("Reshape", "parts", x, np.array([1, -1, bins, 2]))
+    x = nodes.add_with_settings("ReduceSumSquare", "power", x, {"axes": [3]}, keepdims=0)
+    if recipe.power == 1:
+        x = nodes.add("Sqrt", "magnitude", x)
+    if recipe.mels:
+        return nodes.add("MatMul", "mels", x, recipe.spectrum_scale * constants.mel_bands(recipe).T)
+    return nodes.unless(1, "Mul", "spectrum_scale", x, recipe.spectrum_scale)
+
+
+def _compressed(nodes: _Nodes, x: str, recipe: Recipe) -> str:
+    """[1, frames, features]"""
+    if recipe.log != "none":
+        x = nodes.unless(0, "Add", "log_offset", x, recipe.log_offset)
+        x = nodes.add("Log", "log", nodes.unless(0, "Max", "log_floor", x, recipe.log_floor))
+        gains = {"ln": 1, "log10": 1 / np.log(10), "db": 20 / recipe.power / np.log(10)}
+        x = nodes.unless(1, "Mul", "log_base", x, gains[recipe.log])
+    if recipe.top_db < inf:
+        floor = nodes.add("Sub", "top_db", nodes.add("ReduceMax", "top", x), float(recipe.top_db))
+        x = nodes.add("Max", "floored", x, floor)
+    if recipe.mfcc:
+        x = nodes.add("MatMul", "mfcc", x, constants.dct(recipe).T)
+    x = nodes.unless(0, "Add", "offset", nodes.unless(1, "Mul", "scale", x, recipe.scale), recipe.offset)
+    return nodes.unless(inf, "Min", "highest", nodes.unless(-inf, "Max", "lowest", x, recipe.clip[0]), recipe.clip[1])
