@@ -90,6 +90,14 @@ def test_panels_in_strips_and_pipelines_give_the_same_bits(ram, monkeypatch):
     assert_bit_exact(compilation, CORES)
 
 
+def test_panels_of_a_layer_whose_pixels_are_too_far_apart_for_a_tile(monkeypatch):
+    """Its tiles have one pixel and six filters, where the first that are tried have three pixels and two."""
+    monkeypatch.setattr(flash._Reads, "cycles", lambda _, panels, costs: 0 if panels and panels.blocks else 1e7)
+    compilation = compiled_side_by_side([ConvCase(2200, 14, (6,), (1,))], target="cortex-m4", weights="int8")
+    assert any("_panel1(" in each.body for layer in compilation.program.plan.layers for each in layer.kernels.values())
+    assert_bit_exact(compilation, ["cortex-m4"])
+
+
 def test_a_batch_of_images_stages_its_weights_once():
     net = Net()
     y = net.conv(net.input(5, 8, 4, 4), 8, 8, (3, 3), pads=[1] * 4)

@@ -91,6 +91,15 @@ def test_a_part_adds_its_stalls_to_each_layer(job):
     assert (bare["stalls"], bare["flash_model"], part["flash_model"]) == (0, None, "rp2350")
 
 
+def test_verify_and_report_take_a_part(job, tmp_path):
+    require_emulator()
+    require_tools("cc")
+    assert edgegen("verify", *job, "--on", "rp2040", "--json").json["bit_exact"]
+    result = edgegen("report", *job, "--on", "stm32f4", "-o", tmp_path / "page.html", "--json").json
+    assert result["on"] == "stm32f4" and result["stalls"] > 0
+    assert f"{result['stalls']:,} of those cycles" in (tmp_path / "page.html").read_text(encoding="utf-8")
+
+
 def test_int8_weights_are_suggested_only_where_they_are_faster(tmp_path):
     require_emulator()
     require_tools("cc")

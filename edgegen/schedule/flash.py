@@ -138,26 +138,18 @@ class _Reads:
         packing = self._packing
         count = packing.groups * sum(count for _, count in panels.series) or 1
         more_code = (len(panels.series) - len(panels.blocks)) * CODE_PRICE * costs.mac_cycles * self._macs
-        a_panel = (
-            self._calls * packing.call_cycles + self._rows * packing.row_cycles + self._tiles * packing.tile_cycles
-        )
+        more_panels = count - packing.groups if panels.blocks else 0
+        a_panel = self._calls * packing.call_cycles + self._rows * packing.row_cycles
+        a_panel += self._tiles * packing.tile_cycles
         copies = self._copies(panels)
-        return (
-            stalls
-            + more_code
-            + (count - packing.groups if panels.blocks else 0) * a_panel
-            + costs.of_copies(copies * count, copies * self._bytes)
-        )
+        return stalls + more_code + more_panels * a_panel + costs.of_copies(copies * count, copies * self._bytes)
 
     def _copies(self, panels: Panels) -> float:
         """How often each weight is copied. A call may find the panel that it starts with still staged."""
         if not panels.staged:
             return 0
-        kept = (
-            panels.bytes / self._bytes
-            if self._keeps and (not panels.blocks or len(panels.series) == self._packing.groups == 1)
-            else 0
-        )
+        is_one_loop = not panels.blocks or len(panels.series) == self._packing.groups == 1
+        kept = panels.bytes / self._bytes if self._keeps and is_one_loop else 0
         return 1 + (self._calls - 1) * (1 - kept)
 
     def _stalls(self, panels: Panels | None, flash: Flash) -> float:

@@ -8,9 +8,7 @@ flash's cache meanwhile, or is *staged*: copied to the arena first.
 from collections.abc import Callable
 from dataclasses import replace
 
-import numpy as np
-
-from edgegen.kernels.common.function import layer_function
+from edgegen.kernels.common.function import layer_function, pointers_of
 from edgegen.kernels.common.kernel import Definition, Kernel, Layer, Panels
 from edgegen.kernels.common.syntax import affine
 from edgegen.resources import render
@@ -26,10 +24,9 @@ def is_cut_between_groups(groups: int, weight_bytes: int) -> bool:
 
 def with_weights(layer: Layer, make: Callable[[Layer], Kernel]) -> Kernel:
     """The layer's kernel, which gets its `weights` as `layer.panels` says."""
-    panels = layer.panels
-    if panels and panels.blocks and (kernel := _by_panels(layer, panels, make)):
-        return kernel
-    kernel = make(layer)
+    panels, kernel = layer.panels, make(layer)
+    if panels and panels.blocks and (by_panels := _by_panels(layer, panels, make, kernel)):
+        return by_panels
     if not kernel.packing:
         return kernel
     weights = kernel.packing.weights
@@ -42,37 +39,40 @@ def with_weights(layer: Layer, make: Callable[[Layer], Kernel]) -> Kernel:
     return replace(kernel, body="\n".join([*lines, kernel.body]), as_made=kernel)
 
 
-def _by_panels(layer: Layer, panels: Panels, make: Callable[[Layer], Kernel]) -> Kernel | None:
-    """None if the code for a panel does not fit its loops, and so is another kernel's, with another packing."""
+def _by_panels(layer: Layer, panels: Panels, make: Callable[[Layer], Kernel], whole: Kernel) -> Kernel | None:
+    """None if the code for a panel does not fit as that of the `whole` layer did, and so needs other constants."""
     packing, weights, groups = panels.packing, panels.packing.weights, panels.packing.groups
     node = replace(layer.node, inputs=[replace(x, value=None) for x in layer.operands])
-    item, c_type = weights.values.itemsize, f"const {weights.values.dtype}_t *"
     definitions: list[Definition] = [weights]
     loops: list[dict[str, object]] = []
-    # How far the pointers into the input, the result and the weights move, in elements.
-    start = np.zeros(3, np.int64)
-    a_group = np.array([layer.operands[0].shape[3], layer.result.shape[3], weights.values.size]) // groups
+    # By pointer, in its own elements: how far it moves for each group, and where the next panel starts.
+    sizes = {"x0": layer.operands[0].shape[3], "y": layer.result.shape[3], weights.name: weights.values.size}
+    a_group = {pointer: size // groups if groups > 1 else 0 for pointer, size in sizes.items()}
+    starts = dict.fromkeys(sizes, 0)
     for panel, count in panels.series:
         part = Layer(f"{layer.name}_panel{len(loops) or ''}", node, layer.pitch, panel)
-        kernel = make(part)
+        kernel, run = make(part), packing.runs[panel.run]
         if not kernel.packing or kernel.packing.weights.digest != weights.digest:
+            return None
+        if (kernel.packing.runs, kernel.scratch_bytes) != (packing.runs, whole.scratch_bytes):
             return None
         definitions += [each for each in kernel.definitions if each != kernel.packing.weights]
         definitions.append(layer_function(part, kernel.body, bool(kernel.scratch_bytes), weights))
-        run = packing.runs[panel.run]
-        a_panel = panel.blocks * np.array([run.channels, run.filters, run.bytes // item])
-        x, y, source, *residual = (
-            affine(
-                [(name, 1), ("group", a_group[i] if groups > 1 else 0), ("panel", a_panel[i] if count > 1 else 0)],
-                start[i],
-            )
-            for name, i in [("x0", 0), ("y", 1), (weights.name, 2), ("x1", 1)][: 2 + len(layer.operands)]
-        )
-        arguments = [x, *residual, y, *(["scratch"] if kernel.scratch_bytes else [])]
-        arguments.append(f"({c_type})staging" if panels.staged else source)
+        a_block = {"x0": run.channels, "y": run.filters, weights.name: run.bytes // weights.values.itemsize}
+        offsets = {}
+        for pointer, step in a_block.items():
+            terms = [("group", a_group[pointer]), ("panel", panel.blocks * step if count > 1 else 0)]
+            offsets[pointer] = terms, starts[pointer]
+            starts[pointer] += count * panel.blocks * step
+        offsets["x1"] = offsets["y"]
+        at = {pointer: affine([(pointer, 1), *terms], start) for pointer, (terms, start) in offsets.items()}
+        arguments = [at[pointer] for pointer in pointers_of(part)]
+        arguments += ["scratch"] if kernel.scratch_bytes else []
+        arguments.append(f"(const {weights.values.dtype}_t *)staging" if panels.staged else at[weights.name])
         arguments += ["first", "last"] if layer.by_rows else []
         words = (panel.blocks * run.bytes + packing.slack_bytes) // WORD
-        loops.append({"count": count, "source": source, "words": words, "callee": part.name, "arguments": arguments})
-        start += count * a_panel
+        loops.append(
+            {"count": count, "source": at[weights.name], "words": words, "callee": part.name, "arguments": arguments}
+        )
     values = {"groups": groups, "staged": panels.staged, "alternates": layer.counts_visits and groups == 1}
-    return Kernel(render("kernels/panels.c", loops=loops, **values), tuple(definitions), kernel.scratch_bytes, packing)
+    return Kernel(render("kernels/panels.c", loops=loops, **values), tuple(definitions), whole.scratch_bytes, packing)

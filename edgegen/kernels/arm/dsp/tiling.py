@@ -64,6 +64,8 @@ class Tiling:
             self._runs = (BlockRun(self._groups, op.filters // self._groups, op.weights.shape[3], group_bytes),)
             self._groups_a_call = layer.panel.blocks if layer.panel else self._groups
         elif layer.panel:
+            if layer.panel.run >= len(blocks):  # the panel is one of another shape of tile
+                raise DoesNotFit
             self._groups_a_call = 1
             blocks = [replace(blocks[layer.panel.run], count=layer.panel.blocks)]
         shift = None if op.shift.ndim else int(op.shift)
@@ -83,11 +85,8 @@ class Tiling:
         Its first result is that of the pixel pixel[0] * `done` + pixel[1], where `done` is a variable too.
         """
         op, budget = self._op, budget_for(uses * len(taps) * self._op.weights.size)
-        if (
-            self._layer.panel
-            and self._along_rows
-            and uses * len(taps) < self._layer.result.size // op.filters * RARE_SHARE
-        ):
+        is_rare = uses * len(taps) * op.filters < RARE_SHARE * self._layer.result.size
+        if is_rare and self._layer.panel and self._along_rows:
             budget = RARE_BUDGET
         tile = replace(self._tile, taps=taps, repeats=bool(tiles), budget=budget)
         self._functions[tile.function] = None
