@@ -26,7 +26,7 @@ from edgegen.memory import check_plan
 from edgegen.options import Options
 from edgegen.passes import optimize
 from edgegen.passes.state import unpack_state
-from edgegen.primitives import IntConv
+from edgegen.primitives import Conv, IntConv
 from edgegen.progress import working
 from edgegen.quantize import (
     Calibrated,
@@ -97,7 +97,7 @@ def compile_model(
         else:
             calibration = made_up_calibration(model, ranges)
         calibrated = Calibrated(model, calibration, ranges)
-    chosen = choose_precision(calibrated, options, _flash_meters(target))
+    chosen = choose_precision(calibrated, options, _flash_meters(target, options))
     as_quantized = quantize(calibrated, chosen.precision)
     with working("Planning memory"):
         quantized, planned = _planned(as_quantized, target, options.ram)
@@ -129,23 +129,34 @@ def _planned(quantized: Quantized, target: Target, budget: int | None) -> tuple[
     return optimized, planned
 
 
-def _flash_meters(target: Target) -> Meters:
+def _flash_meters(target: Target, options: Options) -> Meters:
     """The constants of `cortex-m` are the most that any of the microcontrollers' targets needs."""
     family = target_named("cortex-m")
-    fixed = partial(_flash_bytes, target=family)
-    return Meters(fixed, fixed if target is family else partial(_flash_bytes, target=target))
+
+    def fixed(quantized: Quantized) -> tuple[int, dict[Tensor, int]]:
+        inputs = [replace(port, time=None) for port in quantized.model.inputs]  # so that hops change no bit either
+        return _flash_bytes(replace(quantized, model=replace(quantized.model, inputs=inputs)), family)
+
+    is_fixed = target is family and not (options.slide or options.stream)
+    return Meters(fixed, fixed if is_fixed else partial(_flash_bytes, target=target))
 
 
 def _flash_bytes(quantized: Quantized, target: Target) -> tuple[int, dict[Tensor, int]]:
-    inputs = [replace(port, time=None) for port in quantized.model.inputs]  # hops change no weight, and no choice
-    optimized = optimize_integers(replace(quantized, model=replace(quantized.model, inputs=inputs)))
+    """In all, and for each convolution of the float model. One that is fused has its weights in its code."""
+    optimized = optimize_integers(quantized)
     # Dead channels give layers new results, but the convolutions keep their order.
-    convs = [[n for n in each.model.graph.walk() if isinstance(n.op, IntConv)] for each in (quantized, optimized)]
-    layers = lower_graph(optimized.model.graph, target)
-    by_layer = {
-        quantized.float_tensors[before.output]: max(map(layers[after].weight_bytes, layers[after].kernels))
-        for before, after in zip(*convs, strict=True)
+    before, after = (
+        [node.output for node in each.float_model.graph.walk() if isinstance(node.op, Conv)]
+        for each in (quantized, optimized)
+    )
+    layers, timing = lower_graph(optimized.model.graph, target), optimized.model.timing
+    originals = timing.originals if timing else {}
+    sizes = {
+        optimized.float_tensors[originals.get(node.output, node.output)]: max(map(layer.weight_bytes, layer.kernels))
+        for node, layer in layers.items()
+        if isinstance(node.op, IntConv)
     }
+    by_layer = {old: sizes.get(new, 0) for old, new in zip(before, after, strict=True)}
     return constant_bytes(optimized.model, list(layers.values()), target), by_layer
 
 

@@ -19,7 +19,7 @@ from edgegen.graph.arrays import shape_text
 from edgegen.graph.printer import operation_text
 from edgegen.memory.lifetimes import arena_bytes_by_layer
 from edgegen.memory.timeline import trips_by_node
-from edgegen.primitives import Choice, IntConv
+from edgegen.primitives import Choice, Fused, IntConv
 from edgegen.primitives.movement import Movement
 
 
@@ -133,6 +133,8 @@ def _weight_type(node: Node) -> str | None:
 
 def _parameters(node: Node) -> int:
     """Weights, biases and constant operands; not the shifts and tables that the compiler adds."""
+    if isinstance(node.op, Fused):
+        return sum(map(_parameters, node.op.body.nodes))
     own = node.op.weights.size + node.op.bias.size if isinstance(node.op, IntConv) else 0
     return own + sum(tensor.value.size for tensor in node.inputs if tensor.value is not None)
 

@@ -33,7 +33,8 @@ def _lines(steps: Sequence[Step]) -> Iterator[str]:
         if isinstance(step, Call):
             yield f"LAYER({step.layer.index}, {step.layer.layer.name}({', '.join(_arguments(step))}));"
         elif isinstance(step, Copy):
-            yield f"memmove({_pointer(step.target, 'uint8_t')}, {_pointer(step.source, 'uint8_t')}, {step.size});"
+            function = "memmove" if step.source.buffer is step.target.buffer else "memcpy"
+            yield f"{function}({_pointer(step.target, 'uint8_t')}, {_pointer(step.source, 'uint8_t')}, {step.size});"
         else:
             yield f"for (int {step.counter} = 0; {step.counter} < {step.trips}; {step.counter}++) {{"
             yield from (f"    {line}" for line in (step_lines if step.node else _lines)(step.steps))

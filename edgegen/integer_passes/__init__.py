@@ -10,6 +10,7 @@ from edgegen.integer_passes.fed_rows import feed_rows
 from edgegen.integer_passes.running_pools import make_pools_running
 from edgegen.integer_passes.scaled_pools import fuse_scales_into_pools
 from edgegen.integer_passes.signals import run_by_hops
+from edgegen.integer_passes.small_cells import fuse_small_cells
 from edgegen.quantize import Quantized
 
 
@@ -26,6 +27,7 @@ PASSES = [
     IntegerPass(shorten_lines),
     IntegerPass(feed_rows),
     IntegerPass(fuse_scales_into_pools),
+    IntegerPass(fuse_small_cells),
     IntegerPass(make_pools_running, only_to_save_ram=True),
 ]
 

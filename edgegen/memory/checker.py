@@ -13,7 +13,7 @@ import numpy as np
 from edgegen.errors import InternalError
 from edgegen.graph import Array, Loop, Model, Node, Tensor
 from edgegen.memory.plan import Call, Copy, Place, Plan, Repeat, Step
-from edgegen.primitives import Advance, Elementwise, Feed, IntConv, IntSoftmax, RingWrite, RunningPool, Shift
+from edgegen.primitives import Advance, Elementwise, Feed, Fused, IntConv, IntSoftmax, RingWrite, RunningPool, Shift
 
 GARBAGE = -1
 WEIGHTS = -2  # less a layer's index, this labels the copy of its weights
@@ -68,6 +68,8 @@ class _Machine:
         for step in steps:
             if isinstance(step, Copy):
                 source, target = self._span(step.source, step.size), self._span(step.target, step.size)
+                is_safe = step.source.buffer is step.target.buffer or not _collide(source, target)
+                _require(is_safe, f"copies {step.source.buffer.name!r} onto itself")
                 self._memory[target] = self._memory[source].copy()
             elif isinstance(step, Call):
                 self._call(step)
@@ -167,7 +169,7 @@ def _may_overwrite(node: Node, operand: int) -> bool:
     """Stated here afresh, and not read from the `Access`, so that a wrong declaration is caught."""
     if isinstance(node.op, Advance | RingWrite | Shift):
         return operand == 0
-    return isinstance(node.op, Elementwise | IntSoftmax) or (isinstance(node.op, IntConv) and operand == 1)
+    return isinstance(node.op, Elementwise | Fused | IntSoftmax) or (isinstance(node.op, IntConv) and operand == 1)
 
 
 def _is_aligned(span: slice, tensor: Tensor, rows: range | None) -> bool:

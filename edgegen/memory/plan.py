@@ -92,7 +92,7 @@ class Call:
 
 @dataclass(frozen=True)
 class Copy:
-    """The two sides may overlap."""
+    """The two sides may overlap, if they are in one buffer."""
 
     source: Place
     target: Place

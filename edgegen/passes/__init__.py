@@ -12,6 +12,7 @@ from edgegen.passes.linear import fold_linear
 from edgegen.passes.loops import trim_loops
 from edgegen.passes.spectra import rewrite_spectra
 from edgegen.passes.splits import split_producers
+from edgegen.passes.unread_rows import skip_unread_rows
 
 PASSES: list[Callable[[Graph], None]] = [
     remove_dead_code,
@@ -22,6 +23,7 @@ PASSES: list[Callable[[Graph], None]] = [
     fold_linear,
     fuse_layers,
     split_producers,
+    skip_unread_rows,
 ]
 
 

@@ -14,6 +14,7 @@ from edgegen.primitives.delay_line import Advance, RingRead, RingWrite, Shift
 from edgegen.primitives.feed import Feed
 from edgegen.primitives.fourier import Fourier, IntFourier
 from edgegen.primitives.function import Function
+from edgegen.primitives.fused import Fused
 from edgegen.primitives.gather import Gather, Slice
 from edgegen.primitives.magnitude import IntMagnitude, Magnitude
 from edgegen.primitives.matmul import IntMatMul, MatMul
@@ -43,6 +44,7 @@ __all__ = [
     "Feed",
     "Fourier",
     "Function",
+    "Fused",
     "Gather",
     "IntAveragePool",
     "IntConv",

@@ -41,6 +41,20 @@ class Table(Elementwise):
             bits = step_bits[segment]
         return self.entries[segment] + rounding_shift(rises[segment] * (x - self.knots[segment]), bits)
 
+    def spanning(self, x: Format) -> Table:
+        """The same function with flat segments added out to the ends of `x`, so that a kernel need not clamp.
+
+        Or else itself: if that would more than double it, or if it does not end flat.
+        """
+        if self.octave_bits is not None or self.entries[-1] != self.entries[-2]:
+            return self
+        step, first, last = int(self.knots[1] - self.knots[0]), int(self.knots[0]), int(self.knots[-1])
+        below, above = max(0, -((x.low - first) // step)), max(0, (x.high - last) // step + 1)
+        if below + above > len(self.knots):
+            return self
+        knots = first + step * np.arange(-below, len(self.knots) + above)
+        return Table(self.label, knots, np.pad(self.entries, (below, above), "edge"), None)
+
     @cached_property
     def _segments(self) -> tuple[Array, Array]:
         """How much each rises, and the logarithm of its length."""

@@ -13,6 +13,8 @@ from edgegen.resources import render
 
 Strides = tuple[int, ...]
 
+LONGEST_WRITTEN_OUT = 8  # statements in one trip of a loop, which would otherwise cost more than a copy does
+
 
 def strides_of(array: Tensor | Array, rank: int) -> Strides:
     """Row-major strides, with zero along each axis that is broadcast."""
@@ -58,8 +60,22 @@ class Nest:
         """Without the innermost loop."""
         return Nest(self.counts[:-1], self.strides[:-1], self.rows if len(self.counts) > 1 else None)
 
+    def unrolled(self, depth: int, trips: int) -> Nest:
+        """With each trip of one loop standing for so many, which the caller writes out."""
+        counts, strides = list(self.counts), list(self.strides)
+        counts[depth] //= trips
+        strides[depth] = {name: stride * trips for name, stride in strides[depth].items()}
+        if counts[depth] == 1:
+            del counts[depth], strides[depth]
+        return Nest(counts, strides, self.rows)
+
     def around(self, statements: Sequence[str]) -> str:
         return render("kernels/loops.c", bounds=self.bounds, statements=statements)
+
+
+def written_out(count: int) -> int:
+    """How many of a loop's trips to write out, one after another."""
+    return max(trips for trips in range(1, LONGEST_WRITTEN_OUT + 1) if count % trips == 0)
 
 
 def times(a: str, b: str, accumulator: str) -> str:

@@ -5,7 +5,17 @@ from typing import Any
 
 from edgegen import primitives
 from edgegen.kernels.common.kernel import InstructionSet, Kernel, Layer
-from edgegen.kernels.portable import along_axis, bands, copies, delay_lines, elementwise, fourier, tables, windowed
+from edgegen.kernels.portable import (
+    along_axis,
+    bands,
+    copies,
+    delay_lines,
+    elementwise,
+    fourier,
+    fused,
+    tables,
+    windowed,
+)
 
 _KERNELS: dict[type, Callable[[Layer, Any], Kernel]] = {
     primitives.Advance: delay_lines.advance,
@@ -13,6 +23,7 @@ _KERNELS: dict[type, Callable[[Layer, Any], Kernel]] = {
     primitives.Concat: copies.concat,
     primitives.Extreme: along_axis.extreme,
     primitives.Feed: copies.feed,
+    primitives.Fused: fused.fused,
     primitives.Gather: along_axis.gather,
     primitives.IntAveragePool: windowed.average_pool,
     primitives.IntConv: lambda layer, op: bands.banded_conv(layer) or windowed.conv(layer, op),

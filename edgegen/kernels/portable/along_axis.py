@@ -2,9 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+
 from edgegen.graph.arrays import around
 from edgegen.kernels.common.kernel import Kernel, Layer
-from edgegen.kernels.common.loops import Nest, times
+from edgegen.kernels.common.loops import Nest, times, written_out
 from edgegen.kernels.common.syntax import accumulator_type, affine, element_type, literal, rounded, saturated, shifted
 from edgegen.primitives import ArgMax, Extreme, Gather, IntMatMul, IntResample, IntSoftmax, IntTotal
 from edgegen.primitives.softmax import POWERS
@@ -66,7 +68,14 @@ def resample(layer: Layer, op: IntResample) -> Kernel:
 
 def gather(layer: Layer, op: Gather) -> Kernel:
     outer, length, inner = around(layer.operands[0].shape, op.axis)
-    return Kernel(render("kernels/gather.c", outer=outer, length=length, inner=inner, count=layer.operands[1].size))
+    indices, sizes = layer.operands[1], {"outer": outer, "length": length, "inner": inner}
+    if indices.value is None:
+        return Kernel(render("kernels/gather.c", count=indices.size, **sizes))
+    positions = layer.constant("positions", op.positions(length, np.broadcast_to(indices.value, indices.shape)))
+    body = render(
+        "kernels/fixed_gather.c", count=indices.size, positions=positions.name, lines=written_out(outer), **sizes
+    )
+    return Kernel(body, (positions,))
 
 
 def matmul(layer: Layer, op: IntMatMul) -> Kernel:

@@ -3,11 +3,10 @@
 from edgegen.graph import Shape
 from edgegen.graph.arrays import around
 from edgegen.kernels.common.kernel import Kernel, Layer
-from edgegen.kernels.common.loops import Nest, Strides, strides_of
+from edgegen.kernels.common.loops import Nest, Strides, strides_of, written_out
 from edgegen.primitives import Concat, Feed, Rearrange, Slice
 
 SHORTEST_MEMCPY = 16  # elements; a loop is quicker below that
-LONGEST_WRITTEN_OUT = 8  # an innermost loop that is no longer costs more than its copies
 
 
 def rearrange(layer: Layer, op: Rearrange) -> Kernel:
@@ -55,8 +54,9 @@ def _copy(layer: Layer, shape: Shape, operand: str, source: tuple[Strides, int],
         ends = f"&y[{outer.index('y', target[1])}], &{operand}[{outer.index('x', source[1])}]"
         return outer.around([f"memcpy({ends}, (size_t)({nest.bounds[-1]}) * sizeof *y);"])
     steps = [{"x": 0, "y": 0}]
-    if len(nest.counts) > 1 and nest.counts[-1] <= LONGEST_WRITTEN_OUT:
-        steps = [{side: trip * stride for side, stride in nest.strides[-1].items()} for trip in range(nest.counts[-1])]
-        nest = nest.outer()
+    if loops := [(written_out(count), depth) for depth, count in enumerate(nest.counts) if depth or not nest.rows]:
+        trips, depth = max(loops)
+        steps = [{side: trip * stride for side, stride in nest.strides[depth].items()} for trip in range(trips)]
+        nest = nest.unrolled(depth, trips)
     places = ((nest.index("y", target[1] + step["y"]), nest.index("x", source[1] + step["x"])) for step in steps)
     return nest.around([f"y[{to}] = {operand}[{origin}];" for to, origin in places])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edgegen.kernels.common.kernel import Kernel, Layer
+from edgegen.kernels.common.kernel import Constant, Kernel, Layer
 from edgegen.kernels.common.loops import times
 from edgegen.kernels.common.syntax import accumulator_type, literal
 from edgegen.kernels.portable.elementwise import Elements
@@ -11,14 +11,21 @@ from edgegen.resources import render
 
 
 def table(layer: Layer, op: Table) -> Kernel:
-    at, x, result = Elements(layer), layer.operands[0].format, layer.result.format
+    at = Elements(layer)
+    statements, entries = interpolation(layer, op, at["x0"])
+    return at.kernel(statements, f"({layer.result.format.dtype}_t)(knot[0] + rise)", definitions=(entries,))
+
+
+def interpolation(layer: Layer, op: Table, value: str) -> tuple[str, Constant]:
+    """Statements after which the result is `knot[0] + rise`, and the entries that they read."""
+    x, result = layer.operands[0].format, layer.result.format
     entries = layer.constant("entries", op.entries, result.dtype)
     steps, start = np.diff(op.knots), int(op.knots[0])
     low, high = (int(np.clip(end, start, op.knots[-1] - 1)) for end in (x.low, x.high))
     accumulator = accumulator_type(int(((np.abs(np.diff(op.entries)) + 1) * steps).max()))
     statements = render(
         "kernels/table.c",
-        value=f"clamp({at['x0']}, {literal(low)}, {literal(high)})" if (low, high) != (x.low, x.high) else at["x0"],
+        value=f"clamp({value}, {literal(low)}, {literal(high)})" if (low, high) != (x.low, x.high) else value,
         entries=entries,
         octave_bits=op.octave_bits,
         step_bits=int(steps[0]).bit_length() - 1,
@@ -26,7 +33,7 @@ def table(layer: Layer, op: Table) -> Kernel:
         accumulator=accumulator,
         rise=times("(knot[1] - knot[0])", "along", accumulator),
     )
-    return at.kernel(statements, f"({result.dtype}_t)(knot[0] + rise)", definitions=(entries,))
+    return statements, entries
 
 
 def octave_segment(x: int, octave_bits: int) -> int:

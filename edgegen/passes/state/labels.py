@@ -83,11 +83,3 @@ class Labels:
 
     def belong_to(self, labels: Array, source: Tensor) -> Array:
         return np.asarray(self.source_numbers(labels) == self._sources.index(source))
-
-
-def positions_in(held: Array, labels: Array) -> Array:
-    """Where the flattened `held` has each of `labels`, or -1."""
-    flat = held.reshape(-1)
-    order = np.argsort(flat, kind="stable")
-    positions = order[np.minimum(np.searchsorted(flat, labels, sorter=order), flat.size - 1)]
-    return np.where(flat[positions] == labels, positions, -1)

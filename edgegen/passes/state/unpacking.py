@@ -10,8 +10,9 @@ import numpy as np
 from edgegen.graph import Array, Graph, Model, Node, Port, Tensor
 from edgegen.graph.checker import check_graph
 from edgegen.passes.dead_code import remove_dead_code
-from edgegen.passes.state.labels import ONE_CALL, Labels, only_copies, positions_in
-from edgegen.passes.state.picking import Holder, Picker
+from edgegen.passes.picking import Holder, Picker, positions_in
+from edgegen.passes.state.labels import ONE_CALL, Labels, only_copies
+from edgegen.passes.unread_rows import without_gaps
 from edgegen.primitives import Conv, Shift
 
 
@@ -129,8 +130,8 @@ class _Writer:
     def add(self, node: Node) -> None:
         inputs = node.inputs
         if isinstance(node.op, Conv) and inputs[0] in self._labels.copied:
-            node, image = _without_gaps(node, node.op, self._labels.of(inputs[0]))
-            inputs = [self._pick(image, node.origins), *inputs[1:]]
+            op, image = without_gaps(node.op, self._labels.of(inputs[0]))
+            node, inputs = replace(node, op=op), [self._pick(image, node.origins), *inputs[1:]]
         self.nodes.append(replace(node, inputs=[self.read(x, node.origins) for x in inputs]))
         self.arrived(node.outputs)
 
@@ -159,13 +160,3 @@ class _Writer:
             holders.append((source, self._labels.of(source)))
         self._picker.origins = origins
         return self._picker.pick(labels, holders)
-
-
-def _without_gaps(node: Node, op: Conv, image: Array) -> tuple[Node, Array]:
-    """The convolution over only those rows and columns of `image` that its taps meet, and their labels."""
-    for axis, side in ((1, "rows"), (2, "cols")):
-        along, size = getattr(op.window, side), image.shape[axis]
-        taken, narrow = along.narrowed(np.arange(along.length(size)))
-        if not along.is_padded(size) and len(taken) < size:
-            op, image = replace(op, window=replace(op.window, **{side: narrow})), image.take(taken, axis)
-    return replace(node, op=op), image

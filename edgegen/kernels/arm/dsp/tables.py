@@ -18,19 +18,46 @@ from edgegen.kernels.arm.operands import (
 from edgegen.kernels.common.kernel import Kernel, Layer
 from edgegen.kernels.portable.tables import octave_segment
 from edgegen.primitives import Table
+from edgegen.primitives.accumulator import INT32_MAX
 
 
 def table(layer: Layer, op: Table) -> Kernel | None:
     x, result = layer.operands[0].format, layer.result.format
     if max(np.abs(op.entries).max(), np.abs(np.diff(op.entries)).max()) >= 1 << WIDE_BITS:
         return None
-    loop = LaneLoop(layer, table=layer.constant("entries", op.entries, result.dtype))
     bits = WIDE_BITS if result.is_wide else NARROW_BITS
     # No result lies outside the entries, so the type's own range will do.
     epilogue = Epilogue(replace(result, low=-(1 << bits), high=(1 << bits) - 1), 0, is_long=False)
+    if bent := _bent_line(layer, op, epilogue):
+        return bent
+    loop = LaneLoop(layer, table=layer.constant("entries", op.entries, result.dtype))
     if op.octave_bits is None and not (x.is_wide or result.is_wide) and 1 < op.knots[1] - op.knots[0] < 1 << bits:
         return _short_steps(loop, layer, op, epilogue)
     return _any_steps(loop, layer, op, epilogue)
+
+
+def _bent_line(layer: Layer, op: Table, epilogue: Epilogue) -> Kernel | None:
+    """For a table that is one straight line on each side of zero, as a LeakyRelu's is. It needs no entries."""
+    x, knots = layer.operands[0].format, op.knots
+    if op.octave_bits is not None or 0 not in knots[1:-1] or x.low < knots[0] or x.high >= knots[-1]:
+        return None
+    step, zero = int(knots[1] - knots[0]), int(np.searchsorted(knots, 0))
+    below, above = (np.unique(rises).tolist() for rises in np.split(np.diff(op.entries), [zero]))
+    numbers = above[0], below[0] - above[0], int(op.entries[zero]) * step + step // 2
+    # The products may wrap around on the way, so only the sum must fit.
+    if len(below) > 1 or len(above) > 1 or (int(np.abs(op.entries).max()) + 1) * step > INT32_MAX:
+        return None
+    loop = LaneLoop(layer)
+    slope, bend, start = map(loop.literal, numbers)
+
+    def body(lanes: Sequence[Lane]) -> None:
+        loop.load("x0", lanes, 0)
+        for value, negative_part in lanes:
+            loop.asm("and", negative_part, value, value, Shift("asr", 31))
+            loop.asm("mla", value, value, slope, start)
+            loop.asm("mla", value, negative_part, bend, value)
+
+    return loop.kernel("bent_line", body, 2, replace(epilogue, shift=step.bit_length() - 1))
 
 
 def _short_steps(loop: LaneLoop, layer: Layer, op: Table, epilogue: Epilogue) -> Kernel:

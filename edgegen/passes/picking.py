@@ -10,7 +10,6 @@ import numpy as np
 
 from edgegen.graph import Array, Node, Operation, Tensor, compact
 from edgegen.graph.arrays import even_spacing
-from edgegen.passes.state.labels import positions_in
 from edgegen.primitives import Concat, Gather, Rearrange, Slice
 from edgegen.primitives.rearrange import Run
 
@@ -22,10 +21,10 @@ Holder = tuple[Tensor, Array]  # a tensor and the labels of its elements
 class Picker:
     """Adds its nodes to `nodes`, and makes none twice."""
 
-    def __init__(self, nodes: list[Node]) -> None:
+    def __init__(self, nodes: list[Node], origins: tuple[str, ...] = ()) -> None:
         self._nodes = nodes
         self._made: dict[tuple[tuple[int, ...], bytes, tuple[Tensor, ...]], Tensor] = {}
-        self.origins: tuple[str, ...] = ()
+        self.origins = origins
 
     def pick(self, labels: Array, holders: Sequence[Holder]) -> Tensor:
         """A tensor with these `labels`. Each comes from the first of `holders` that has it."""
@@ -41,32 +40,32 @@ class Picker:
 
     def _joined(self, tensors: Sequence[Tensor], owners: Array, positions: Array) -> Tensor:
         if np.ptp(owners) == 0:
-            return self._from_one(tensors[owners.flat[0]], positions)
+            return self.from_one(tensors[owners.flat[0]], positions)
         cuts = {axis: _changes(owners, axis) for axis in range(owners.ndim)}
         axis = min((axis for axis in cuts if cuts[axis]), key=lambda axis: len(cuts[axis]))
         if len(cuts[axis]) < MOST_PIECES:
             spans = (range(*ends) for ends in pairwise([0, *cuts[axis], owners.shape[axis]]))
             pieces = [self._joined(tensors, owners.take(span, axis), positions.take(span, axis)) for span in spans]
             return self._apply(Concat(axis), *pieces)
-        pieces = [self._from_one(tensors[number], positions[owners == number]) for number in np.unique(owners)]
+        pieces = [self.from_one(tensors[number], positions[owners == number]) for number in np.unique(owners)]
         order = np.argsort(np.argsort(owners.reshape(-1), kind="stable")).reshape(owners.shape)
-        return self._from_one(self._apply(Concat(0), *pieces), order)
+        return self.from_one(self._apply(Concat(0), *pieces), order)
 
-    def _from_one(self, tensor: Tensor, positions: Array) -> Tensor:
-        """First the smallest box around the elements, and then their order."""
+    def from_one(self, tensor: Tensor, positions: Array) -> Tensor:
+        """The elements at these flat `positions`: first the smallest box around them, and then their order."""
         if tensor.value is not None:
             value = np.broadcast_to(tensor.value, tensor.shape).reshape(-1)[positions]
             return replace(tensor, shape=positions.shape, value=compact(value))
         flat, within = positions.reshape(-1), np.zeros(positions.size, np.int64)
         for axis, coordinates in enumerate(np.unravel_index(flat, tensor.shape) if tensor.shape else ()):
             used, places = np.unique(coordinates, return_inverse=True)
-            tensor, within = self.take(tensor, axis, used), within * len(used) + places
+            tensor, within = self._take(tensor, axis, used), within * len(used) + places
         if op := _as_rearrange(within, tensor.size, positions.shape):
             return self._rearranged(tensor, op)
-        gathered = self.take(self._rearranged(tensor, Rearrange.reshape([tensor.size])), 0, within)
+        gathered = self._take(self._rearranged(tensor, Rearrange.reshape([tensor.size])), 0, within)
         return self._rearranged(gathered, Rearrange.reshape(positions.shape))
 
-    def take(self, tensor: Tensor, axis: int, positions: Array) -> Tensor:
+    def _take(self, tensor: Tensor, axis: int, positions: Array) -> Tensor:
         if np.array_equal(positions, np.arange(tensor.shape[axis])):
             return tensor
         if step := even_spacing(positions):
@@ -80,6 +79,14 @@ class Picker:
     def _apply(self, op: Operation, *operands: Tensor) -> Tensor:
         self._nodes.append(Node.applying(op, operands, operands[0].name, self.origins))
         return self._nodes[-1].output
+
+
+def positions_in(held: Array, labels: Array) -> Array:
+    """Where the flattened `held` has each of `labels`, or -1."""
+    flat = held.reshape(-1)
+    order = np.argsort(flat, kind="stable")
+    positions = order[np.minimum(np.searchsorted(flat, labels, sorter=order), flat.size - 1)]
+    return np.where(flat[positions] == labels, positions, -1)
 
 
 def _changes(owners: Array, axis: int) -> list[int]:
