@@ -79,7 +79,12 @@ def test_shapes_that_take_another_road(weights):
     assert_fast_and_exact(compiled_side_by_side(cases, target="cortex-m4", weights=weights), "conv")
 
 
-def test_spectra_and_their_filter_banks():
+def is_wide_in_a_spectrum(op):
+    return op.name != "conv" or op.weights.min() >= 0
+
+
+def test_spectra_and_their_filter_banks(monkeypatch):
+    choose_everywhere(monkeypatch, Choice.WIDE_RESULT | Choice.WIDE_OPERANDS, is_wide_in_a_spectrum)
     net, outputs = Net(), []
     for length, bins in [(100, 18), (37, 7), (16, 21)]:
         signal = net.input(1, 1, length)
@@ -91,7 +96,7 @@ def test_spectra_and_their_filter_banks():
     convs = layers_named(compilation, "conv")
     banks = [each for each in convs if each.layer.operands[0].format.is_wide]
     assert banks and all("lengths" in each.kernels[PORTABLE].body for each in banks)
-    assert all(is_fast(each) and each.layer.result.format.is_wide for each in convs if each not in banks)
+    assert all(is_fast(each) for each in convs if each not in banks)
     assert_bit_exact(compilation, ("host", "cortex-m4"))
 
 

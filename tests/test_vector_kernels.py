@@ -6,14 +6,14 @@ from functools import cache
 
 import pytest
 from support.checks import STRICT, compiled, sources_of
-from support.layers import ConvCase, PoolCase, cut_every_sum
+from support.layers import ConvCase, PoolCase, choose_everywhere
 from support.models import Net
 from support.requirements import require_tools
 from support.vectors import MACHINES, VNNI, assert_bit_exact_on, picked_kernels, require_x86
 
 from edgegen.kernels import Constant, instruction_sets_of
 from edgegen.kernels.vector.packing import Epilogue
-from edgegen.primitives import IntConv
+from edgegen.primitives import Choice, IntConv
 from edgegen.runners.tools import call
 from edgegen.targets import TARGETS
 
@@ -55,7 +55,7 @@ def model(weights):
     cases = [*CONVOLUTIONS, *POOLINGS] if weights == "int16" else CONVOLUTIONS
     outputs = [case.add_to(net) for case in cases] + [joined(net), *sums(net)]
     with pytest.MonkeyPatch.context() as monkeypatch:
-        cut_every_sum(monkeypatch)
+        choose_everywhere(monkeypatch, Choice.CUT_SUM, lambda op: getattr(op, "terms", 0) >= 16)
         return compiled(net.model(*outputs), net.samples(8), target="host", weights=weights)
 
 
@@ -96,7 +96,7 @@ def _ops(layers):
 def test_the_file_holds_each_constant_once():
     program = model("int16").program
     names = re.findall(r"^    \w+ (\w+)\[\d+\] ALIGNED", sources_of(model("int16")).source, re.MULTILINE)
-    for each_set in program.target.instruction_sets:
+    for each_set in instruction_sets_of(program.target):
         definitions = (d for layer in program.plan.layers for d in layer.kernels[each_set].definitions)
         assert sorted(names) == sorted(d.name for d in definitions if isinstance(d, Constant))
 

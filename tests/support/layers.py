@@ -115,11 +115,11 @@ def compiled_side_by_side(cases, **options):
     return compiled(net.model(*outputs), net.samples(8), **options)
 
 
-def choose_everywhere(monkeypatch, choice):
+def choose_everywhere(monkeypatch, choice, where=lambda op: True):
     """Has every layer that offers `choice` take it, in place of what the search would find."""
 
     def with_choice(calibrated, precision):
-        nodes = (node for node in calibrated.model.graph.walk() if isinstance(node.op, Primitive))
+        nodes = (node for node in calibrated.model.graph.walk() if isinstance(node.op, Primitive) and where(node.op))
         everywhere = Precision({node.output: node.op.choices & choice for node in nodes})
         return quantize(calibrated, precision.only(Choice.BYTE_WEIGHTS) | everywhere)
 
