@@ -11,6 +11,7 @@ from edgegen.integer_passes.running_pools import make_pools_running
 from edgegen.integer_passes.scaled_pools import fuse_scales_into_pools
 from edgegen.integer_passes.signals import run_by_hops
 from edgegen.integer_passes.small_cells import fuse_small_cells
+from edgegen.integer_passes.spectrograms import fuse_spectrograms
 from edgegen.quantize import Quantized
 
 
@@ -28,6 +29,7 @@ PASSES = [
     IntegerPass(feed_rows),
     IntegerPass(fuse_scales_into_pools),
     IntegerPass(fuse_small_cells),
+    IntegerPass(fuse_spectrograms),
     IntegerPass(make_pools_running, only_to_save_ram=True),
 ]
 

@@ -27,6 +27,7 @@ from edgegen.primitives.running_pool import RunningPool
 from edgegen.primitives.scaled_pool import ScaledPool
 from edgegen.primitives.select import Select
 from edgegen.primitives.softmax import IntSoftmax, Softmax
+from edgegen.primitives.spectrogram import Spectrogram
 from edgegen.primitives.step_function import IntStepFunction, StepFunction
 from edgegen.primitives.sum import IntSum, Sum
 from edgegen.primitives.table import Table
@@ -75,6 +76,7 @@ __all__ = [
     "Site",
     "Slice",
     "Softmax",
+    "Spectrogram",
     "StepFunction",
     "Sum",
     "Table",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from math import prod
 
 import numpy as np
 
@@ -64,11 +65,22 @@ class FrameTransform(Operation):
         return fft.stages_of(self.fft_length)
 
     @property
+    def values(self) -> int:
+        """Of one frame."""
+        return len(self.taper) * self.parts
+
+    @property
     def places(self) -> Array:
-        """Where each value of a frame goes, among the real and imaginary parts before the first stage."""
-        order, values = fft.digit_reversal(self.stages), np.arange(len(self.taper) * self.parts)
+        """Where each value of a frame goes among the parts that the first stage takes, and then each zero."""
+        order, values = fft.digit_reversal(self.stages), np.arange(self.length * self.parts)
         points, parts = np.divmod(values, 2 if self.is_packed else self.parts)
         return 2 * order[-points if self.is_inverse else points] + parts  # the inverse is the transform of x[-n]
+
+    def macs(self, *inputs: Shape) -> int:
+        """The taper, and four for each twiddle factor."""
+        twiddles = sum(self.fft_length - self.fft_length // stage.radix for stage in self.stages[1:])
+        twiddles += self.fft_length // 2 if self.is_packed else 0
+        return prod(self.shape(*inputs)[:3]) * (self.values + 4 * twiddles)
 
     def shape(self, *inputs: Shape) -> Shape:
         return self.window.shape(inputs[0], 2 * self.bins)
@@ -136,7 +148,7 @@ class Fourier(FrameTransform, Primitive):
         if self.filters_frames:
             frac_bits, magnitude = frac_bits + EMPHASIS_BITS, 2 * magnitude << EMPHASIS_BITS
         stored = np.zeros(2 * self.fft_length)
-        stored[self.places] = np.repeat(np.abs(taper), self.parts) * float(magnitude)
+        stored[self.places[: self.values]] = np.repeat(np.abs(taper), self.parts) * float(magnitude)
         largest = fft.largest_sum(stored.reshape(-1, 2).sum(axis=1), stages)
         shift = max(1, -int(frac_bits_for(largest, FILL * 2**WIDE_BITS)))
         op = IntFourier(**{**vars(self), "taper": taper}, shift=shift)
@@ -174,6 +186,6 @@ class IntFourier(FrameTransform):
             x = (x << EMPHASIS_BITS) - self.emphasis_gain * _predecessors(x) - mean
         outer = x.shape[:-1]
         stored = np.zeros((*outer, 2 * self.fft_length), np.int64)
-        stored[..., self.places] = rounding_shift(x * np.repeat(self.taper, self.parts), self.shift)
+        stored[..., self.places[: self.values]] = rounding_shift(x * np.repeat(self.taper, self.parts), self.shift)
         spectra = fft.transform(stored.reshape(*outer, -1, 2), self.stages)
         return (fft.unpacked(spectra) if self.is_packed else spectra)[..., : self.bins, :].reshape(*outer, -1)

@@ -89,7 +89,7 @@ def _cycles(node: Node) -> float:
 
 
 def _wide_macs(node: Node) -> float:
-    if not node.macs or not node.inputs[0].format.is_wide:
+    if not isinstance(node.op, IntConv | IntMatMul) or not node.inputs[0].format.is_wide:
         return 0
     return node.macs * node.op.banded_share if isinstance(node.op, IntConv) else node.macs
 

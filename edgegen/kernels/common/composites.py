@@ -6,7 +6,7 @@ from dataclasses import replace
 from edgegen.kernels.common.function import layer_function, pointers_of
 from edgegen.kernels.common.kernel import Kernel, Layer
 from edgegen.kernels.common.syntax import affine, element_type
-from edgegen.primitives import ScaledPool
+from edgegen.primitives import ScaledPool, Spectrogram
 from edgegen.resources import render
 
 
@@ -50,4 +50,27 @@ def scaled_pool(layer: Layer, kernel_of: Callable[[Layer], Kernel]) -> Kernel | 
     return Kernel(body, (*kernels[0].definitions, pool, *kernels[1].definitions, scale), scratch_bytes)
 
 
-COMPOSITES = (for_each_image, scaled_pool)
+def spectrogram(layer: Layer, kernel_of: Callable[[Layer], Kernel]) -> Kernel | None:
+    if not isinstance(op := layer.node.op, Spectrogram):
+        return None
+    halves = [replace(layer, name=f"{layer.name}_{node.op.name}", node=node) for node in op.halves(layer.node)]
+    kernels = [kernel_of(half) for half in halves]
+    transform, magnitude = (
+        layer_function(half, kernel.body, bool(kernel.scratch_bytes))
+        for half, kernel in zip(halves, kernels, strict=True)
+    )
+    spectrum_bytes = halves[0].result.row_bytes
+    body = render(
+        "kernels/spectrogram.c",
+        transform=transform.name,
+        magnitude=magnitude.name,
+        hop=op.transform.window.rows.stride * layer.operands[0].shape[3],
+        features=layer.result.shape[3],
+        spectrum_items=spectrum_bytes // 2,
+        has_scratch=bool(kernels[0].scratch_bytes),
+    )
+    definitions = *kernels[0].definitions, transform, *kernels[1].definitions, magnitude
+    return Kernel(body, definitions, spectrum_bytes + kernels[0].scratch_bytes)
+
+
+COMPOSITES = (for_each_image, scaled_pool, spectrogram)

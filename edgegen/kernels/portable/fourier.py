@@ -14,6 +14,7 @@ from edgegen.primitives.fourier import EMPHASIS_BITS, MEAN_BITS
 from edgegen.resources import render
 
 COMPLEX_BYTES = 8
+STAGE_PARAMETERS = {"data": "void *", "twiddles": "const int16_t *"}
 _FACTORS = {
     "sin 60": fft.SIN_60,
     "cos 72": fft.COS_72,
@@ -58,7 +59,6 @@ class PortableFft:
             "kernels/fft/frames.c",
             bins=op.bins,
             in_result=in_result,
-            zeros=2 * length if len(op.places) < 2 * length else 0,
             calls=calls,
             copies=not (in_result or op.is_packed),
         )
@@ -67,8 +67,8 @@ class PortableFft:
 
     def load(self) -> FftStep:
         op, x = self.op, self.layer.operands[0].format
-        step, values = 2 if op.is_packed else op.parts, len(op.places)
-        order = self.unsigned("order", op.places[: values // step * step : step] // 2)
+        step, values = 2 if op.is_packed else op.parts, op.values
+        order = self.unsigned("order", op.places[::step] // 2)
         taper = self.taper() if np.ptp(op.taper) else None
 
         def tapered(index: int) -> str:
@@ -102,6 +102,7 @@ class PortableFft:
             length=self.op.fft_length,
             radix=stage.radix,
             span=stage.span,
+            summary=self.summary(stage),
             factors=_FACTORS,
             at=lambda leg, part: f"p[{2 * leg * stage.span + part}]",
         )
@@ -112,11 +113,15 @@ class PortableFft:
         function = shared_function("fft_unpack", "kernels/fft/unpack.c", length=length, bins=bins)
         return FftStep(function, (self.layer.constant("unpacking", fft.unpacking_twiddles(length)[:bins], "int16"),))
 
+    def summary(self, stage: fft.Stage) -> str:
+        return f"A stage of an FFT of {self.op.fft_length} points: joins each {stage.radix} transforms of {stage.span}."
+
     def twiddles(self, stage: fft.Stage) -> tuple[Constant, ...]:
         return (self.layer.constant(f"twiddles{stage.span}", stage.twiddles, "int16"),) if stage.span > 1 else ()
 
-    def taper(self) -> Constant:
-        return self.layer.constant("taper", self.op.taper, "uint16" if self.op.taper.min() >= 0 else "int16")
+    def taper(self, repeats: int = 1) -> Constant:
+        taper = self.op.taper.repeat(repeats)
+        return self.layer.constant(f"taper{len(taper)}", taper, "uint16" if taper.min() >= 0 else "int16")
 
     def unsigned(self, role: str, values: Array) -> Constant:
         return self.layer.constant(role, values, np.min_scalar_type(values.max()).name)

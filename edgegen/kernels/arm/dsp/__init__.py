@@ -7,6 +7,7 @@ one such function (`lane_loop`), and a pooling is C that takes two channels at a
 
 from edgegen.kernels.arm.dsp.conv import conv
 from edgegen.kernels.arm.dsp.elementwise import elementwise
+from edgegen.kernels.arm.dsp.fourier import fourier
 from edgegen.kernels.arm.dsp.fused import fused
 from edgegen.kernels.arm.dsp.matmul import matmul
 from edgegen.kernels.arm.dsp.pooling import pooling
@@ -21,4 +22,6 @@ CONDITION = (
     "    && (defined(__ARM_FEATURE_UNALIGNED) || defined(__clang__)) && !defined(EDGEGEN_RESERVE_R9)"
 )
 
-DSP = InstructionSet("DSP", CONDITION, (banded_conv, conv, matmul, elementwise, pooling, fused, portable_kernel))
+DSP = InstructionSet(
+    "DSP", CONDITION, (banded_conv, conv, matmul, elementwise, pooling, fused, fourier, portable_kernel)
+)

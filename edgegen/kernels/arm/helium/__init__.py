@@ -8,6 +8,7 @@ from edgegen.kernels.arm.helium.conv import conv
 from edgegen.kernels.arm.helium.dense import dense
 from edgegen.kernels.arm.helium.depthwise import depthwise
 from edgegen.kernels.arm.helium.elementwise import elementwise
+from edgegen.kernels.arm.helium.fourier import fourier
 from edgegen.kernels.arm.helium.patches import conv_on_patches
 from edgegen.kernels.arm.helium.pooling import across_vectors, average_pool, max_pool
 from edgegen.kernels.arm.helium.rows import matmul, total
@@ -29,6 +30,7 @@ _MAKERS = (
     total,
     matmul,
     softmax,
+    fourier,
     elementwise,
 )
 
