@@ -40,6 +40,8 @@ bench: $(READY)
 	@$(BIN)/python benchmarks/bench.py $(or $(MODELS),$(EXAMPLE)) $(addprefix --on ,$(CORE)) -- $(OPTIONS)
 ifeq ($(MODELS),)
 	@echo
+	@$(BIN)/python benchmarks/audio.py
+	@echo
 	@$(BIN)/python benchmarks/large.py $(LARGE)
 endif
 

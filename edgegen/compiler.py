@@ -123,10 +123,23 @@ def _planned(quantized: Quantized, target: Target, budget: int | None) -> tuple[
     """The fastest plan that fits `budget`, and the rewritten model that it runs."""
     optimized = optimize_integers(quantized)
     planned = plan_fastest(optimized.model, target, budget)
+    if optimized.model.timing and optimized.model.timing.repeated:
+        lean = replace(quantized, model=replace(quantized.model, slides_lean=True))
+        if (more_work := _work(leaner := optimize_integers(lean)) / _work(optimized)) > 1:
+            other = plan_fastest(leaner.model, target, budget)
+            # With no budget, keeping more steps must divide the work by as much as it multiplies the RAM.
+            most = more_work * other.plan.ram_bytes if budget is None else max(budget, other.plan.ram_bytes)
+            if planned.plan.ram_bytes > most:
+                quantized, optimized, planned = lean, leaner, other
     if budget is not None and planned.plan.ram_bytes > budget:
         optimized = optimize_integers(quantized, save_ram=True)
         planned = plan_within(budget, optimized.model, target, planned.plan)
     return optimized, planned
+
+
+def _work(quantized: Quantized) -> int:
+    """The MACs of a run, and one more for each element that it computes."""
+    return 1 + sum(node.macs + node.outputs[-1].size for node in quantized.model.graph.nodes if not node.is_view)
 
 
 def _flash_meters(target: Target, options: Options) -> Meters:

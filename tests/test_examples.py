@@ -44,3 +44,8 @@ def test_streaming(tmp_path):
 def test_sliding_window(tmp_path):
     require_tools("cc")
     assert fenced("sliding_window", "text") in follow_readme("sliding_window", tmp_path)
+
+
+def test_keywords(tmp_path):
+    require_tools("cc")
+    assert fenced("keywords", "text") in follow_readme("keywords", tmp_path)

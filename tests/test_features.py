@@ -191,3 +191,24 @@ def test_folders_of_wav_files_are_the_samples_if_their_rate_is_right(tmp_path):
     assert edgegen(*arguments, "--data", folder, "--layers", "--json").json["outputs"][0]["sqnr_db"] > 60
     soundfile.write(tmp_path / "other.wav", np.zeros(SAMPLES), 8000)
     assert "8,000 Hz, but" in edgegen(*arguments, "--data", tmp_path / "other.wav", status=2).err
+
+
+@pytest.mark.parametrize(("ram", "keeps_layers"), [(None, False), ("1m", True)])
+def test_sliding_transforms_only_new_frames_and_keeps_padded_layers_if_there_is_room(ram, keeps_layers, tmp_path):
+    net = Net()
+    x = net.conv(net.input(1, 1, 13, 23), 1, 16, (3, 3), pads=[1] * 4)
+    for _ in range(3):
+        x = net.conv(net.Relu(x), 16, 16, (3, 3), pads=[1] * 4)
+    model, clips = net.model(net.GlobalAveragePool(x)), ref.speech_like(8, 2320)
+    features = written(tmp_path, 'like = "kaldi"', samples=2320)
+    whole, sliding = (compiled(model, clips, features=features, slide=slide, ram=ram) for slide in (None, "1:320"))
+    (node,) = (node for node in sliding.program.model.graph.nodes if node.op.name == "spectrogram")
+    assert node.output.shape[1] == 2
+    assert (sliding.program.plan.state_bytes > 3000) == keeps_layers
+    hops = np.pad(clips[0], (240, 0)).reshape(-1, 1, 320)
+    (last,), (expected,) = (
+        run_reference(sliding.program.model, [hops]),
+        run_reference(whole.program.model, [clips[:1, None]]),
+    )
+    np.testing.assert_array_equal(last[-1], expected[0])
+    assert_bit_exact(sliding, inputs=[hops])

@@ -98,6 +98,7 @@ class Model:
     # In the float graph of a stream: the axis of each signal along which all steps must be quantized alike
     time_axes: Mapping[Tensor, int] = field(default_factory=dict)
     timing: Timing | None = None  # once the graph takes a hop at a time
+    slides_lean: bool = False  # `--slide` keeps no steps of a layer that padding makes it compute partly anyway
 
     def copy(self) -> Model:
         inputs, outputs, state = list(self.inputs), list(self.outputs), list(self.state)

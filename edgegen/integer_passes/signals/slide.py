@@ -50,7 +50,7 @@ class _Choice:
     """A *steady* step owes nothing to padding or to its place in the window, so the next window has it too."""
 
     def __init__(self, model: Model, flow: Flow) -> None:
-        self._flow = flow
+        self._flow, self._is_lean = flow, model.slides_lean
         self.lines: dict[Tensor, range] = {}
         self.recipes: dict[Node, Recipe] = {}
         inputs = [tensor for tensor in model.graph.inputs if tensor in flow.timelines]
@@ -91,7 +91,9 @@ class _Choice:
         node, computed = link.node, []
         for result in (x for x in node.outputs if self._wanted[x]):
             steps = np.unique(np.concatenate(self._wanted[result]))
-            if line := self._best_line(link, result, steps[self._steady[result][steps]]):
+            steady = steps[self._steady[result][steps]]
+            may_keep = not self._is_lean or len(steady) == len(steps)
+            if may_keep and (line := self._best_line(link, result, steady)):
                 self.lines[result] = line
                 steps = np.union1d(np.setdiff1d(steps, line), line[-int(self._flow.hops[result]) :])
             computed.append(steps)
