@@ -137,7 +137,8 @@ def test_every_key_has_a_recipe_a_field_and_a_row_in_the_manual():
 @pytest.mark.parametrize(("shape", "is_transposed"), [((1, 13, 23, 1), False), ((1, 1, 23, 13), True)])
 def test_the_shape_of_the_input_decides_the_order(shape, is_transposed, tmp_path):
     clips = ref.speech_like(8, SAMPLES) * 0.1  # which is no longer on the grid of PCM
-    compilation = compiled(passing_on(*shape, name="audio"), clips, features=written(tmp_path, 'like = "kaldi"'))
+    features = written(tmp_path, 'like = "kaldi"')
+    compilation = compiled(passing_on(*shape, name="audio"), clips, features=features, output="features/shape")
     ((port, tensor),) = compilation.program.model.input_tensors
     assert (port.name, port.shape, tensor.format.dtype, tensor.format.frac_bits) == ("audio", (1, SAMPLES), "int16", 15)
     expected = kaldi_fbank(clips[0]).T if is_transposed else kaldi_fbank(clips[0])

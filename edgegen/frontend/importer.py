@@ -27,10 +27,10 @@ class Imported:
 
 
 def import_model(proto: onnx.ModelProto, options: Options) -> Imported:
-    proto = with_outputs(proto, options)
     inputs = input_ports(proto.graph, options)
     if options.features:
         proto, inputs = with_features(proto, inputs, options.features)
+    proto = with_outputs(proto, options)
     walker = Walker(Builder(), _opsets(proto))
     tensors = {port: Tensor(port.name, port.shape, integer_valued=port.dtype.kind != "f") for port in inputs}
     scope: Scope = {port.name: tensor for port, tensor in tensors.items()}

@@ -13,7 +13,8 @@ RATE, SAMPLES, FFT, HOP, MELS = 16000, 12032, 512, 320, 24
 FRAMES, HIDDEN = (SAMPLES - FFT) // HOP + 1, 24
 KEYWORDS = ["left", "right", "stop"]  # classes 1 to 3; class 0 is anything else
 OTHERS = ["please", "now", "turn", "and", "then", "hello", "go", "yes", "seven", "light", "lift", "shop"]
-VOICES = [f"{accent}+{kind}" for accent in ("en", "en-us") for kind in ("m1", "m3", "m5", "f1", "f2", "f4")]
+KINDS = ["m1", "m3", "m4", "m5", "m6", "m7", "f1", "f2", "f3", "f4"]
+VOICES = [f"{accent}+{kind}" for accent in ("en", "en-us") for kind in KINDS]
 GRAPH = f"""
 <ir_version: 8, opset_import: ["": 17]>
 keywords (float[1, {MELS}, {FRAMES}] log_mels) => (float[1, 4] probabilities) {{
@@ -58,8 +59,8 @@ def examples():
             sound = spoken(word, voice, random.integers(140, 190), random.integers(30, 70))
             for _ in range(6):
                 label = KEYWORDS.index(word) + 1 if word in KEYWORDS else 0
-                yield clip_with(sound, SAMPLES / 2 + random.uniform(-1200, 1200)), label
-                yield clip_with(sound, SAMPLES / 2 + random.choice([-1, 1]) * random.uniform(3000, 12000)), 0
+                yield clip_with(sound, SAMPLES / 2 + random.uniform(-1600, 1600)), label
+                yield clip_with(sound, SAMPLES / 2 + random.choice([-1, 1]) * random.uniform(3400, 12000)), 0
 
 
 def trained(x, labels):
@@ -69,7 +70,7 @@ def trained(x, labels):
     w1, w2 = random.normal(0, 0.03, (x.shape[1], HIDDEN)), random.normal(0, 0.2, (HIDDEN, 4))
     b1, b2 = np.zeros(HIDDEN), np.zeros(4)
     velocities = [np.zeros_like(each) for each in (w1, b1, w2, b2)]
-    for rate in np.linspace(0.01, 0, 6000):
+    for rate in np.linspace(0.01, 0, 12000):
         batch = random.integers(len(x), size=64)
         hidden = np.maximum(x[batch] @ w1 + b1, 0)
         odds = np.exp(hidden @ w2 + b2)

@@ -49,7 +49,7 @@ _GROUPS = {
     "vmla vmladava vaddva": Opcode(keeps_result=True, unit="multiplier"),
     "vmlaldava": Opcode(results=2, keeps_result=True, unit="multiplier"),
     "vmov vmvn vdup vclz vmovlb vmovlt": Opcode(sources=1, unit="integer"),
-    "vadd vcadd vqadd vsub vand veor vmin vmax vshl vrshl vqrshl vshr vrshr": Opcode(unit="integer"),
+    "vadd vcadd vhadd vqadd vsub vand veor vmin vmax vshl vrshl vqrshl vshr vrshr": Opcode(unit="integer"),
     "vmaxv vqmovnb vqmovnt vqmovunb vqmovunt": Opcode(keeps_result=True, unit="integer"),
     "vqrshrnb vqrshrnt vqrshrunb vqrshrunt": Opcode(keeps_result=True, unit="integer"),
     "vidup": Opcode(results=2, keeps_result=True, unit="integer"),

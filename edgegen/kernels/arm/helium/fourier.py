@@ -3,7 +3,7 @@
 import numpy as np
 
 from edgegen.kernels.arm.dsp.fourier import DspFft
-from edgegen.kernels.arm.helium.assembler import WIDE_LANES, HeliumAssembler
+from edgegen.kernels.arm.helium.assembler import VECTOR_BYTES, WIDE_LANES, HeliumAssembler
 from edgegen.kernels.arm.operands import Address, Register, Shift, on_stack
 from edgegen.kernels.common.kernel import Kernel, Layer
 from edgegen.kernels.portable.fourier import COMPLEX_BYTES, STAGE_PARAMETERS, FftStep
@@ -69,11 +69,53 @@ class HeliumFft(DspFft):
         twiddles = self.layer.constant(f"paired_twiddles{stage.span}", by_vector, "int16")
         return FftStep(asm.function(f"helium_fft_radix{stage.radix}", self.summary(stage)), (twiddles,))
 
+    def unpack(self) -> FftStep:
+        length, bins = self.op.fft_length, self.op.bins
+        count = min(bins, length // 2 + 1)
+        if count < bins <= length:
+            return super().unpack()
+        asm = HeliumAssembler({"data": "void *", "y": "void *", "twiddles": "const int16_t *", "lanes": "const void *"})
+        own, result, mirrored, mirrored_result, swapped, conjugate = "r0", "r1", "r2", "r3", "q5", "q6"
+        asm("mov", TWIDDLES, "r2")
+        asm("vldrw.u32", swapped, Address("r3"))
+        asm("vldrw.u32", conjugate, Address("r3", VECTOR_BYTES))
+        asm.fill(UPPER_HALVES, -1 << 16, WIDE_LANES)
+        asm.constant("r4", (length - 1) * COMPLEX_BYTES)
+        asm("add", mirrored, own, "r4")
+        asm("add", mirrored_result, result, "r4")
+        asm("ldrd", "r6", "r7", Address(own))
+        asm("strd", "r6", "r7", Address(mirrored, COMPLEX_BYTES))
+        asm.constant("r4", 2 * count)
+        with asm.for_each_vector("r4", WIDE_LANES):
+            asm("vldrw.u32", "q1", Address(mirrored, swapped, Shift("uxtw", 2)))
+            asm("vmul.i32", "q1", "q1", conjugate)
+            asm.load("q0", own, "int32", WIDE_LANES)
+            asm("vhadd.s32", "q2", "q0", "q1")
+            asm("vsub.i32", "q0", "q0", "q1")
+            _half_product(asm, "q0", "q3", "q4")
+            if count < bins:
+                asm("vsub.i32", "q1", "q2", "q0")
+                asm("vmul.i32", "q1", "q1", conjugate)
+                asm("vstrw.32", "q1", Address(mirrored_result, swapped, Shift("uxtw", 2)))
+                asm("sub", mirrored_result, mirrored_result, VECTOR_BYTES)
+            asm("vadd.i32", "q2", "q2", "q0")
+            asm.store("q2", result, "int32", WIDE_LANES)
+            asm("sub", mirrored, mirrored, VECTOR_BYTES)
+        twiddles = self.layer.constant("paired_unpacking", fft.unpacking_twiddles(length)[:count].repeat(2, 0), "int16")
+        lanes = self.layer.constant("lanes", [2, 3, 0, 1, 1, -1, 1, -1], "int32")  # `swapped`, and then `conjugate`
+        summary = f"The lowest {bins} bins of a real signal, from the FFT that took each two of its samples as one."
+        return FftStep(asm.function("helium_fft_unpack", summary), (twiddles, lanes))
+
 
 def _negated_leg(asm: HeliumAssembler, leg: int, result: Register, first: Register, second: Register) -> None:
+    asm("vldrw.u32", result, Address(LEGS[leg]))
+    _half_product(asm, result, first, second)
+
+
+def _half_product(asm: HeliumAssembler, result: Register, first: Register, second: Register) -> None:
+    """Multiplies `result` by the next twiddle factors."""
     asm.load(second, TWIDDLES, "int32", WIDE_LANES)
     asm("vshl.i32", first, second, 16)
-    asm("vldrw.u32", result, Address(LEGS[leg]))
     asm("vand", second, second, UPPER_HALVES)
     asm("vmulh.s32", first, first, result)
     asm("vmulh.s32", second, second, result)

@@ -5,7 +5,8 @@ from functools import partial
 from edgegen.kernels.arm.thumb.assembler import ThumbAssembler
 from edgegen.kernels.arm.thumb.baseline import BaselineAssembler
 from edgegen.kernels.arm.thumb.conv import conv
-from edgegen.kernels.common.kernel import InstructionSet
+from edgegen.kernels.arm.thumb.fourier import fourier
+from edgegen.kernels.common.kernel import InstructionSet, KernelMaker
 from edgegen.kernels.portable import portable_kernel
 from edgegen.kernels.portable.bands import banded_conv
 
@@ -15,12 +16,12 @@ CONDITION = (
 )
 
 
-def _instruction_set(name: str, macro: str, assembler: type[ThumbAssembler]) -> InstructionSet:
+def _instruction_set(name: str, macro: str, assembler: type[ThumbAssembler], *more: KernelMaker) -> InstructionSet:
     """Each also runs on every later core."""
     return InstructionSet(
-        name, f"{CONDITION} && defined({macro})", (banded_conv, partial(conv, assembler=assembler), portable_kernel)
+        name, f"{CONDITION} && defined({macro})", (banded_conv, partial(conv, assembler=assembler), *more, portable_kernel)
     )
 
 
-V6M = _instruction_set("V6M", "__thumb__", BaselineAssembler)
+V6M = _instruction_set("V6M", "__thumb__", BaselineAssembler, fourier)
 V7M = _instruction_set("V7M", "__thumb2__", ThumbAssembler)
