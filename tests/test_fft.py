@@ -144,7 +144,7 @@ def one_convolution(net):
 
 
 def two_convolutions(net):
-    x, (cos, sin) = net.input(1, 1, 400), basis(128, 100)
+    x, (cos, sin) = net.input(1, 1, 400), basis(128, 25)
     re, im = (net.Conv(x, weights[:, None], strides=[50]) for weights in (cos, -sin))
     return net.Log(net.Add(net.Add(net.Mul(re, re), net.Mul(im, im)), 1e-3))
 

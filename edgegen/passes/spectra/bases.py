@@ -15,7 +15,7 @@ from edgegen.primitives import Concat, Conv, Fourier, Gather, Rearrange
 from edgegen.primitives.fourier import has_fft
 
 FEWEST_FILTERS = 64  # fewer are quicker as they are
-MOST_PADDING = 4  # the longest transform that is tried, over the points of a frame
+MOST_PADDING = 4  # the longest transform that is tried for a few of its bins, over the points of a frame
 TOLERANCE = 1e-4  # the relative error of the weights. Angles that were computed in float32 stay below it.
 
 
@@ -36,7 +36,8 @@ def basis_of(filters: Array) -> Basis | None:
     if len(filters) < FEWEST_FILTERS or not peak or (np.abs(filters).max(axis=0) > np.abs(taper) + peak / 100).any():
         return None
     few = filters[np.linspace(0, len(filters) - 1, 8).astype(int)]
-    likely = (n for n in range(points, MOST_PADDING * points + 1) if _fitted(few, taper, n))
+    longest = max(MOST_PADDING * points, 2 * len(filters))
+    likely = (n for n in range(points, longest + 1) if _fitted(few, taper, n))
     return next(filter(None, (_fitted(filters, taper, length) for length in likely)), None)
 
 

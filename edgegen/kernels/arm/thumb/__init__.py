@@ -19,7 +19,9 @@ CONDITION = (
 def _instruction_set(name: str, macro: str, assembler: type[ThumbAssembler], *more: KernelMaker) -> InstructionSet:
     """Each also runs on every later core."""
     return InstructionSet(
-        name, f"{CONDITION} && defined({macro})", (banded_conv, partial(conv, assembler=assembler), *more, portable_kernel)
+        name,
+        f"{CONDITION} && defined({macro})",
+        (banded_conv, partial(conv, assembler=assembler), *more, portable_kernel),
     )
 
 
