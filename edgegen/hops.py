@@ -90,11 +90,13 @@ def _of_stream(compilation: Compilation, hops: Sequence[Array], skipped: int) ->
     if not (results := _on_recording(compilation, padded, runs)):
         outputs, no_oracle = compilation.float_outputs([x[:1] for x in clips])
         results = [y[0] for y in outputs]
-        if runs > _runs_in_a_whole(model.inputs):
+        # The steps that are due after the clip's last hop show its end, which the recording does not have there.
+        if runs > (in_a_clip := min(port.time.length // port.time.hop for port in model.inputs if port.time)):
+            runs = in_a_clip
             note = "The ONNX model takes clips of one length only, so the SQNR is that of the data's first clip."
-    due = [cut_up(y, time.axis, time.hop)[: runs - skipped] for y, time in zip(results, times, strict=True)]
+    due = [cut_up(y, time.axis, time.hop)[: max(runs - skipped, 0)] for y, time in zip(results, times, strict=True)]
     if not (count := min(map(len, due))):
-        raise EdgegenError("A clip gives the model less than a hop of output to compare. Give --stream a shorter hop.")
+        raise EdgegenError("A clip gives the model less than a hop of output to compare. Give a longer --input-shape.")
     return Expected([y[:count] for y in due], [time.delay for time in times], clips, no_oracle, note)
 
 

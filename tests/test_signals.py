@@ -153,7 +153,7 @@ def test_every_verb(tmp_path, option):
 
 
 def test_a_model_with_its_length_built_in_is_compared_on_one_clip(tmp_path):
-    net, y = two_convs({"pads": [2, 0]}, {"pads": [2, 0]})
+    net, y = two_convs({"pads": [1, 1]}, {"pads": [1, 1]})
     job = [*saved(tmp_path, net, net.Reshape(y, [1, 2, 2, 32])), "--stream", "2:4"]
     result = edgegen("verify", *job, "--min-sqnr", 60, "--json").json
     assert "clips of one length only" in result["warnings"][0]
