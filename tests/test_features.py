@@ -213,3 +213,17 @@ def test_sliding_transforms_only_new_frames_and_keeps_padded_layers_if_there_is_
     )
     np.testing.assert_array_equal(last[-1], expected[0])
     assert_bit_exact(sliding, inputs=[hops])
+
+
+@pytest.mark.parametrize("pad", ["reflect", "zeros"])
+def test_sliding_over_centred_frames_transforms_only_the_new_ones_and_the_ends(pad, tmp_path):
+    features = written(tmp_path, f'like = "torchaudio"; mels = 20; log = "ln"; pad = "{pad}"', samples=4000)
+    model, clips = passing_on(1, 20, 21), ref.speech_like(8, 4000)
+    whole, sliding = (compiled(model, clips, features=features, slide=slide) for slide in (None, "1:400"))
+    (node,) = (node for node in sliding.program.model.graph.nodes if node.op.name == "spectrogram")
+    assert node.output.shape[1] == 4
+    signal = clips[:2].reshape(-1)
+    windows = np.lib.stride_tricks.sliding_window_view(signal, 4000)[::400, None]
+    (ours,) = run_reference(sliding.program.model, [hops := signal.reshape(-1, 1, 400)])
+    np.testing.assert_array_equal(ours[9:], run_reference(whole.program.model, [windows])[0])
+    assert_bit_exact(sliding, inputs=[hops])

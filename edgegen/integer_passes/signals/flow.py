@@ -9,7 +9,7 @@ from math import lcm
 
 from edgegen.graph import Array, Graph, Model, Node, Tensor, compact
 from edgegen.graph.interpreter import run_graph
-from edgegen.integer_passes.signals.links import Link, Recurrent, Unlinked, link_of
+from edgegen.integer_passes.signals.links import Bordered, Link, Recurrent, Unlinked, link_of
 from edgegen.integer_passes.signals.timeline import Timeline
 from edgegen.quantize.reference import saturate
 
@@ -54,7 +54,9 @@ class Flow:
             raise Unlinked("its operands move at different speeds")
         if not is_stream and isinstance(link, Recurrent):
             raise Unlinked("it starts afresh in each window")
-        if not is_stream and len(self.varying_operands(node)) > len(signals):
+        if is_stream and isinstance(link, Bordered):
+            raise Unlinked("it works across all steps at once")
+        if not (is_stream or isinstance(link, Bordered)) and len(self.varying_operands(node)) > len(signals):
             raise Unlinked("one of its operands changes from window to window")
         self.links[node] = link
         self.timelines |= link.results

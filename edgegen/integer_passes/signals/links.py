@@ -120,6 +120,24 @@ class Picked(Link):
         return Recipe(None, {operand: self.taps(operand, steps)[:, 0] for operand in self.operands}, steps)
 
 
+class Bordered(Link):
+    """A signal between borders that each window computes afresh, as padding by reflection is."""
+
+    def __init__(self, node: Node, operand: int, timeline: Timeline) -> None:
+        super().__init__(node, {operand: timeline}, replace(timeline, length=node.output.shape[timeline.axis]))
+        self._start = sum(x.shape[timeline.axis] for x in node.inputs[:operand])
+
+    def taps(self, operand: int, steps: Array) -> Array:
+        return steps[:, None] - self._start
+
+    def recipe(self, steps: Array, *, endless: bool) -> Recipe:
+        ((operand, timeline),) = self.operands.items()
+        inner = np.arange(timeline.length) + self._start
+        taken = np.intersect1d(steps, inner) if np.isin(steps, inner).any() else inner[:1]
+        made = np.union1d(np.setdiff1d(np.arange(self.timeline.length), inner), taken)
+        return Recipe(self.node.op, {operand: taken - self._start}, made)
+
+
 class Rearranged(Link):
     """Moves blocks of `taken` steps, each of which becomes `period` steps of the result."""
 
@@ -281,6 +299,8 @@ def _picked(node: Node, operand: int, timeline: Timeline) -> Link | None:
             link = Picked(node, operand, timeline, np.array([-before]), 1)
             link.fill = fill
             return link
+        if all(pad is None for pad in pads):
+            return Bordered(node, operand, timeline)
     return None
 
 
