@@ -36,7 +36,8 @@ def commands(page, program):
 def parameters(words):
     """Raises if the verb does not take these words."""
     values = command_line.commands[words[0]].make_context("edgegen", words[1:]).params
-    Options.parse(**{name: value for name, value in values.items() if name in Options.__annotations__})
+    flags = Options.__annotations__.keys() - {"features"}  # which names a file
+    Options.parse(**{name: value for name, value in values.items() if name in flags})
     return values
 
 

@@ -191,3 +191,12 @@ def test_a_banded_matrix_is_stored_by_its_bands(weights):
     matrix[:, 7] = 0
     compilation = check(net, net.MatMul(net.input(3, 200), matrix), on=CORES, min_db=35, weights=weights)
     assert summarize(compilation)["weight_bytes"] < matrix.size // 4
+
+
+@pytest.mark.parametrize("options", [{"weights": "int8"}, {"target": "host"}, {"target": "portable", "ram": 9000}])
+def test_batches_and_complex_signals_under_other_options(options):
+    net = Net(opset=19)
+    spectra = net.STFT(net.input(2, 300, 2), np.array(50), hann(200), np.array(200), onesided=0)
+    magnitudes = net.ReduceL2(spectra, np.array([3]), keepdims=0)
+    y = net.Log(net.MatMul(magnitudes, triangles(200, 120)))
+    assert layer_types(check(net, y, min_db=45, **options))[:2] == ["spectrogram", "conv"]
