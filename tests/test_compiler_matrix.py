@@ -17,7 +17,7 @@ from support.models import Net
 
 from edgegen.kernels import instruction_sets_of
 from edgegen.kernels.arm.dsp import DSP
-from edgegen.kernels.portable import _KERNELS
+from edgegen.kernels.portable import _KERNELS, _TILED
 from edgegen.targets import TARGETS
 
 FRAME = "-fno-omit-frame-pointer"
@@ -126,8 +126,8 @@ def sources(models, tmp_path_factory):
 
 def test_the_models_use_every_primitive_and_every_kernel(models):
     layers = [each.layer for compilation in models.values() for each in compilation.program.plan.layers]
-    assert {type(layer.node.op) for layer in layers} >= set(_KERNELS)
-    plain = [layer for layer in layers if type(layer.node.op) in _KERNELS]
+    assert {type(layer.node.op) for layer in layers} >= {*_KERNELS, *_TILED}
+    plain = [layer for layer in layers if type(layer.node.op) in _KERNELS | _TILED]
     for instruction_set in instruction_sets_of(TARGETS["cortex-m"]):
         chosen = {next(maker for maker in instruction_set.makers if maker(layer)) for layer in plain}
         inherited = DSP.makers if instruction_set.name == "HELIUM" else ()

@@ -1,11 +1,10 @@
 """Panels and staging: that no way to read the weights changes a bit, what they save, and that they give way."""
 
-import random
 from dataclasses import replace
 
 import pytest
 from support.checks import assert_bit_exact, compiled, inputs_of, sources_of
-from support.layers import ConvCase, compiled_side_by_side, cut_every_sum, random_convs
+from support.layers import ConvCase, choose_panels_by_chance, compiled_side_by_side, cut_every_sum, random_convs
 from support.models import Net
 from support.requirements import require_emulator, require_tools
 
@@ -19,12 +18,6 @@ from edgegen.runners.parts import PARTS
 from edgegen.schedule import flash
 
 CORES = ("cortex-m0", "cortex-m3", "cortex-m4", "cortex-m55")
-
-
-def choose_panels_by_chance(monkeypatch, seed):
-    """Every way to cut the weights gets a price at random, and any is cheaper than none."""
-    prices = random.Random(seed)
-    monkeypatch.setattr(flash._Reads, "cycles", lambda _, panels, costs: 1e7 * (prices.random() if panels else 2))
 
 
 def staging_calls(plan):

@@ -16,8 +16,10 @@ from edgegen.runners import Probe, Sources
 from edgegen.runners.emulator import core_of
 from edgegen.runners.host import HostRunner, host_compiler
 from edgegen.runners.meter import Cost, MeteredRunner
+from edgegen.runners.meter.riscv import CountedRiscvRunner
 from edgegen.runners.objects import code_and_constant_bytes
 from edgegen.runners.parts import PARTS
+from edgegen.runners.riscv import RV32
 from edgegen.runners.tools import call
 
 _ADDED_UP = ("macs", "weight_bytes", "instructions", "cycles", "stalls", "code_stalls", "data_stalls", "seconds")
@@ -27,7 +29,12 @@ def profile_of(build: Build, where: str, mhz: float | None = None) -> Result:
     """The summary with the costs added, of a run on the first calibration sample."""
     summary, plan, sources = build.summary, build.compilation.program.plan, build.sources
     sample = [values[:1] for values in build.samples(None).inputs]
-    totals, costs = _on_host(plan, sources, sample) if where == "host" else _on_core(plan, sources, sample, where, mhz)
+    if where == "host":
+        totals, costs = _on_host(plan, sources, sample)
+    elif where == RV32:
+        totals, costs = _on_rv32(plan, sources, sample)
+    else:
+        totals, costs = _on_core(plan, sources, sample, where, mhz)
     layers = [layer | cost for layer, cost in zip(summary["layers"], costs[:-1], strict=True)]
     copies = {"type": "copy", "macs": 0, "weight_bytes": 0} | costs[-1] if _has_copies(plan) else None
     rows = [*layers, copies] if copies else layers
@@ -69,6 +76,17 @@ def _on_core(
         for cost in _by_layer(plan, calls)
     ]
     return totals | {"warnings": notes}, costs
+
+
+def _on_rv32(plan: Plan, sources: Sources, sample: Sequence[Array]) -> tuple[Result, list[Result]]:
+    runner = CountedRiscvRunner(replace(sources, probe=Probe("stack", 1, hooked=False)))
+    (stack_bytes,), calls = runner.measure(sample)
+    code_bytes, constant_bytes = code_and_constant_bytes(runner.object)
+    sizes = {"code_bytes": code_bytes, "constant_bytes": constant_bytes, "stack_bytes": int(stack_bytes)}
+    costs = _by_layer(plan, [(function, Cost(instructions)) for function, instructions in calls])
+    untimed = dict.fromkeys(["cycles", "stalls", "code_stalls", "data_stalls", "seconds"])
+    totals = {"cycle_model": None, "flash_model": None} | sizes
+    return totals, [untimed | {"instructions": cost.instructions} for cost in costs]
 
 
 def _by_layer(plan: Plan, calls: Sequence[tuple[str, Cost]]) -> list[Cost]:

@@ -14,6 +14,11 @@ from edgegen.resources import render
 from edgegen.version import __version__
 
 HIGHEST_DB = 100  # so that a layer with no error does not dwarf the others
+TIMINGS = {
+    "cycles": ("Estimated cycles", "cycles", tables.CYCLES),
+    "instructions": ("Instructions, which are not cycles", "instructions", tables.INSTRUCTIONS),
+    "seconds": ("Time on the host", "us", tables.MICROSECONDS),
+}
 
 
 def report_result(build: Build, samples: Samples, where: str | None = None) -> Result:
@@ -36,11 +41,7 @@ def report_result(build: Build, samples: Samples, where: str | None = None) -> R
 def report_page(build: Build, result: Result) -> str:
     program, layers, is_timed = build.compilation.program, result["layers"], "layer_types" in result
     costs = tables.cost_columns(result) if is_timed else []
-    on_host = is_timed and result["cycles"] is None
-    timing = (
-        ("Time on the host", "us", tables.MICROSECONDS) if on_host else ("Estimated cycles", "cycles", tables.CYCLES)
-    )
-    charts = [timing] if is_timed else []
+    charts = [TIMINGS[tables.cost_key(result)]] if is_timed else []
     charts.append(("Flash for constants", "bytes", tables.WEIGHTS))
     columns = [tables.INDEX, tables.OPERATION, tables.SHAPE, tables.MACS, *costs, *tables.MEMORY, *tables.ACCURACY]
     return render(

@@ -75,14 +75,20 @@ ACCURACY = [
     OWN_SQNR,
     SQNR,
 ]
+INSTRUCTIONS = Column("instructions", "instructions", ",")
 CYCLES = Column("cycles", "est. cycles", ",")
 STALLS = Column("stalls", "stalls", ",")
 MILLISECONDS = Column("milliseconds", "ms", ",.3f", lambda row: row["seconds"] * 1e3)
 MICROSECONDS = Column("microseconds", "us", ",.1f", lambda row: row["seconds"] * 1e6)
 
 
+def cost_key(profile: Result) -> str:
+    """The best measure of time that the profile has."""
+    return next(key for key in ("cycles", "instructions", "seconds") if profile[key] is not None)
+
+
 def cost_columns(profile: Result) -> list[Column]:
-    key = "seconds" if profile["cycles"] is None else "cycles"
+    key = cost_key(profile)
     share = Column("share", "share", ".1%", lambda row: row[key] / profile[key] if profile[key] else None)
 
     def a_mac(scale: float) -> Callable[[Result], float | None]:
@@ -90,7 +96,9 @@ def cost_columns(profile: Result) -> list[Column]:
 
     if key == "seconds":
         return [MICROSECONDS, share, Column("nanoseconds_a_mac", "ns/MAC", ".3f", a_mac(1e9))]
-    counts = [Column("instructions", "instructions", ","), CYCLES]
+    if key == "instructions":
+        return [INSTRUCTIONS, share, Column("instructions_a_mac", "/MAC", ".2f", a_mac(1))]
+    counts = [INSTRUCTIONS, CYCLES]
     if profile["flash_model"]:
         counts.append(STALLS)
     if profile["mhz"]:

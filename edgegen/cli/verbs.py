@@ -19,7 +19,7 @@ from edgegen.errors import EdgegenError, quoted
 from edgegen.files import text_of, write_files
 from edgegen.frontend import load_onnx
 from edgegen.packages import PACKAGES, check_replaceable, edits, stale_files
-from edgegen.runners import PLACES
+from edgegen.runners import PLACES, RV32
 from edgegen.targets import target_named
 
 
@@ -126,6 +126,8 @@ def profile(job: Job, on: str | None, mhz: float | None, as_csv: bool) -> Outcom
     on = on or target_named(job.options.target).core
     if mhz is not None and (on == "host" or not 0 < mhz < inf):
         raise click.UsageError("--mhz takes the clock of an emulated core, such as 120. The host's time is measured.")
+    if mhz is not None and on == RV32:
+        raise click.UsageError("On rv32 only instructions are counted, and they give no time. Leave out --mhz.")
     result = profile_of(job.build(), on, mhz)
     with_int8 = replace(job, options=replace(job.options, weights="int8", weight_budget=None))
     hint = None if as_csv else int8_hint(result, lambda: profile_of(with_int8.build(), on))

@@ -5,11 +5,13 @@ from edgegen.kernels.arm.dsp import DSP
 from edgegen.kernels.arm.helium import HELIUM
 from edgegen.kernels.arm.thumb import V6M, V7M
 from edgegen.kernels.common.kernel import InstructionSet
-from edgegen.kernels.portable import PORTABLE
-from edgegen.targets import Target
+from edgegen.kernels.portable import PORTABLE, plain_set
+from edgegen.targets import Target, costs
 
 INSTRUCTION_SETS = {
     "portable": PORTABLE,
+    "plain": plain_set(costs.SCALAR),
+    "plain rv32": plain_set(costs.RV32),
     "v6m": V6M,
     "v7m": V7M,
     "dsp": DSP,

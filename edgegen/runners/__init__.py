@@ -1,20 +1,23 @@
-"""Runs generated C: on the host through cffi, or on a Cortex-M core or part under QEMU."""
+"""Runs generated C: on the host through cffi, or under QEMU on a Cortex-M core, a part or RV32."""
 
 from edgegen.errors import EdgegenError, listed, quoted
 from edgegen.runners.emulator import CORES, EmulatedRunner, core_of
 from edgegen.runners.harness import Probe, Runner, Sources
 from edgegen.runners.host import HostRunner
 from edgegen.runners.parts import PARTS
+from edgegen.runners.riscv import RV32, RiscvRunner
 from edgegen.runners.tools import RunFailed
 
-PLACES = ["reference", "host", *CORES, *PARTS]
+PLACES = ["reference", "host", *CORES, *PARTS, RV32]
 
-__all__ = ["PLACES", "Probe", "RunFailed", "Runner", "Sources", "runner_for"]
+__all__ = ["PLACES", "RV32", "Probe", "RunFailed", "Runner", "Sources", "runner_for"]
 
 
 def runner_for(where: str, sources: Sources) -> Runner:
     if where == "host":
         return HostRunner(sources)
+    if where == RV32:
+        return RiscvRunner(sources)
     if where not in CORES and where not in PARTS:
         raise EdgegenError(f"Cannot run on {quoted(where)}. The choices are {listed(PLACES)}.")
     return EmulatedRunner(sources, core_of(where))

@@ -1,4 +1,4 @@
-"""Runs the C on a Cortex-M core under QEMU."""
+"""Runs the C as firmware under QEMU, and knows the Cortex-M cores."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,6 +18,11 @@ FLASH_BYTES = MEMORY_BYTES - VECTOR_BYTES
 # Far slower than any machine emulates, so that only a program that hangs runs out of time.
 SLOWEST_MACS_A_SECOND = 200_000
 SHORTEST_TIMEOUT = 60
+# With these QEMU runs firmware.elf, with the working folder's files behind its stdio.
+FIRMWARE_OPTIONS = (
+    *("-nodefaults", "-nic", "none", "-display", "none"),
+    *("-semihosting-config", "enable=on,target=native", "-kernel", "firmware.elf"),
+)
 
 
 @dataclass(frozen=True)
@@ -81,23 +86,34 @@ def qemu() -> str:
 
 
 def qemu_command(core: Core) -> list[str]:
-    """Runs firmware.elf, with the working folder's files behind its stdio."""
-    board = [qemu(), "-machine", core.board, *core.qemu_options, "-nodefaults", "-nic", "none", "-display", "none"]
-    return [*board, "-semihosting-config", "enable=on,target=native", "-kernel", "firmware.elf"]
+    return [qemu(), "-machine", core.board, *core.qemu_options, *FIRMWARE_OPTIONS]
 
 
-class EmulatedRunner(Runner):
-    def __init__(self, sources: Sources, core: Core, flags: Sequence[str] = ("-O2",)) -> None:
-        compiler = [cross_compiler(), *core.compiler_flags, "-ffunction-sections", "-fdata-sections", *flags]
-        self.qemu_command = qemu_command(core)
+@dataclass(frozen=True)
+class Machine:
+    """The commands that build firmware for a processor, and run it."""
+
+    name: str
+    compiler: list[str]
+    linking: list[str]  # the further files and flags that make a program
+    qemu_command: list[str]
+    memory_mib: int  # of flash, and of RAM
+
+
+class FirmwareRunner(Runner):
+    def __init__(self, sources: Sources, machine: Machine, flags: Sequence[str]) -> None:
         super().__init__(sources)
-        self.core, self.object, self.elf = core, self.folder / "model.o", self.folder / "firmware.elf"
+        self.name, self.object, self.elf = machine.name, self.folder / "model.o", self.folder / "firmware.elf"
+        self.qemu_command = machine.qemu_command
+        compiler = [*machine.compiler, "-ffunction-sections", "-fdata-sections", *flags]
         model, harness = self.c_files
-        call([*compiler, "-c", model, "-o", self.object.name], self.folder, f"The C does not compile for {core.name}")
+        call([*compiler, "-c", model, "-o", self.object.name], self.folder, f"The C does not compile for {self.name}")
         sizes = [f"-DINPUT_VALUES={sum(self.input_sizes)}", f"-DOUTPUT_VALUES={sum(self.output_sizes)}"]
-        files = [self.object.name, harness, str(FIRMWARE / "main.c"), str(FIRMWARE / "startup.c")]
-        failure = f"The C does not build for {core.name}, whose emulated flash and RAM hold 4 MiB each"
-        call([*compiler, *sizes, *files, *core.linker_flags, "-o", self.elf.name], self.folder, failure)
+        files = [self.object.name, harness, str(FIRMWARE / "main.c")]
+        failure = (
+            f"The C does not build for {self.name}, whose emulated flash and RAM hold {machine.memory_mib} MiB each"
+        )
+        call([*compiler, *sizes, *files, *machine.linking, "-o", self.elf.name], self.folder, failure)
 
     def run_rows(self, rows: Array) -> Array:
         rows.astype("<f4").tofile(self.folder / "inputs.bin")
@@ -107,4 +123,11 @@ class EmulatedRunner(Runner):
 
     def emulate(self, timeout: float, options: Sequence[str] = ()) -> None:
         """Runs the firmware on inputs.bin."""
-        call([*self.qemu_command, *options], self.folder, f"The C failed on {self.core.name}", timeout)
+        call([*self.qemu_command, *options], self.folder, f"The C failed on {self.name}", timeout)
+
+
+class EmulatedRunner(FirmwareRunner):
+    def __init__(self, sources: Sources, core: Core, flags: Sequence[str] = ("-O2",)) -> None:
+        compiler, linking = [cross_compiler(), *core.compiler_flags], [str(FIRMWARE / "startup.c"), *core.linker_flags]
+        super().__init__(sources, Machine(core.name, compiler, linking, qemu_command(core), MEMORY_BYTES >> 20), flags)
+        self.core = core

@@ -6,9 +6,11 @@ from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import SymbolTableSection
 
+_SECTIONS = (".text", (".rodata", ".srodata"))  # RISC-V keeps small constants apart
+
 
 def function_spans(path: Path) -> dict[str, range]:
-    """The addresses of each function of a Thumb program."""
+    """The addresses of each function of a program."""
     with path.open("rb") as file:
         table = ELFFile(file).get_section_by_name(".symtab")
         assert isinstance(table, SymbolTableSection)
@@ -24,5 +26,5 @@ def code_and_constant_bytes(path: Path) -> tuple[int, int] | tuple[None, None]:
             sections = [(section.name, section["sh_size"]) for section in ELFFile(file).iter_sections()]
     except ELFError:
         return None, None
-    code, constants = (sum(size for name, size in sections if name.startswith(kind)) for kind in (".text", ".rodata"))
+    code, constants = (sum(size for name, size in sections if name.startswith(kind)) for kind in _SECTIONS)
     return code, constants

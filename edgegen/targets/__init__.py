@@ -36,7 +36,8 @@ TARGETS = {
         Target("cortex-m85", ("helium", "portable"), costs.HELIUM, "cortex-m55"),
         Target("host", ("avx512", "avx2", "sse2", "neon", "plain lanes"), costs.VECTOR, "host"),
         Target("cortex-a", ("neon", "plain lanes"), costs.VECTOR, "host"),
-        Target("portable", ("portable",), costs.SCALAR, "host"),
+        Target("portable", ("plain",), costs.SCALAR, "host"),
+        Target("rv32", ("plain rv32",), costs.RV32, "rv32"),
     ]
 }
 

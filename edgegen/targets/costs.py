@@ -27,6 +27,8 @@ class Costs:
     leftover_cycles: float  # what each MAC costs extra in a pixel that fills no tile
     # The kinds of flash that its cores are sold with, each with its share of the cost of a read.
     flashes: tuple[tuple[Flash, float], ...] = ()
+    registers: int = 14  # that a tile in plain C may fill
+    multiplies_halves: bool = True  # of a word, so that such a tile gains by loading two weights at once
     mac_cycles: float = 1
     element_cycles: float = 4  # for each element of any layer's result
     strip_pixels: int = 6  # the fewest that a call must get for its kernel to run at full speed
@@ -39,7 +41,19 @@ class Costs:
         return self.copy_cycles * count + self.copy_cycles_a_byte * total_bytes
 
 
-SCALAR = Costs(tile_pixels=1, leftover_cycles=0)
+SCALAR = Costs(
+    tile_pixels=2, leftover_cycles=0.6, flashes=((ON_CHIP, 0.5), (SERIAL, 0.5)), mac_cycles=2.5, element_cycles=10
+)
+RV32 = Costs(
+    tile_pixels=4,
+    leftover_cycles=1,
+    flashes=((SERIAL, 1),),
+    registers=24,  # of 32: four are reserved, and a product needs one before it is added
+    multiplies_halves=False,
+    mac_cycles=2.7,
+    element_cycles=10,
+    copy_cycles_a_byte=2,
+)
 THUMB = Costs(tile_pixels=1, leftover_cycles=0, flashes=((ON_CHIP, 0.5), (SERIAL, 0.5)), mac_cycles=4)
 DSP = Costs(tile_pixels=3, leftover_cycles=0.6, flashes=((ON_CHIP, 0.8), (SERIAL, 0.2)), mac_cycles=1)
 HELIUM = Costs(
@@ -50,7 +64,8 @@ HELIUM = Costs(
     mac_cycles=0.3,
     element_cycles=1,
 )
-VECTOR = Costs(tile_pixels=6, leftover_cycles=0.05, strip_pixels=96, many_pixels=12)
+# Its plain C has no tiles, and so is left with simple loops that a compiler puts on the vector unit by itself.
+VECTOR = Costs(tile_pixels=6, leftover_cycles=0.05, registers=0, strip_pixels=96, many_pixels=12)
 
 # Where a target has several of these instruction sets, each reads its weights as suits its own cores.
 BY_INSTRUCTION_SET = {"v6m": THUMB, "v7m": THUMB, "dsp": DSP, "helium": HELIUM}

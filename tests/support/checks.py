@@ -10,8 +10,9 @@ from edgegen.options import Options
 from edgegen.quantize import run_reference
 from edgegen.runners import Runner, Sources
 from edgegen.runners.emulator import CORES, FIRMWARE, EmulatedRunner
+from edgegen.runners.riscv import RV32, RiscvRunner
 from edgegen.runners.tools import call
-from support.requirements import require_emulator, require_tools
+from support.requirements import require_emulator, require_rv32, require_tools
 
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversion", "-Wcast-align", "-Wvla", "-Werror"]
 
@@ -66,6 +67,9 @@ def assert_bit_exact(compilation, on=("host",), inputs=None, flags=()):
     for where in on:
         if where == "host":
             runner = SanitizedRunner(sources, flags)
+        elif where == RV32:
+            require_rv32()
+            runner = RiscvRunner(sources, ["-O2", *flags])
         else:
             require_emulator()
             runner = EmulatedRunner(sources, CORES[where], ["-O2", *flags])

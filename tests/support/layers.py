@@ -1,11 +1,13 @@
 """Models of many unrelated layers, so that one compilation and one emulator run test a kernel on many shapes."""
 
 from dataclasses import dataclass, field
+from random import Random
 
 import numpy as np
 
 from edgegen.primitives import Choice, Primitive
 from edgegen.quantize import Precision, quantize
+from edgegen.schedule import flash
 from support.checks import compiled
 from support.models import Net
 
@@ -134,3 +136,9 @@ def allow_no_extra_ram(monkeypatch):
     """Keeps the planner from spending any RAM on speed, which leaves the least arena that needs no pipeline."""
     monkeypatch.setattr("edgegen.schedule.extra_ram.MOST_SHARE", 0)
     monkeypatch.setattr("edgegen.schedule.extra_ram.MOST_BYTES", 0)
+
+
+def choose_panels_by_chance(monkeypatch, seed):
+    """Every way to cut the weights gets a price at random, and any is cheaper than none."""
+    prices = Random(seed)
+    monkeypatch.setattr(flash._Reads, "cycles", lambda _, panels, costs: 1e7 * (prices.random() if panels else 2))

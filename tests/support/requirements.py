@@ -21,3 +21,7 @@ def require_tools(*programs):
 
 def require_emulator():
     require_tools("arm-none-eabi-gcc", "qemu-system-arm")
+
+
+def require_rv32():
+    require_tools("riscv64-unknown-elf-gcc", "qemu-system-riscv32")

@@ -1,7 +1,7 @@
 """The C function around a kernel's body."""
 
 from edgegen.graph import Tensor
-from edgegen.kernels.common.kernel import Code, Constant, Layer
+from edgegen.kernels.common.kernel import Code, Layer, Packing
 from edgegen.kernels.common.runtime import identifiers
 from edgegen.kernels.common.syntax import element_type
 from edgegen.resources import render
@@ -12,16 +12,17 @@ def pointers_of(layer: Layer) -> dict[str, Tensor]:
     return {**{f"x{index}": x for index, x in enumerate(layer.operands) if x.value is None}, "y": layer.result}
 
 
-def layer_function(layer: Layer, body: str, has_scratch: bool, weights: Constant | None = None) -> Code:
-    """With `weights`, the function takes a pointer to the like of those."""
+def layer_function(layer: Layer, body: str, has_scratch: bool, packing: Packing | None = None) -> Code:
+    """With `packing`, the function takes a pointer to the like of each of its arrays."""
     types = {name: f"const {element_type(x.format)} *" for name, x in pointers_of(layer).items()}
     if layer.node.access.asks_for_rows:
         types = {"read": "row_reader *", "context": "void *"}
     types["y"] = f"{element_type(layer.result.format)} *"
     if has_scratch:
         types["scratch"] = "int16_t *"
-    if weights:
-        types["weights"] = f"const {weights.values.dtype}_t *"
+    if packing:
+        arrays = [("weights", packing.weights), *packing.by_filter]
+        types |= {name: f"const {array.values.dtype}_t *" for name, array in arrays}
     if layer.staging_bytes:
         types["staging"] = "void *"
     if layer.counts_visits:

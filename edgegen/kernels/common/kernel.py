@@ -5,6 +5,7 @@ Each layer is a C function, and a kernel is that function's body on one instruct
 - `x0`, `x1`...: the operands, and `y`: the result. All are row-major, so an image is channels-last.
 - `scratch`: an `int16_t *` to `scratch_bytes` bytes that hold nothing between calls.
 - `weights`, if the kernel has a `Packing`: its packed constants, or those of `layer.panel`. They may be a copy.
+  Each array of its `by_filter` is there too, from the first filter that is computed.
 - `first` and `last`, if the layer runs by rows (see `Access`): it computes the result's rows [first, last). Then
   `y` points at row `first`, and an operand at the row where that row's window starts, or at row 0 if it starts in
   the padding. No other rows than those of the windows may be read, since they need not exist.
@@ -83,6 +84,8 @@ class Packing:
     row_cycles: float
     tile_cycles: float
     groups: int = 1  # of a grouped convolution, if the `runs` describe only one of them
+    by_filter: tuple[tuple[str, Constant], ...] = ()  # arrays that lie outside the blocks, by their names in the body
+    is_plain: bool = False  # whether the weights must be staged without assembly
 
     @property
     def slack_bytes(self) -> int:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from edgegen.kernels.common.function import layer_function, pointers_of
-from edgegen.kernels.common.kernel import Definition, Kernel, Layer, Panels
+from edgegen.kernels.common.kernel import Definition, Kernel, Layer, Packing, Panels
 from edgegen.kernels.common.syntax import affine
 from edgegen.resources import render
 
@@ -29,21 +29,40 @@ def with_weights(layer: Layer, make: Callable[[Layer], Kernel]) -> Kernel:
         return by_panels
     if not kernel.packing:
         return kernel
-    weights = kernel.packing.weights
-    c_type = f"const {weights.values.dtype}_t *"
-    lines = [f"{c_type}const weights = {weights.name};"]
+    packing, weights = kernel.packing, kernel.packing.weights
+    lines = _pointers(packing, weights.name)
     if panels and not panels.blocks:
-        copy = f"copy_words(staging, {weights.name}, {weights.bytes // WORD});"
-        pointer = f"{c_type}const weights = ({c_type})staging;"
-        lines = [f"if (visit == 0) {copy}" if layer.counts_visits else copy, pointer]
+        copy = _staged(packing, weights.name, weights.bytes)
+        pointers = _pointers(packing, f"(const {weights.values.dtype}_t *)staging")
+        lines = [f"if (visit == 0) {copy}" if layer.counts_visits else copy, *pointers]
     return replace(kernel, body="\n".join([*lines, kernel.body]), as_made=kernel)
+
+
+def without_packing(kernel: Kernel) -> Kernel:
+    """The same kernel, which always reads all its weights straight from flash."""
+    if not (packing := kernel.packing):
+        return kernel
+    return replace(kernel, body="\n".join([*_pointers(packing, packing.weights.name), kernel.body]), packing=None)
+
+
+def _pointers(packing: Packing, weights: str) -> list[str]:
+    arrays = [("weights", packing.weights, weights), *((name, each, each.name) for name, each in packing.by_filter)]
+    return [f"const {array.values.dtype}_t *const {name} = {address};" for name, array, address in arrays]
+
+
+def _staged(packing: Packing, source: str, size: int) -> str:
+    """The statement that copies `size` bytes to the arena."""
+    if packing.is_plain:
+        return f"memcpy(staging, {source}, {size});"
+    return f"copy_words(staging, {source}, {size // WORD});"
 
 
 def _by_panels(layer: Layer, panels: Panels, make: Callable[[Layer], Kernel], whole: Kernel) -> Kernel | None:
     """None if the code for a panel does not fit as that of the `whole` layer did, and so needs other constants."""
     packing, weights, groups = panels.packing, panels.packing.weights, panels.packing.groups
     node = replace(layer.node, inputs=[replace(x, value=None) for x in layer.operands])
-    definitions: list[Definition] = [weights]
+    by_filter = [array for _, array in packing.by_filter]
+    definitions: list[Definition] = [weights, *by_filter]
     loops: list[dict[str, object]] = []
     # By pointer, in its own elements: how far it moves for each group, and where the next panel starts.
     sizes = {"x0": layer.operands[0].shape[3], "y": layer.result.shape[3], weights.name: weights.values.size}
@@ -56,23 +75,23 @@ def _by_panels(layer: Layer, panels: Panels, make: Callable[[Layer], Kernel], wh
             return None
         if (kernel.packing.runs, kernel.scratch_bytes) != (packing.runs, whole.scratch_bytes):
             return None
-        definitions += [each for each in kernel.definitions if each != kernel.packing.weights]
-        definitions.append(layer_function(part, kernel.body, bool(kernel.scratch_bytes), weights))
+        own = [kernel.packing.weights, *(array for _, array in kernel.packing.by_filter)]
+        definitions += [each for each in kernel.definitions if each not in own]
+        definitions.append(layer_function(part, kernel.body, bool(kernel.scratch_bytes), packing))
         a_block = {"x0": run.channels, "y": run.filters, weights.name: run.bytes // weights.values.itemsize}
         offsets = {}
         for pointer, step in a_block.items():
             terms = [("group", a_group[pointer]), ("panel", panel.blocks * step if count > 1 else 0)]
             offsets[pointer] = terms, starts[pointer]
             starts[pointer] += count * panel.blocks * step
-        offsets["x1"] = offsets["y"]
+        offsets |= dict.fromkeys(["x1", *(array.name for array in by_filter)], offsets["y"])
         at = {pointer: affine([(pointer, 1), *terms], start) for pointer, (terms, start) in offsets.items()}
         arguments = [at[pointer] for pointer in pointers_of(part)]
         arguments += ["scratch"] if kernel.scratch_bytes else []
         arguments.append(f"(const {weights.values.dtype}_t *)staging" if panels.staged else at[weights.name])
+        arguments += [at[array.name] for array in by_filter]
         arguments += ["first", "last"] if layer.by_rows else []
-        words = (panel.blocks * run.bytes + packing.slack_bytes) // WORD
-        loops.append(
-            {"count": count, "source": at[weights.name], "words": words, "callee": part.name, "arguments": arguments}
-        )
+        stage = _staged(packing, at[weights.name], panel.blocks * run.bytes + packing.slack_bytes)
+        loops.append({"count": count, "stage": stage, "callee": part.name, "arguments": arguments})
     values = {"groups": groups, "staged": panels.staged, "alternates": layer.counts_visits and groups == 1}
     return Kernel(render("kernels/panels.c", loops=loops, **values), tuple(definitions), whole.scratch_bytes, packing)

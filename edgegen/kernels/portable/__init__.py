@@ -1,21 +1,26 @@
 """Plain C99 kernels for every integer operation. Each fast kernel equals its twin here in every bit."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from edgegen import primitives
 from edgegen.kernels.common.kernel import InstructionSet, Kernel, Layer
+from edgegen.kernels.common.panels import without_packing
 from edgegen.kernels.portable import (
     along_axis,
     bands,
+    conv,
     copies,
     delay_lines,
     elementwise,
     fourier,
     fused,
+    matmul,
     tables,
     windowed,
 )
+from edgegen.targets.costs import SCALAR, Costs
 
 _KERNELS: dict[type, Callable[[Layer, Any], Kernel]] = {
     primitives.Advance: delay_lines.advance,
@@ -26,10 +31,8 @@ _KERNELS: dict[type, Callable[[Layer, Any], Kernel]] = {
     primitives.Fused: fused.fused,
     primitives.Gather: along_axis.gather,
     primitives.IntAveragePool: windowed.average_pool,
-    primitives.IntConv: lambda layer, op: bands.banded_conv(layer) or windowed.conv(layer, op),
     primitives.IntFourier: fourier.fourier,
     primitives.IntMagnitude: bands.magnitude,
-    primitives.IntMatMul: along_axis.matmul,
     primitives.IntProduct: elementwise.product,
     primitives.IntResample: along_axis.resample,
     primitives.IntSoftmax: along_axis.softmax,
@@ -46,10 +49,26 @@ _KERNELS: dict[type, Callable[[Layer, Any], Kernel]] = {
     primitives.Slice: copies.slice_,
     primitives.Table: tables.table,
 }
+# These have tiles, whose size depends on the target.
+_TILED: dict[type, Callable[[Layer, Any, Costs], Kernel]] = {
+    primitives.IntConv: lambda layer, op, costs: bands.banded_conv(layer) or conv.conv(layer, op, costs),
+    primitives.IntMatMul: matmul.matmul,
+}
 
 
-def portable_kernel(layer: Layer) -> Kernel:
-    return _KERNELS[type(layer.node.op)](layer, layer.node.op)
+def plain_kernel(layer: Layer, costs: Costs) -> Kernel:
+    op = layer.node.op
+    return _TILED[type(op)](layer, op, costs) if type(op) in _TILED else _KERNELS[type(op)](layer, op)
+
+
+def portable_kernel(layer: Layer, costs: Costs = SCALAR) -> Kernel:
+    """What other kernels fall back on. It reads its weights where they lie, and so has no say in the schedule."""
+    return without_packing(plain_kernel(layer, costs))
+
+
+def plain_set(costs: Costs) -> InstructionSet:
+    """For a target that has nothing but plain C."""
+    return InstructionSet("PORTABLE", "1", (partial(plain_kernel, costs=costs),))
 
 
 PORTABLE = InstructionSet("PORTABLE", "1", (portable_kernel,))

@@ -8,7 +8,7 @@ from edgegen.graph.arrays import around
 from edgegen.kernels.common.kernel import Kernel, Layer
 from edgegen.kernels.common.loops import Nest, times, written_out
 from edgegen.kernels.common.syntax import accumulator_type, affine, element_type, literal, rounded, saturated, shifted
-from edgegen.primitives import ArgMax, Extreme, Gather, IntMatMul, IntResample, IntSoftmax, IntTotal
+from edgegen.primitives import ArgMax, Extreme, Gather, IntResample, IntSoftmax, IntTotal
 from edgegen.primitives.softmax import POWERS
 from edgegen.resources import render
 
@@ -76,20 +76,6 @@ def gather(layer: Layer, op: Gather) -> Kernel:
         "kernels/fixed_gather.c", count=indices.size, positions=positions.name, lines=written_out(outer), **sizes
     )
     return Kernel(body, (positions,))
-
-
-def matmul(layer: Layer, op: IntMatMul) -> Kernel:
-    (batch, rows, terms), columns = layer.operands[0].shape, layer.result.shape[2]
-    accumulator = "int32_t" if op.part is None else "int64_t"
-    value = saturated(rounded("sum", op.shift), layer.result.format, accumulator)
-    sizes = {"batch": batch, "rows": rows, "columns": columns, "terms": terms}
-    x = layer.operands[0].format
-    product = times("left[i]", "right[i]", "int64_t" if x.is_wide else "int32_t")
-    return Kernel(
-        render(
-            "kernels/matmul.c", x_type=element_type(x), accumulator=accumulator, product=product, value=value, **sizes
-        )
-    )
 
 
 def _for_each_line(template: str, layer: Layer, axis: int, **values: Any) -> str:

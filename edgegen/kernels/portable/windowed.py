@@ -1,6 +1,5 @@
 """Kernels that slide a window over an image."""
 
-from functools import partial
 from math import prod
 from typing import Any
 
@@ -8,31 +7,9 @@ from edgegen.graph import Window
 from edgegen.kernels.common.geometry import geometry
 from edgegen.kernels.common.kernel import Kernel, Layer
 from edgegen.kernels.common.loops import times
-from edgegen.kernels.common.syntax import accumulator_type, affine, element_type, literal, rounded, saturated, shifted
-from edgegen.primitives import IntAveragePool, IntConv, MaxPool, RunningPool
+from edgegen.kernels.common.syntax import accumulator_type, element_type, literal, rounded, saturated
+from edgegen.primitives import IntAveragePool, MaxPool, RunningPool
 from edgegen.resources import render
-
-
-def conv(layer: Layer, op: IntConv) -> Kernel:
-    accumulator = "int32_t" if op.part is None else "int64_t"
-    constants = {role: layer.constant(role, array) for role, array in op.constants().items()}
-    filters_a_group, group_channels = op.filters // op.groups, op.weights.shape[3]
-    group = "channel" if filters_a_group == 1 else f"channel / {filters_a_group}"
-    shift = f"{constants['shift'].name}[channel]" if op.shift.ndim else int(op.shift)
-    body = _windowed(
-        "conv",
-        layer,
-        op.window,
-        constants=constants,
-        accumulator=accumulator,
-        product=partial(times, accumulator="int64_t" if layer.operands[0].format.is_wide else "int32_t"),
-        residual_product=partial(times, accumulator=accumulator),
-        terms=op.terms,
-        group_channels=group_channels,
-        first_channel=affine([(group, group_channels if op.groups > 1 else 0)]),
-        value=saturated(shifted("sum", shift), layer.result.format, accumulator),
-    )
-    return Kernel(body, tuple(constants.values()))
 
 
 def max_pool(layer: Layer, op: MaxPool) -> Kernel:

@@ -6,7 +6,7 @@ Each is written once, on the few operations that `runtime_c/vector/plain_lanes.h
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from edgegen import primitives
@@ -14,6 +14,7 @@ from edgegen.kernels.common.kernel import Code, InstructionSet, Kernel, Layer
 from edgegen.kernels.common.runtime import helpers_used_by
 from edgegen.kernels.portable import portable_kernel
 from edgegen.kernels.vector import channelwise, convolution
+from edgegen.targets.costs import VECTOR
 
 _KERNELS: dict[type, Callable[[Layer, Any], Kernel | None]] = {
     primitives.IntAveragePool: channelwise.average_pool,
@@ -36,7 +37,7 @@ def _instruction_set(name: str, condition: str, lanes: str, *headers: str) -> In
         kernel = _on_lanes(layer)
         return kernel and replace(kernel, definitions=(operations, *kernel.definitions))
 
-    return InstructionSet(name, condition, (vector_kernel, portable_kernel), headers)
+    return InstructionSet(name, condition, (vector_kernel, partial(portable_kernel, costs=VECTOR)), headers)
 
 
 _X86 = "defined(__GNUC__) && defined(__AVX2__)"

@@ -40,7 +40,8 @@ class MeteredRunner(EmulatedRunner):
         run = spans[f"{sources.name}_run"]
         caller = next(each for each in self._code.values() if (each.name, each.operands) == ("bl", f"{run.start:x}"))
         self._run = tracing.Function(run.start, run.stop, caller.end)
-        self._plugin = tracing.plugin_options(self._run, self.folder, _flash_of(part, core) if part else {})
+        flash = _flash_of(part, core) if part else {}
+        self._plugin = tracing.plugin_options(self._run, self.folder, flash, self.qemu_command[0])
         if part and not self.has_plugin:
             raise EdgegenError(
                 "Counting a part's stalls takes a QEMU plugin, which cannot be built or loaded here. "

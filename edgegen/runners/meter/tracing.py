@@ -12,7 +12,7 @@ from itertools import dropwhile, pairwise
 from pathlib import Path
 
 from edgegen.errors import EdgegenError
-from edgegen.runners.emulator import FIRMWARE, qemu
+from edgegen.runners.emulator import FIRMWARE
 from edgegen.runners.host import host_compiler
 from edgegen.runners.tools import RunFailed, call
 
@@ -40,14 +40,14 @@ class Stretch:
     data_stalls: int = 0
 
 
-def plugin_options(function: Function, folder: Path, flash: Mapping[str, int]) -> list[str] | None:
+def plugin_options(function: Function, folder: Path, flash: Mapping[str, int], qemu: str) -> list[str] | None:
     """Builds the plugin in `folder`, and gives QEMU's options for it; or None if it cannot be built or loaded.
 
     `flash` has the fields of the plugin's `struct part`, and is empty for a bare core.
     """
     arguments = {"begin": function.begin, "end": function.end, "back": function.back, **flash}
     try:
-        version = re.search(r"version (\d+)", call([qemu(), "--version"], folder, "QEMU does not start"))
+        version = re.search(r"version (\d+)", call([qemu, "--version"], folder, "QEMU does not start"))
         api = 2 if version and int(version[1]) >= 9 else 1  # the oldest that this QEMU accepts
         unresolved = ["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else []
         flags = ["-O2", "-shared", "-fPIC", f"-DPLUGIN_API_VERSION={api}", *unresolved]
@@ -56,7 +56,7 @@ def plugin_options(function: Function, folder: Path, flash: Mapping[str, int]) -
             "-plugin",
             ",".join(["./the-plugin.so", *(f"{name}={value:d}" for name, value in arguments.items())]),
         ]
-        idle = [qemu(), "-machine", "none", "-nodefaults", "-display", "none", "-monitor", "stdio", *options]
+        idle = [qemu, "-machine", "none", "-nodefaults", "-display", "none", "-monitor", "stdio", *options]
         call(idle, folder, "QEMU has no plugins", timeout=60, typed="quit\n")
     except EdgegenError:
         return None

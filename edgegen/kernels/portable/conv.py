@@ -1,0 +1,254 @@
+"""Takes register tiles over a convolution's pixels. Dense layers and recurrent steps are convolutions of one pixel.
+
+Pixels go a line at a time. Neighbours whose windows lie inside the line share a tile. Any other pixel has one to
+itself, which is told how many taps to take, so padding is never multiplied and nothing is copied.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from edgegen.graph import WindowAxis
+from edgegen.kernels.common.geometry import geometry
+from edgegen.kernels.common.kernel import BlockRun, Code, Constant, Kernel, Layer, Packing, narrowest_type
+from edgegen.kernels.common.loops import times
+from edgegen.kernels.common.panels import WORD
+from edgegen.kernels.common.syntax import affine, element_type, saturated, shifted
+from edgegen.kernels.portable.tile import Arithmetic, Loop, Tile, TileShape, fastest_shape
+from edgegen.primitives import IntConv
+from edgegen.resources import render
+from edgegen.targets import Costs
+
+CALL_CYCLES, ROW_CYCLES, TILE_CYCLES = 30, 20, 50  # that a further panel adds
+
+
+def conv(layer: Layer, op: IntConv, costs: Costs) -> Kernel:
+    return _Tiling(layer, op, costs).kernel()
+
+
+@dataclass(frozen=True)
+class _Axis:
+    """A window's movement over `size` elements, as C in which the position is called `name`."""
+
+    name: str
+    window: WindowAxis
+    size: int
+
+    @cached_property
+    def interior(self) -> range:
+        return self.window.interior(self.size)
+
+    @cached_property
+    def is_padded(self) -> bool:
+        return self.window.is_padded(self.size)
+
+    @cached_property
+    def may_miss(self) -> bool:
+        """Whether some window lies wholly in the padding."""
+        ends = (*range(self.interior.start), *range(self.interior.stop, self.window.length(self.size)))
+        return not all(self.window.taps_inside(position, self.size) for position in ends)
+
+    def taps_before(self, element: int) -> str:
+        """How many of the window's taps fall before this element."""
+        window = self.window
+        distance = affine([(self.name, -window.stride)], element + window.before + window.dilation - 1)
+        return f"clamp({distance if window.dilation == 1 else f'({distance}) / {window.dilation}'}, 0, {window.kernel})"
+
+    def first_element(self, *, is_clipped: bool) -> str:
+        """The element under the first tap that is taken."""
+        skipped = self.window.dilation if is_clipped else 0
+        return affine([(self.name, self.window.stride), (f"skipped_{self.name}s", skipped)], -self.window.before)
+
+
+class _Tiling:
+    def __init__(self, layer: Layer, op: IntConv, costs: Costs) -> None:
+        self._layer, self._op = layer, op
+        x, (_, y_height, y_width, _) = layer.operands[0], layer.result.shape
+        (_, height, width, self._channels), window = x.shape, op.window
+        # The pixels of a pointwise layer are one line, and so are those of a signal that runs down the rows.
+        self._is_one_line = window.is_pointwise or (
+            width == y_width == window.cols.kernel == 1 and not window.cols.before
+        )
+        if self._is_one_line:
+            self._rows, self._cols = _Axis("row", WindowAxis(), 1), _Axis("col", window.rows, height * width)
+        else:
+            self._rows, self._cols = _Axis("row", window.rows, height), _Axis("col", window.cols, width)
+        self._may_miss = self._rows.may_miss or self._cols.may_miss
+        self._groups = 1 if op.is_depthwise else op.groups
+        self._arithmetic = Arithmetic.of(x.format, op.part)
+        self._line = y_height * y_width if self._is_one_line else y_width
+        filters, inner = op.filters // self._groups, len(self._cols.interior)
+        dtype = narrowest_type(op.weights)
+        may_pair = costs.multiplies_halves and dtype == "int16" and not x.format.is_wide
+        self._pixels, block, self._is_paired = fastest_shape(
+            costs.registers, self._arithmetic, filters, self._line, inner, may_pair=may_pair
+        )
+        # The filters in each block, and the number of such blocks in a group.
+        self._blocks = [(size, count) for size, count in [(block, filters // block), (filters % block, 1)] if size]
+        self._weights = self._packed(dtype)
+        self._by_filter = {role: layer.constant(role, a) for role, a in op.constants().items() if role != "weights"}
+        self._functions: list[Code] = []
+
+    def kernel(self) -> Kernel:
+        layer, cols = self._layer, self._cols
+        is_pointwise, y_width = self._op.window.is_pointwise, layer.result.shape[2]
+        if is_pointwise:
+            start, stop = "0", affine([("(last - first)", y_width)])
+        else:
+            start, stop = ("first", "last") if self._is_one_line else ("0", str(y_width))
+        fits = [f"col >= {cols.interior.start}"] if cols.interior.start else []
+        if cols.interior.stop < self._line:
+            fits.append(f"col + {self._pixels} <= {cols.interior.stop}")
+        if self._is_one_line or cols.interior.stop == self._line:
+            fits.append(f"col + {self._pixels} <= {stop}")
+        # Even for one pixel, a tile is faster if it knows its taps. That is worth its code where most pixels gain.
+        has_inner = self._pixels > 1 or 2 * len(cols.interior) > self._line
+        has_leftovers = self._pixels > 1 and (self._is_one_line or self._line % self._pixels > 0)
+        has_singles = cols.is_padded or has_leftovers
+        body = render(
+            "kernels/conv.c",
+            top=None if is_pointwise else geometry(layer, self._op.window)["top"],
+            rows=None if self._is_one_line else self._rows,
+            cols=cols,
+            start=start,
+            stop=stop,
+            pixel=affine([("(row - first)", 0 if self._is_one_line else y_width), ("col", 1)])
+            + (" - first" if start == "first" else ""),
+            fits=" && ".join(fits),
+            groups=1 if layer.panel else self._groups,
+            inner=self._calls(self._pixels, is_clipped=False) if has_inner else None,
+            single=self._calls(1, is_clipped=cols.is_padded) if has_singles else None,
+        )
+        definitions = (self._weights, *self._by_filter.values(), *self._functions)
+        return Kernel(body, definitions, packing=self._packing())
+
+    def _packed(self, dtype: str) -> Constant:
+        """Each block has its filters' first weights side by side, then their second ones, and so on."""
+        filters = self._op.weights.astype(dtype).reshape(self._groups, -1, self._op.terms)
+        size, count = self._blocks[0]
+        full = filters[:, : size * count].reshape(self._groups, count, size, -1).swapaxes(2, 3)
+        rest = filters[:, size * count :].swapaxes(1, 2)
+        packed = np.hstack([full.reshape(self._groups, -1), rest.reshape(self._groups, -1)]).reshape(-1)
+        if self._is_paired:
+            return self._layer.constant("tiled_weights", packed.astype("<i2").view("<i4"), "int32")
+        to_a_word = np.zeros(-packed.nbytes % WORD // packed.itemsize, dtype)
+        return self._layer.constant("tiled_weights", np.concatenate([packed, to_a_word]), dtype)
+
+    def _elements(self, weights: int) -> int:
+        """That so many weights take in their array."""
+        return weights // 2 if self._is_paired else weights
+
+    def _packing(self) -> Packing:
+        a_filter = self._op.terms * self._elements(self._weights.values.itemsize)
+        runs = tuple(
+            BlockRun(count, size, size if self._op.is_depthwise else 0, -(-size * a_filter // WORD) * WORD)
+            for size, count in self._blocks
+        )
+        followed = self._blocks if self._groups > 1 else self._blocks[:1]
+        if any(size * a_filter % WORD for size, _ in followed):  # a panel must start on a word
+            runs = ()
+        cycles = (CALL_CYCLES, 0 if self._is_one_line else ROW_CYCLES, TILE_CYCLES)
+        packing = Packing(self._weights, runs, self._pixels, *cycles, self._groups if runs else 1)
+        return replace(packing, by_filter=tuple(self._by_filter.items()), is_plain=True)
+
+    def _calls(self, pixels: int, *, is_clipped: bool) -> dict[str, Any]:
+        """What takes the tile at `row` and `col` through all filters. If `is_clipped`, it may reach past the line."""
+        layer, op, rows, cols = self._layer, self._op, self._rows, self._cols
+        counts = {"rows": "rows"} if rows.is_padded else {}
+        if is_clipped:
+            counts["cols"] = "cols"
+        row, col = rows.first_element(is_clipped=rows.is_padded), cols.first_element(is_clipped=is_clipped)
+        if self._is_one_line:
+            element = col if op.window.is_pointwise else f"{col} - top"
+        else:
+            element = f"({row} - top) * {cols.size} + {col}"
+        tap = affine([("skipped_rows", cols.window.kernel if rows.is_padded else 0), ("skipped_cols", int(is_clipped))])
+        if self._may_miss and counts:
+            is_hit = " && ".join(f"{count} > 0" for count in counts)
+            element, tap = f"{is_hit} ? {element} : 0", f"{is_hit} ? {tap} : 0"
+            counts["rows"] = f"{is_hit} ? {counts.get('rows', rows.window.kernel)} : 0"
+        blocks = [(self._blocks[layer.panel.run][0], layer.panel.blocks)] if layer.panel else self._blocks
+        group_filters = 0 if layer.panel or self._groups == 1 else op.filters // self._groups
+        depth, calls, done = op.weights.shape[3], [], 0
+        for size, count in blocks:
+            group = [("group", group_filters)]
+            x_at = [("element", self._channels), ("group", depth if group_filters else 0)]
+            weight_at = [
+                ("group", self._elements(group_filters) * op.terms),
+                ("tap", 0 if tap == "0" else depth * self._elements(size)),
+            ]
+            arguments = {
+                "x": affine([("x0", 1), *x_at], done if op.is_depthwise else 0),
+                "weights": affine([("weights", 1), *weight_at], self._elements(done) * op.terms),
+                **{role: affine([(role, 1), *group], done) for role in self._by_filter},
+            }
+            if op.residual_gain is not None:
+                arguments["residual"] = affine([("x1", 1), ("pixel", op.filters), *group], done)
+            arguments["y"] = affine([("y", 1), ("pixel", layer.pitch), *group], done)
+            arguments |= {"filters": str(size * count), **counts}
+            function = self._tile(pixels, size, list(arguments)).function("depthwise" if op.is_depthwise else "conv")
+            self._functions.append(function)
+            calls.append(f"{function.name}({', '.join(arguments.values())});")
+            done += size * count
+        return {"pixels": pixels, "is_clipped": is_clipped, "element": element, "tap": tap, "calls": calls}
+
+    def _tile(self, pixels: int, filters: int, parameters: list[str]) -> Tile:
+        layer, op, total_type = self._layer, self._op, self._arithmetic.total_type
+        types = {role: f"const {constant.values.dtype}_t *" for role, constant in self._by_filter.items()}
+        types |= {
+            name: f"const {element_type(x.format)} *"
+            for name, x in zip(("x", "residual"), layer.operands, strict=False)
+        }
+        weight = self._weights.values.dtype
+        types["weights"] = "const wide_t *" if weight == np.int32 else f"const {weight}_t *"  # they may be staged
+        types["y"] = f"{element_type(layer.result.format)} *"
+
+        def at(array: str, index: int) -> str:
+            return f"{array}[{affine([('filter', 1)], index)}]"
+
+        def start(pixel: int, index: int) -> str:
+            if op.residual_gain is None:
+                return at("bias", index)
+            residual = times(at("residual_gain", index), at("residual", pixel * op.filters + index), total_type)
+            return f"{at('bias', index)} + {residual}"
+
+        def store(pixel: int, index: int, total: str) -> str:
+            value = shifted(total, at("shift", index) if op.shift.ndim else int(op.shift))
+            return f"{at('y', pixel * layer.pitch + index)} = {saturated(value, layer.result.format, total_type)};"
+
+        return Tile(
+            TileShape(pixels, filters, self._is_paired),
+            {name: types.get(name, "int ") for name in parameters},
+            self._loops(self._elements(filters), parameters),
+            self._arithmetic,
+            op.terms,
+            x_a_pixel=self._cols.window.stride * self._channels,
+            x_a_filter=int(op.is_depthwise),
+            weights_a_filter=1,
+            start=start,
+            store=store,
+        )
+
+    def _loops(self, a_term: int, parameters: list[str]) -> list[Loop]:
+        """Over a window's rows, columns and channels; the last two as one where they are contiguous.
+
+        `a_term` is the number of elements that a block has for each term.
+        """
+        rows, cols, depth = self._rows.window, self._cols.window, self._op.weights.shape[3]
+        a_row = rows.dilation * self._cols.size * self._channels
+        by_row = Loop("row", rows.kernel, a_row, cols.kernel * depth * a_term)
+        by_col = Loop("col", cols.kernel, cols.dilation * self._channels, depth * a_term)
+        by_channel = Loop("channel", depth, 1, a_term)
+        if "rows" in parameters:
+            by_row = by_row._replace(trips=1, repeats="rows")
+        if "cols" in parameters:
+            by_col = by_col._replace(trips=1, repeats="cols")
+        loops = [by_col, by_channel]
+        if by_col.x_step == depth:
+            loops = [by_channel._replace(trips=by_col.trips * depth, repeats=by_col.repeats)]
+        inner = [loop for loop in loops if loop.bound != "1"] or [by_channel]
+        return inner if by_row.bound == "1" else [by_row, *inner]
