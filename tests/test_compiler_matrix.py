@@ -49,6 +49,7 @@ MATRIX = [
     Toolchain("cortex-m55", "clang", "-O3"),
     Toolchain("rv32im", "gcc", "-O2"),
     Toolchain("rv32im", "clang", "-Os"),
+    Toolchain("xtensa", "gcc", "-Os"),
     Toolchain("powerpc", "gcc", "-O2"),  # big-endian, with an unsigned char
     Toolchain("host", "gcc", "-O3"),
     Toolchain("host", "clang++", "-O2"),

@@ -70,7 +70,7 @@ def section_sizes(path, flag=SH_FLAGS.SHF_ALLOC):
 
 @dataclass(frozen=True)
 class Toolchain:
-    """`machine` is a Cortex-M core, or else host, rv32im or powerpc."""
+    """`machine` is a Cortex-M core, or else host, rv32im, xtensa or powerpc."""
 
     machine: str
     compiler: str
@@ -93,6 +93,7 @@ class Toolchain:
         return {
             "host": ["gcc"],
             "rv32im": ["riscv64-unknown-elf-gcc", "-march=rv32im", "-mabi=ilp32", "-ffreestanding"],
+            "xtensa": ["xtensa-lx106-elf-gcc", "-ffreestanding", "-ffunction-sections", "-mlongcalls"],
             "powerpc": ["powerpc-linux-gnu-gcc"],
         }[self.machine]
 
@@ -125,8 +126,8 @@ class Toolchain:
             flags = (*flags, *self.flags, "-Wall", "-Werror")
         if self.machine in CORES:
             rest = [FIRMWARE / "startup.c", *CORES[self.machine].linker_flags]
-        elif self.machine == "rv32im":
-            rest = [C_FILES / "bare_rv32.c", "-nostdlib", "-Wl,--no-relax", "-lgcc"]
+        elif self.machine in ("rv32im", "xtensa"):
+            rest = [C_FILES / "bare.c", "-nostdlib", "-Wl,--no-relax,--gc-sections", "-lgcc"]
         else:
             rest = ["-static"] * (self.machine != "host")
         run(*self.gcc, *flags, *objects, *rest, "-o", "program", folder=folder)
@@ -137,5 +138,10 @@ class Toolchain:
             board = ["-machine", core.board, *core.qemu_options, "-nodefaults", "-nic", "none", "-display", "none"]
             emulator = ["qemu-system-arm", *board, "-semihosting-config", "enable=on,target=native", "-kernel"]
         else:
-            emulator = {"host": [], "rv32im": ["qemu-riscv32"], "powerpc": ["qemu-ppc"]}[self.machine]
+            emulator = {
+                "host": [],
+                "rv32im": ["qemu-riscv32"],
+                "xtensa": ["qemu-xtensa", "-cpu", "lx106"],
+                "powerpc": ["qemu-ppc"],
+            }[self.machine]
         return run(*emulator, program, folder=program.parent, status=status)

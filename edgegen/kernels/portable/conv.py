@@ -14,7 +14,7 @@ import numpy as np
 
 from edgegen.graph import WindowAxis
 from edgegen.kernels.common.geometry import geometry
-from edgegen.kernels.common.kernel import BlockRun, Code, Constant, Kernel, Layer, Packing, narrowest_type
+from edgegen.kernels.common.kernel import BlockRun, Code, Constant, Definition, Kernel, Layer, Packing, narrowest_type
 from edgegen.kernels.common.loops import times
 from edgegen.kernels.common.panels import WORD
 from edgegen.kernels.common.syntax import affine, element_type, saturated, shifted
@@ -123,7 +123,7 @@ class _Tiling:
             inner=self._calls(self._pixels, is_clipped=False) if has_inner else None,
             single=self._calls(1, is_clipped=cols.is_padded) if has_singles else None,
         )
-        definitions = (self._weights, *self._by_filter.values(), *self._functions)
+        definitions: tuple[Definition, ...] = (self._weights, *self._by_filter.values(), *self._functions)
         return Kernel(body, definitions, packing=self._packing())
 
     def _packed(self, dtype: str) -> Constant:
