@@ -18,6 +18,7 @@ from statistics import geometric_mean
 from typing import Any
 
 from edgegen.errors import printable
+from edgegen.runners import RV32
 from edgegen.runners.emulator import CORES
 from edgegen.runners.parts import PARTS
 
@@ -46,6 +47,7 @@ def measured(folder: Path, place: str, options: Sequence[str]) -> Figures:
     profile = edgegen("profile", *job, "--on", place)
     return {
         "cycles": profile["cycles"],
+        "instructions": profile["instructions"],
         "stalls": profile["stalls"],
         "ram": profile["arena_bytes"] + profile["state_bytes"],
         "flash": profile["code_bytes"] + profile["constant_bytes"],
@@ -85,6 +87,11 @@ def print_row(row: Sequence[str]) -> None:
     print("| " + " | ".join(printable(each).replace("|", r"\|") for each in row) + " |", flush=True)
 
 
+def print_failure(name: str, failure: Failed, columns: int) -> None:
+    print_row([name, "failed", *[""] * (columns - 2)])
+    print(f"{printable(name)}: {failure}", file=sys.stderr)
+
+
 def print_table(models: Sequence[Path], place: str, scheme: str, options: Sequence[str]) -> bool:
     """Gives whether every model could be measured."""
     peers, peer, best = cmsis_nn(place, scheme), f"CMSIS-NN {scheme}", records(place)
@@ -102,8 +109,7 @@ def print_table(models: Sequence[Path], place: str, scheme: str, options: Sequen
         try:
             ours, theirs = measured(folder, place, options), peers.get(name, {})
         except Failed as failure:
-            print_row([name, "failed", *[""] * len(headings[2:])])
-            print(f"{printable(name)}: {failure}", file=sys.stderr)
+            print_failure(name, failure, len(headings))
             all_measured = False
             continue
         row = [name, cell(ours["cycles"]), cell(theirs.get("cycles")), ""]
@@ -120,17 +126,45 @@ def print_table(models: Sequence[Path], place: str, scheme: str, options: Sequen
     return all_measured
 
 
+def print_rv32_table(models: Sequence[Path], options: Sequence[str]) -> bool:
+    """Gives whether every model could be measured."""
+    peers = {(row["model"], row["library"]): int(row["instructions"]) for row in rows_of("rv32.csv")}
+    libraries = list(dict.fromkeys(library for _, library in peers))
+    print(f"\n{' '.join([RV32, *options])}; gcc -O2; these are instructions, and not cycles\n")
+    headings = ["Model", "Instructions", *libraries, "Arena B", "Flash B", "Code B", "Stack B", "SQNR dB"]
+    print_row(headings)
+    print_row(["---", *["---:"] * len(headings[1:])])
+    all_measured = True
+    for folder in models:
+        name = folder.resolve().name
+        try:
+            ours = measured(folder, RV32, options)
+        except Failed as failure:
+            print_failure(name, failure, len(headings))
+            all_measured = False
+            continue
+        counts = [ours["instructions"], *(peers.get((name, library)) for library in libraries)]
+        sizes = [ours[key] for key in ("ram", "flash", "code", "stack")]
+        print_row([name, *map(cell, [*counts, *sizes]), cell(ours["sqnr"], ".1f")])
+    return all_measured
+
+
 def main(words: list[str]) -> int:
     split = words.index("--") if "--" in words else len(words)
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folders", nargs="+", type=Path, metavar="FOLDER")
-    parser.add_argument("--on", choices=[*PARTS, *CORES], action="append", help="repeatable; by default most of them")
+    parser.add_argument(
+        "--on", choices=[*PARTS, *CORES, RV32], action="append", help="repeatable; by default most of them"
+    )
     parser.add_argument("--against", choices=["int8", "16x8"], default="int8", help="CMSIS-NN's number scheme")
     arguments, options = parser.parse_args(words[:split]), words[split + 1 :]
     models = [path.parent for folder in arguments.folders for path in sorted(folder.glob("**/model.onnx"))]
     if not models:
         parser.error("there is no model.onnx in these folders")
-    complete = [print_table(models, place, arguments.against, options) for place in arguments.on or DEFAULT_PLACES]
+    complete = [
+        print_rv32_table(models, options) if place == RV32 else print_table(models, place, arguments.against, options)
+        for place in arguments.on or DEFAULT_PLACES
+    ]
     return 0 if all(complete) else 1
 
 

@@ -39,6 +39,15 @@ PACKAGES = {
         {"library.properties": "arduino/library.properties", "examples/SelfTest/SelfTest.ino": "arduino/SelfTest.ino"},
     ),
     "platformio": Layout("src", "test", {"library.json": "platformio/library.json"}),
+    "esp-idf": Layout(
+        files={
+            "CMakeLists.txt": "esp-idf/CMakeLists.txt",
+            "idf_component.yml": "esp-idf/idf_component.yml",
+            "examples/self_test/CMakeLists.txt": "esp-idf/example/CMakeLists.txt",
+            "examples/self_test/main/CMakeLists.txt": "esp-idf/example/main.CMakeLists.txt",
+            "examples/self_test/main/self_test_main.c": "esp-idf/example/self_test_main.c",
+        }
+    ),
 }
 
 

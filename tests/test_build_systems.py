@@ -121,6 +121,20 @@ def test_the_arduino_library_and_its_sketch(tmp_path, model):
     assert "self-test passed" in run(library / "sketch")
 
 
+def fed_model(folder):
+    net = Net()
+    return [*saved(folder, net, net.conv(net.input(1, 3, 8, 8), 3, 4, (3, 3))), "--feed-rows"]
+
+
+@pytest.mark.parametrize("model", [dense_model, stateful_model, fed_model])
+def test_the_esp_idf_component_and_its_example_under_a_stand_in_for_esp_idf(tmp_path, model):
+    edgegen("build", *model(tmp_path), "--target", "rv32", "-o", tmp_path / "any_name", "--package", "esp-idf")
+    example = tmp_path / "any_name/examples/self_test"
+    run("cmake", "-E", "env", f"IDF_PATH={C_FILES / 'esp-idf'}", "cmake", "-B", "out", folder=example)
+    run("cmake", "--build", "out", folder=example)
+    assert "self-test passed" in run(example / "out/application")
+
+
 def test_the_platformio_library(tmp_path):
     edgegen("build", *dense_model(tmp_path), "-o", library := tmp_path / "net", "--package", "platformio")
     manifest = json.loads((library / "library.json").read_text())
