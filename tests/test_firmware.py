@@ -75,7 +75,7 @@ def test_the_self_test_finds_a_changed_byte_in_flash(tmp_path, core):
 def test_the_self_test_finds_a_wrong_computation(tmp_path):
     write_model(tmp_path, dense_layers(target="portable"))
     source = tmp_path / "net.c"
-    source.write_text(source.read_text().replace("sum += ", "sum -= ", 1))
+    source.write_text(source.read_text().replace(" += in[", " -= in["))
     HOST.execute(program(tmp_path, SELF_TEST), status=2)
 
 
