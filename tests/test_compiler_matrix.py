@@ -98,6 +98,30 @@ def row_by_row():
     return compiled(model, samples, ram=roomy * 2 // 3, **options)
 
 
+def spectrum_and_small_cell():
+    net = Net()
+    spectrum = net.STFT(net.input(1, 384, 1), np.array(128), np.hanning(257)[:-1], np.array(256))
+    weights = net.weights(1, 9, 2) * 4, net.weights(1, 9, 3) * 4
+    _, last = net.GRU(net.input(6, 1, 2), *weights, hidden_size=3, outputs=2)
+    bins = net.DFT(net.input(1, 128, 1), axis=1, onesided=1)  # an output too, so it stays apart from its magnitudes
+    magnitudes = [net.ReduceL2(each, np.array([-1]), keepdims=0) for each in (spectrum, bins)]
+    bank = np.maximum(0, 1 - np.abs(np.arange(129)[:, None] - np.linspace(4, 124, 24)) / 3)
+    bands = net.Log(net.Add(net.MatMul(net.Mul(magnitudes[0], magnitudes[0]), bank), 1e-6))
+    return compiled(net.model(bands, magnitudes[1], bins, last), net.samples())
+
+
+def streamed():
+    """Its first layer has a short delay line, and its second a ring."""
+    net = Net()
+    x = net.Relu(net.conv(net.input(1, 2, 32), 2, 8, (3,), pads=[2, 0]))
+    return compiled(net.model(net.conv(x, 8, 4, (3,), dilations=[12], pads=[24, 0])), net.samples(), stream="2:1")
+
+
+def fed():
+    net = Net()
+    return compiled(net.model(net.conv(net.input(1, 3, 8, 6), 3, 4, (3, 3))), net.samples(), feed_rows=True)
+
+
 def cut_sums():
     with pytest.MonkeyPatch.context() as patch:
         cut_every_sum(patch)
@@ -113,6 +137,9 @@ def models():
         "cut_sums": cut_sums(),
         "int8_weights": compiled_side_by_side(random_convs(3, 7), weights="int8"),
         "row_by_row": row_by_row(),
+        "spectrum": spectrum_and_small_cell(),
+        "streamed": streamed(),
+        "fed": fed(),
     }
 
 

@@ -44,7 +44,11 @@ def write_checker(folder, compilations):
     """main.c, which runs each model in one arena. It exits with 0, or with 10 * the model's number + the cause."""
     models = []
     for name, compilation in compilations.items():
-        model, inputs = compilation.program.model, with_extremes(compilation, inputs_of(compilation), count=1)
+        model = compilation.program.model
+        if model.timing or model.inputs[0].is_fed:  # it takes no whole sample, so its self-test alone judges it
+            models.append((name, 0, [], [], model.state))
+            continue
+        inputs = with_extremes(compilation, inputs_of(compilation), count=1)
         stored = [port.reordered(x) for port, x in zip(model.inputs, inputs, strict=True)]
         models.append((name, len(inputs[0]), _literals(stored), _literals(run_reference(model, inputs)), model.state))
     template = jinja2.Template((C_FILES / "checker.c.j2").read_text(), trim_blocks=True, keep_trailing_newline=True)
