@@ -6,6 +6,7 @@ from pathlib import Path
 from edgegen.frontend import limits
 from edgegen.frontend.registry import OPERATORS
 from edgegen.frontend.substitutes import REWRITES
+from edgegen.frontend.tflite import CONVERSIONS
 
 PAGE = Path(__file__).with_suffix(".md")
 MARK = "<!-- From here on, `python docs/operators.py` writes this page. -->\n"
@@ -27,6 +28,12 @@ def tables() -> str:
         "",
         f"Compiled as standard float ones: {rewritten}.",
     ]
+    kinds: dict[str, list[str]] = defaultdict(list)
+    for kind, conversion in sorted(CONVERSIONS.items()):
+        kinds[conversion.limits].append(kind)
+    lines += ["", "## Operators of .tflite files", "", "Each becomes ONNX operators, whose limits hold as well."]
+    lines += ["", "| Operators | Limits |", "|---|---|"]
+    lines += [f"| {', '.join(names)} | {text or 'none'} |" for text, names in sorted(kinds.items())]
     sizes = {
         "Opset": f"{limits.OLDEST_OPSET} to {limits.NEWEST_OPSET}",
         "Elements in one tensor": f"{limits.MAX_TENSOR_ELEMENTS:,}",

@@ -1,4 +1,4 @@
-"""The whole road, from an ONNX file to a planned integer program."""
+"""The whole road, from a model's file to a planned integer program."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ import onnx
 from edgegen.accuracy import run_float
 from edgegen.codegen import Program, listing_text
 from edgegen.data import Data, Samples, load_samples
-from edgegen.frontend import Oracle, import_model, load_onnx
+from edgegen.frontend import Oracle, import_model, load_model
 from edgegen.frontend.oracle import OracleUnavailable
 from edgegen.graph import Array, Model, Tensor
 from edgegen.graph.checker import check_graph
@@ -80,8 +80,8 @@ class Compilation:
 def compile_model(
     source: Path | onnx.ModelProto, options: Options, data: Data | None = None, listener: StageListener | None = None
 ) -> Compilation:
-    target, proto = target_named(options.target), load_onnx(source)
-    imported = import_model(proto, options)
+    target, loaded = target_named(options.target), load_model(source)
+    imported = import_model(loaded, options)
     model, ranges = imported.model, declared_ranges(imported.model, options)
     given = None if data is None else load_samples(data, model, options)
     check_graph(model.graph)
@@ -102,7 +102,9 @@ def compile_model(
     with working("Planning memory"):
         quantized, planned = _planned(as_quantized, target, options.ram)
         check_plan(planned.model, planned.plan)
-    program = Program(planned.model, planned.plan, target, tuple(options.arguments()), _digest(proto, given, options))
+    program = Program(
+        planned.model, planned.plan, target, tuple(options.arguments()), _digest(loaded.proto, given, options)
+    )
     if listener:
         listener("program", listing_text(program))
     return Compilation(

@@ -113,7 +113,7 @@ def about_quiet_inputs(compilation: Compilation, inputs: Sequence[Array], exact:
     if model.state or not any(isinstance(node.op, Function) and node.op.steep for node in real.graph.walk()):
         return
     for index, port in enumerate(model.inputs):
-        if port.dtype.kind != "f" or port.as_bytes:
+        if port.dtype.kind != "f" or port.stored_as:
             continue
         # The louder half, since the others may be that quiet already.
         louder = np.argsort(np.abs(inputs[index]).reshape(len(inputs[index]), -1).max(axis=1))[

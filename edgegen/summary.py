@@ -155,7 +155,7 @@ def _about_ranges(compilation: Compilation, is_made_up: bool) -> Iterator[str]:
                 "says that no byte lies outside that range. Leave it out if the bytes go up to 255."
             )
     yield from about_calibration(compilation)
-    if (guessed := compilation.calibration.guessed) is not None:
+    if (guessed := compilation.calibration.guessed) is not None and not compilation.interface.states_ranges:
         ranges = "".join(
             f" Input {quoted(name)} is taken to span about {low:.3g}:{high:.3g}."
             for name, (low, high) in guessed.items()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support.random_graphs import RandomGraph
 
-from edgegen.frontend import import_model
+from edgegen.frontend import Source, import_model
 from edgegen.graph.interpreter import apply_clip, run_model
 from edgegen.options import Options
 from edgegen.passes import optimize
@@ -14,7 +14,11 @@ from edgegen.primitives import Elementwise, Gather, Primitive
 @pytest.mark.parametrize("seed", range(40))
 def test_the_gradient_explains_a_small_change(seed):
     graph = RandomGraph(seed, RandomGraph.ALL, tallest=8)
-    model, random, values = optimize(import_model(graph.model(), Options()).model), np.random.default_rng(seed), {}
+    model, random, values = (
+        optimize(import_model(Source(graph.model()), Options()).model),
+        np.random.default_rng(seed),
+        {},
+    )
 
     def keep(tensor, value, node):
         values[tensor] = apply_clip(tensor, value, node)

@@ -6,7 +6,7 @@ from support.checks import check, layer_types
 from support.models import Net
 from support.random_graphs import RandomGraph
 
-from edgegen.frontend import import_model
+from edgegen.frontend import Source, import_model
 from edgegen.graph.checker import check_graph
 from edgegen.graph.interpreter import run_model
 from edgegen.options import Options
@@ -18,7 +18,7 @@ CAMERA = {"input_layout": "channels-last"}
 @pytest.mark.parametrize("seed", range(150))
 def test_each_pass_keeps_the_meaning(seed):
     graph = RandomGraph(seed, RandomGraph.ALL, tallest=10)
-    model, inputs = import_model(graph.model(), Options()).model, list(graph.net.samples(2).values())
+    model, inputs = import_model(Source(graph.model()), Options()).model, list(graph.net.samples(2).values())
     expected = run_model(model, inputs)
     for run_pass in PASSES:
         for inner in model.graph.graphs():
@@ -70,7 +70,7 @@ def test_constant_and_dead_nodes_leave_nothing_behind():
     x = net.input(1, 4)
     net.Custom(x, domain="unknown")
     model = net.model(net.MatMul(x, net.Transpose(net.Exp(net.weights(3, 4)))))
-    assert [node.op.name for node in import_model(model, Options()).model.graph.nodes if node.macs] == ["conv"]
+    assert [node.op.name for node in import_model(Source(model), Options()).model.graph.nodes if node.macs] == ["conv"]
 
 
 def test_a_tensor_with_a_second_reader_is_not_fused_away():

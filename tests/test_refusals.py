@@ -8,13 +8,13 @@ from support.checks import assert_close, compiled
 from support.models import Net
 
 from edgegen.errors import EdgegenError
-from edgegen.frontend import UnsupportedModel, import_model, load_onnx
+from edgegen.frontend import UnsupportedModel, import_model, load_model
 from edgegen.options import Options
 
 
 def refusal(model, **options):
     with pytest.raises(EdgegenError) as caught:
-        import_model(load_onnx(model), Options.parse(**options))
+        import_model(load_model(model), Options.parse(**options))
     return caught.value
 
 

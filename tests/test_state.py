@@ -7,7 +7,7 @@ from support.models import Net
 
 from edgegen.accuracy import sqnr_db
 from edgegen.errors import EdgegenError
-from edgegen.frontend import import_model, state_suggestions
+from edgegen.frontend import Source, import_model, state_suggestions
 from edgegen.options import Options
 from edgegen.quantize import run_reference
 
@@ -43,15 +43,15 @@ def test_thousands_of_steps_do_not_drift():
 
 
 def test_state_is_suggested_until_it_is_carried():
-    assert state_suggestions(import_model(streaming_model(), Options()).model) == PAIRS
-    assert state_suggestions(import_model(streaming_model(), Options.parse(state=PAIRS)).model) == []
+    assert state_suggestions(import_model(Source(streaming_model()), Options()).model) == PAIRS
+    assert state_suggestions(import_model(Source(streaming_model()), Options.parse(state=PAIRS)).model) == []
 
 
 def test_an_autoencoder_is_not_taken_for_a_stream():
     net = Net()
     x, y = net.input(1, 4, name="image"), net.input(1, 4, name="mask")
     model = net.model(net.Mul(x, y, outputs=["restored"]), net.Relu(x, outputs=["score"]))
-    assert state_suggestions(import_model(model, Options()).model) == []
+    assert state_suggestions(import_model(Source(model), Options()).model) == []
 
 
 @pytest.mark.parametrize(

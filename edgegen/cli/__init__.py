@@ -19,7 +19,7 @@ from edgegen.version import __version__
     CMAKE_DIRECTORY.as_posix(), "--cmake-dir", message="%(version)s", help="Show the folder of edgegen.cmake and exit."
 )
 def edgegen() -> None:
-    """Compiles ONNX models to standalone int16 fixed-point C.
+    """Compiles ONNX and .tflite models to standalone int16 fixed-point C.
 
     \b
     edgegen inspect kws.onnx

@@ -17,7 +17,7 @@ from edgegen.cli.terminal import Outcome
 from edgegen.data import npz_bytes
 from edgegen.errors import EdgegenError, quoted
 from edgegen.files import text_of, write_files
-from edgegen.frontend import load_onnx
+from edgegen.frontend import load_model
 from edgegen.packages import PACKAGES, check_replaceable, edits, stale_files
 from edgegen.runners import PLACES, RV32
 from edgegen.targets import target_named
@@ -168,7 +168,7 @@ def inspect(job: Job) -> Outcome:
     try:
         summary = job.build().summary
     except EdgegenError as refusal:
-        listing = onnx_listing(load_onnx(job.model), refusal)
+        listing = onnx_listing(load_model(job.model).proto, refusal)
         return Outcome(listing, [tables.onnx_table(listing), listing_rows(listing)])
     return Outcome(summary, [tables.inspect_table(summary), chain(text.build_rows(summary), text.need_rows(summary))])
 

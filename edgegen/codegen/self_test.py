@@ -34,7 +34,9 @@ class RandomInput:
     @staticmethod
     def of(port: Published) -> RandomInput:
         format = port.tensor.format
-        if port.port.as_bytes or port.port.dtype.kind != "f":
+        if port.port.stored_as:
+            return RandomInput(port, format.low, (format.high - format.low).bit_length())
+        if port.port.dtype.kind != "f":
             return RandomInput(port, 0, min(BYTE_BITS, format.high.bit_length()))
         bits = format.high.bit_length() + 1 - HEADROOM_BITS
         return RandomInput(port, -(1 << bits) // 2, bits)

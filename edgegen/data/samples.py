@@ -34,6 +34,6 @@ class Samples:
 def load_samples(data: Data, model: Model, options: Options) -> Samples:
     request = Request(model.inputs, [port for _, port in model.state], options, options.ranges(model.inputs))
     arrays = read_path(Path(data), request) if isinstance(data, str | PathLike) else fitted(data, request, "The data")
-    inputs = [arrays.pop(port.name) for port in request.inputs]
+    inputs = [port.held(arrays.pop(port.name)) for port in request.inputs]
     state = [arrays.pop(port.name) for port in request.state if port.name in arrays]
     return Samples(inputs, state, arrays.get(LABELS), request.notes)

@@ -1,6 +1,6 @@
 """From an ONNX model to a float `Model`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx
@@ -12,6 +12,7 @@ from edgegen.frontend.features import with_features
 from edgegen.frontend.interface import input_ports, with_outputs
 from edgegen.frontend.limits import NEWEST_OPSET, OLDEST_OPSET
 from edgegen.frontend.refusal import Problem, UnsupportedModel
+from edgegen.frontend.source import Source
 from edgegen.frontend.state import state_pairs
 from edgegen.frontend.substitutes import with_substitutes
 from edgegen.frontend.time_axes import with_time_axes
@@ -26,8 +27,12 @@ class Imported:
     proto: onnx.ModelProto  # the part of the file that `model` stands for
 
 
-def import_model(proto: onnx.ModelProto, options: Options) -> Imported:
-    inputs = input_ports(proto.graph, options)
+def import_model(source: Source, options: Options) -> Imported:
+    proto, options = source.proto, replace(options, state=(*options.state, *source.state))
+    inputs = [
+        replace(port, grid=source.grids.get(port.name), stated_range=source.ranges.get(port.name))
+        for port in input_ports(proto.graph, options)
+    ]
     if options.features:
         proto, inputs = with_features(proto, inputs, options.features)
     proto = with_outputs(proto, options)
@@ -56,7 +61,15 @@ def import_model(proto: onnx.ModelProto, options: Options) -> Imported:
     )
     if problems := _not_finite(graph, proto.graph):
         raise UnsupportedModel(problems, graph, [])
-    return Imported(Model(graph, with_time_axes(inputs, options), outputs, state, bool(options.stream)), proto)
+    model = Model(graph, with_time_axes(inputs, options), outputs, state, bool(options.stream))
+    model.states_ranges = source.states_ranges and not options.features
+    model.has_byte_weights = source.has_byte_weights or _dequantizes_bytes(proto.graph, scope)
+    return Imported(model, proto)
+
+
+def _dequantizes_bytes(graph: onnx.GraphProto, scope: Scope) -> bool:
+    operands = (scope.get(name) for node in graph.node if node.op_type == "DequantizeLinear" for name in node.input[:1])
+    return any(isinstance(x, np.ndarray) and x.ndim > 1 and x.itemsize == 1 for x in operands)
 
 
 def _opsets(proto: onnx.ModelProto) -> dict[str, int]:

@@ -1,4 +1,4 @@
-"""Reads an ONNX file, and says what a file is when it is not one."""
+"""Reads an ONNX or .tflite file, and says what a file is when it is neither."""
 
 from collections.abc import Iterable
 from functools import cache
@@ -11,20 +11,31 @@ from google.protobuf.message import DecodeError, Message
 from edgegen.errors import EdgegenError, printable, quoted
 from edgegen.frontend.limits import MAX_NESTING, MAX_NODES
 from edgegen.frontend.ordering import subgraphs
+from edgegen.frontend.source import Source
+from edgegen.frontend.tflite import DamagedFile, convert, is_tflite, read_tflite
 
 # What other files hold at a given offset, and what to do about them.
 _LOOKALIKES = [
     (0, b"version https://git-lfs", "a Git LFS pointer. Fetch the model itself with `git lfs pull`"),
-    (4, b"TFL3", "a TensorFlow Lite (tflite) model. Convert it with `python -m tf2onnx.convert --tflite`"),
     (0, b"\x89HDF", "a Keras HDF5 model. Convert it with tf2onnx"),
     (0, b"PK\x03\x04", "a zip archive, such as a PyTorch or Keras checkpoint. Export the model to ONNX"),
     (0, b"<!DOCTYPE", "a web page. Download the raw file"),
 ]
 
 
-def load_onnx(source: Path | onnx.ModelProto) -> onnx.ModelProto:
+def load_model(given: Path | onnx.ModelProto) -> Source:
     """The model with its external data read and its local functions inlined."""
-    model = source if isinstance(source, onnx.ModelProto) else _read(source)
+    if isinstance(given, onnx.ModelProto):
+        return Source(_inlined(given))
+    if not is_tflite(content := _content(given)):
+        return Source(_inlined(_parsed(content, given)))
+    try:
+        return convert(read_tflite(content))
+    except DamagedFile as error:
+        raise _damaged(given, "TensorFlow Lite") from error
+
+
+def _inlined(model: onnx.ModelProto) -> onnx.ModelProto:
     if (count := _inlined_node_count(model)) > MAX_NODES:
         raise EdgegenError(f"The model has {count:,} nodes. The limit is {MAX_NODES:,}. Export a smaller one.")
     if not model.functions:
@@ -70,23 +81,35 @@ def _is_text(message: Message) -> bool:
     return True
 
 
-def _read(path: Path) -> onnx.ModelProto:
+def _damaged(path: Path, kind: str) -> EdgegenError:
+    return EdgegenError(
+        f"{quoted(path)} is not a valid {kind} model: it is truncated or damaged. Export or download it again."
+    )
+
+
+def _content(path: Path) -> bytes:
     try:
         content = path.read_bytes()
     except OSError as error:
-        raise EdgegenError(f"Cannot read {quoted(path)}: {error.strerror}. Give the path of an .onnx file.") from error
+        raise EdgegenError(
+            f"Cannot read {quoted(path)}: {error.strerror}. Give the path of an .onnx or .tflite file."
+        ) from error
     if not content:
         raise EdgegenError(f"{quoted(path)} is empty. Export or download the model again.")
     for offset, magic, explanation in _LOOKALIKES:
         if content.startswith(magic, offset):
             raise EdgegenError(f"{quoted(path)} is not ONNX but {explanation}.")
-    damaged = f"{quoted(path)} is not a valid ONNX model: it is truncated or damaged. Export or download it again."
+    return content
+
+
+def _parsed(content: bytes, path: Path) -> onnx.ModelProto:
+    damaged = _damaged(path, "TensorFlow Lite" if path.suffix.lower() == ".tflite" else "ONNX")
     try:
         model = onnx.load_model_from_string(content)
     except DecodeError as error:
-        raise EdgegenError(damaged) from error
+        raise damaged from error
     if not model.graph.output or not model.opset_import or not _is_text(model):
-        raise EdgegenError(damaged)
+        raise damaged
     try:
         # onnx itself refuses a location outside this folder.
         onnx.load_external_data_for_model(model, str(path.absolute().parent))

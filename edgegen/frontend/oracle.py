@@ -1,6 +1,7 @@
 """The float model as onnxruntime runs it, which is what every result is compared with."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,10 @@ def open_session(proto: onnx.ModelProto) -> onnxruntime.InferenceSession:
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4
     options.intra_op_num_threads = 1
+    if len(set(names := [node.name for node in proto.graph.node if node.name])) < len(names):  # which it refuses
+        proto = deepcopy(proto)
+        for node in proto.graph.node:
+            node.ClearField("name")
     return onnxruntime.InferenceSession(proto.SerializeToString(), options, ["CPUExecutionProvider"])
 
 

@@ -7,6 +7,8 @@ from edgegen.errors import EdgegenError, bullets, printable, quoted
 from edgegen.graph import Graph
 
 MOST_SHOWN = 40
+# A node of this domain stands for an operator that had no conversion to ONNX. Its doc string says why.
+REFUSED_DOMAIN = "edgegen.refused"
 
 
 @dataclass(frozen=True)

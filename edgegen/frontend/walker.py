@@ -17,7 +17,7 @@ from edgegen.frontend.element_types import FLOAT, declared_types, is_integer, re
 from edgegen.frontend.folding import RANDOM, fold
 from edgegen.frontend.limits import MAX_NESTING
 from edgegen.frontend.ordering import names_read, running_order, subgraphs
-from edgegen.frontend.refusal import Problem
+from edgegen.frontend.refusal import REFUSED_DOMAIN, Problem
 from edgegen.frontend.registry import OPERATORS, OnnxNode, Operand, Operator
 from edgegen.graph import Array, Tensor
 
@@ -74,6 +74,8 @@ class Walker:
     def _lower_node(self, node: onnx.NodeProto, label: str, scope: Scope, wanted: set[str]) -> dict[str, Operand]:
         """The node's outputs by name; none if an earlier problem hides its inputs."""
         domain, names = domain_name(node.domain), names_read(node)
+        if domain == REFUSED_DOMAIN:
+            raise Unsupported(printable(node.doc_string))
         if undefined := sorted(name for name in names if name not in scope):
             raise Unsupported(f"it reads {listed(undefined)}, which nothing defines, so the model is not valid")
         operator, schema = OPERATORS.get((domain, node.op_type)), self._schema(node.op_type, domain)

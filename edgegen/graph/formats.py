@@ -22,6 +22,24 @@ def frac_bits_for(magnitude: ArrayLike, limit: float) -> Array:
         return np.clip(np.floor(np.log2(limit / np.asarray(magnitude, np.float64))), -1000, 1000).astype(np.int64)
 
 
+@dataclass(frozen=True)
+class Grid:
+    """How a quantized file stores a tensor: real = (integer - zero_point) * scale."""
+
+    dtype: str
+    scale: float
+    zero_point: int
+
+    @property
+    def real_range(self) -> tuple[float, float]:
+        limits = np.iinfo(self.dtype)
+        return (limits.min - self.zero_point) * self.scale, (limits.max - self.zero_point) * self.scale
+
+    def nearest(self, values: Array) -> Array:
+        """The real values that it can hold."""
+        return np.clip(round_half_away(values / self.scale) * self.scale, *self.real_range).astype(np.float32)
+
+
 @dataclass(frozen=True, eq=False)
 class Format:
     """real = integer * 2**-frac_bits, and no input can take the integer out of [low, high].

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from edgegen.graph.arrays import Array, Shape, resized, round_half_away
-from edgegen.graph.formats import Format
+from edgegen.graph.formats import Format, Grid
 from edgegen.graph.ir import Graph, Tensor
 from edgegen.graph.timing import TimeAxis, Timing
 
@@ -26,7 +26,9 @@ class Port:
     gain: Array = field(default_factory=lambda: np.array(1.0))
     offset: Array = field(default_factory=lambda: np.array(0.0))
     order: tuple[int, ...] | None = None
-    as_bytes: bool = False
+    stored_as: str | None = None  # the type of an input whose integers are the caller's own, such as pixels
+    grid: Grid | None = None  # of an input that the file has quantized
+    stated_range: tuple[float, float] | None = None  # beyond which the model itself clips an input
     is_pcm: bool = False  # an int16 whose full scale is 1, whatever the samples are
     # An input's centre and spread in ONNX's layout, as far as the model standardizes it.
     standard: tuple[Array, Array] = field(default_factory=lambda: (np.array(0.0), np.array(1.0)))
@@ -55,6 +57,10 @@ class Port:
 
     def reordered(self, samples: Array) -> Array:
         return samples if self.order is None else samples.transpose(0, *(axis + 1 for axis in self.order))
+
+    def held(self, samples: Array) -> Array:
+        """What is left of these real values once a quantized input holds them."""
+        return self.grid.nearest(samples) if self.grid else samples
 
     def to_graph(self, samples: Array) -> Array:
         """What the float graph takes for these real values."""
@@ -99,6 +105,8 @@ class Model:
     time_axes: Mapping[Tensor, int] = field(default_factory=dict)
     timing: Timing | None = None  # once the graph takes a hop at a time
     slides_lean: bool = False  # `--slide` keeps no steps of a layer that padding makes it compute partly anyway
+    states_ranges: bool = False  # as a fully quantized file does: each activation's clip is its range
+    has_byte_weights: bool = False  # some came as 8 bits or fewer
 
     def copy(self) -> Model:
         inputs, outputs, state = list(self.inputs), list(self.outputs), list(self.state)

@@ -4,6 +4,7 @@ import numpy as np
 
 from edgegen.graph import Array, Graph, Node, Tensor
 from edgegen.primitives import AveragePool, Extreme, IntAveragePool, IntConv, IntTotal, MaxPool, Rearrange, Total
+from edgegen.primitives.sum import Linear
 
 Bounds = tuple[Array, Array]  # the lowest and the highest integer of each channel
 
@@ -13,6 +14,9 @@ def keeps_channels(node: Node) -> bool:
     op, shape = node.op, node.inputs[0].shape if node.inputs else ()
     if isinstance(op, Rearrange):
         return op.is_reshape and len(shape) > 0 and op.target[-1:] == shape[-1:]
+    if isinstance(op, Linear):
+        is_by_channel = all(constant.ndim <= 1 for constant in op.constants().values())
+        return is_by_channel and len(shape) > 0 and [x.shape for x in node.inputs] == [node.output.shape]
     if isinstance(op, Total | IntTotal | Extreme):
         return op.axis < len(shape) - 1 and (isinstance(op, Extreme) or not op.squares)
     return isinstance(op, MaxPool | AveragePool | IntAveragePool)
@@ -51,7 +55,7 @@ class ChannelRanges(dict[Tensor, Bounds]):
 
     def _at_both_ends(self, node: Node) -> Bounds:
         (x,) = node.inputs
-        assert isinstance(node.op, MaxPool | IntAveragePool | IntTotal | Extreme | Rearrange)
+        assert isinstance(node.op, MaxPool | IntAveragePool | IntTotal | Extreme | Rearrange | Linear)
         results = node.op.evaluate(np.stack([np.broadcast_to(end, x.shape) for end in self[x]])).reshape(
             -1, x.shape[-1]
         )

@@ -12,7 +12,7 @@ import numpy as np
 
 from edgegen.graph import Array, Graph, Node, Tensor, compact
 from edgegen.integer_passes.channel_ranges import ChannelRanges, keeps_channels
-from edgegen.primitives import IntConv, Rearrange
+from edgegen.primitives import IntConv, IntSum, Rearrange, Sum
 from edgegen.primitives.conv import WeightedSums
 from edgegen.quantize import Quantized
 
@@ -24,6 +24,10 @@ CHANNEL_MULTIPLE = 4
 class _Cut:
     kept: Array  # a flag for each channel
     constants: Array  # the value of each channel that goes, wherever a weight reads it
+
+    def of(self, by_channel: Array) -> Array:
+        """What is left of an array that broadcasts along the channels."""
+        return compact(by_channel[..., self.kept]) if by_channel.ndim else by_channel
 
 
 def remove_dead_channels(quantized: Quantized) -> None:
@@ -85,6 +89,8 @@ def _apply(graph: Graph, cuts: Mapping[Tensor, _Cut]) -> dict[Tensor, Tensor]:
     for node in graph.nodes:
         if isinstance(node.op, Rearrange) and node.output in cuts:
             node.op = Rearrange.reshape(smaller[node.output].shape)
+        if isinstance(node.op, Sum | IntSum) and (cut := cuts.get(node.output)):
+            node.op = node.op.with_constants(cut.of)
         if isinstance(op := node.op, WeightedSums):
             if _mixes_channels(node) and (read := cuts.get(node.inputs[0])):
                 bias = op.bias + (op.weights * read.constants).sum(axis=(1, 2, 3))
@@ -100,6 +106,6 @@ def _apply(graph: Graph, cuts: Mapping[Tensor, _Cut]) -> dict[Tensor, Tensor]:
 
 def _without_channels(tensor: Tensor, cut: _Cut) -> Tensor:
     format = tensor.quantized_as
-    if format and not format.is_uniform:
-        format = replace(format, frac_bits=compact(format.frac_bits[..., cut.kept]))
+    if format:
+        format = replace(format, frac_bits=cut.of(format.frac_bits))
     return replace(tensor, shape=(*tensor.shape[:-1], int(cut.kept.sum())), quantized_as=format)

@@ -13,6 +13,7 @@ from edgegen.passes.loops import trim_loops
 from edgegen.passes.spectra import rewrite_spectra
 from edgegen.passes.splits import split_producers
 from edgegen.passes.unread_rows import skip_unread_rows
+from edgegen.passes.weight_grids import keep_weight_grids
 
 PASSES: list[Callable[[Graph], None]] = [
     remove_dead_code,
@@ -33,5 +34,7 @@ def optimize(model: Model) -> Model:
     for graph in model.graph.graphs():
         for run_pass in PASSES:
             run_pass(graph)
+        if model.has_byte_weights:
+            keep_weight_grids(graph)
     check_graph(model.graph)
     return model

@@ -12,6 +12,7 @@ import numpy as np
 
 from edgegen.errors import InternalError
 from edgegen.graph import (
+    NARROW_BITS,
     SAME_ROW,
     WIDE_BITS,
     Access,
@@ -136,9 +137,13 @@ class Conv(WeightedSums, Primitive):
     """Its weights are int16, unless it is told otherwise. With int8 ones, each filter gets a shift of its own."""
 
     saturates = True
+    # If each filter's weights are signed bytes times a power of two: the widest input with which they stay exact
+    exact_input_bits: int | None = None
 
     @property
     def choices(self) -> Choice:
+        if self.exact_input_bits:
+            return Choice.WIDE_RESULT | Choice.WIDE_OPERANDS
         return Choice.WIDE_RESULT | Choice.CUT_SUM | Choice.WIDE_OPERANDS | Choice.WIDE_WEIGHTS | Choice.BYTE_WEIGHTS
 
     def evaluate(self, *inputs: Array) -> Array:
@@ -158,6 +163,9 @@ class Conv(WeightedSums, Primitive):
 
     def needs(self, site: Site) -> list[Need]:
         channels, seen = frozenset({3}), site.operands[0]
+        if self.exact_input_bits:
+            x = Need(WIDE_BITS, True) if _reads_wide(site) else Need(min(BYTE_LAYER_BITS, self.exact_input_bits))
+            return [x, replace(x, bits=max(x.bits, NARROW_BITS), axes=channels)][: len(site.shapes)]
         if _reads_wide(site):
             return [Need(WIDE_BITS, True, channels)] * len(site.shapes)
         noise = self._noise(site, seen.magnitude_bound(3), signed=seen.low.min() < 0)
@@ -165,8 +173,12 @@ class Conv(WeightedSums, Primitive):
         return [x, Need(axes=channels)][: len(site.shapes)]
 
     def quantize(self, site: Site) -> tuple[Operation, Format]:
+        if self.exact_input_bits:
+            site = replace(site, byte_rounding=to_nearest)
         if _reads_wide(site):
             site.formats[0] = site.formats[0].widened()
+        elif self.exact_input_bits:
+            site.formats[0] = site.formats[0].within(self.exact_input_bits)
         bits = WIDE_BITS if _is_wide_bank(site) else site.chosen_bits
         x, result = site.formats[0], site.fit(bits=bits, by_channel=True)
         per_unit = replace(self, weights=self.weights * self.at_weights(x.scale))
@@ -231,6 +243,10 @@ class Conv(WeightedSums, Primitive):
         return IntConv(
             weights, bias, self.window, self.groups, gain, shift=shift, part=part, accumulator_frac_bits=frac_bits
         )
+
+
+def to_nearest(exact: Array, input_steps: Array) -> Array:
+    return np.rint(exact)
 
 
 def _reads_wide(site: Site) -> bool:

@@ -75,6 +75,8 @@ class Calibrated:
             observer.add(self.recording, more)
             if calibration.state:
                 observer.add(Recording(calibration.inputs, calibration.state), more)
+            if model.states_ranges and calibration.guessed is not None:
+                observer.add_stated_ranges(self.recording)
             seen = observer.observations(calibration.headroom).with_headroom(dict.fromkeys(self._growing, MAX_HEADROOM))
             return Fit(model, self.recording, chosen, extents, seen, originals)
 

@@ -101,6 +101,18 @@ class Observer:
         for (numbers,) in batches(self._model.graph, [np.flatnonzero(chosen)]):
             run_graph(self._model.graph, recording.graph_inputs(self._model, numbers), self._record)
 
+    def add_stated_ranges(self, recording: Recording) -> None:
+        """Takes every tensor with a clip to each of its ends, and with it all that follows from it."""
+        for end in (0, 1):
+
+            def at_end(tensor: Tensor, value: Array, node: Node | None, end: int = end) -> Array:
+                if node and np.isfinite(node.clip).all():
+                    value = np.full_like(value, node.clip[end])
+                self._tallies[tensor].add_range(value)
+                return apply_clip(tensor, value, node)
+
+            run_graph(self._model.graph, recording.graph_inputs(self._model, np.arange(1)), at_end)
+
     def observations(self, headroom: float) -> Observations:
         clips = {tensor: node.clip for node in self._model.graph.walk() for tensor in node.outputs}
         return Observations({x: tally.observed(headroom, clips.get(x, NO_CLIP)) for x, tally in self._tallies.items()})

@@ -39,8 +39,11 @@ OFFSET_DISTANCE = 2
 
 
 def declared_ranges(model: Model, options: Options) -> dict[str, Range]:
-    """The ranges of `--input-range` by input name, in ONNX's layout."""
-    return options.ranges(model.inputs)
+    """The ranges of `--input-range` or else of the file, by input name, in ONNX's layout."""
+    stated = {port.name: ends for port in model.inputs if (ends := port.stated_range)}
+    return {name: (np.array(low), np.array(high)) for name, (low, high) in stated.items()} | options.ranges(
+        model.inputs
+    )
 
 
 def adapt_inputs(model: Model, options: Options) -> Model:
@@ -60,7 +63,11 @@ def adapt_inputs(model: Model, options: Options) -> Model:
                     "the values that 0 and 255 stand for."
                 )
             low, high = ranges[port.name]
-            port = replace(port, gain=np.asarray((high - low) / BYTE_MAX), offset=low, as_bytes=True)
+            port = replace(port, gain=np.asarray((high - low) / BYTE_MAX), offset=low, stored_as="uint8")
+        elif grid := port.grid:
+            offset = np.array(-grid.zero_point * grid.scale)
+            port = replace(port, gain=np.array(grid.scale), offset=offset, stored_as=grid.dtype)
+        if port.stored_as:
             _prepend(
                 model.graph,
                 index,
@@ -72,7 +79,7 @@ def adapt_inputs(model: Model, options: Options) -> Model:
             port = _channels_last(model.graph, index, port)
         if is_fed:
             port = _fed(port, model.graph.inputs[index])
-        model.inputs[index] = replace(port, as_bytes=port.as_bytes or port.dtype == np.uint8)
+        model.inputs[index] = replace(port, stored_as="uint8") if port.dtype == np.uint8 else port
     return model
 
 
@@ -216,8 +223,8 @@ def _moved(node: Node, tensor: Tensor, offset: Array) -> Array | None:
 
 def input_format(graph: Graph, port: Port, tensor: Tensor, need: Need, extent: Extent, choices: Choice) -> Format:
     """An input spans its whole type, so that any bits in it are safe."""
-    if port.as_bytes:
-        return Format(np.array(0), 0, BYTE_MAX, "uint8", known=True)
+    if own := port.stored_as:
+        return Format(np.array(0), np.iinfo(own).min, np.iinfo(own).max, own, known=True)
     if port.is_pcm:
         return Format.of(NARROW_BITS, NARROW_BITS)
     rows = table_lengths(graph, tensor)

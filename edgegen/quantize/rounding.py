@@ -13,7 +13,7 @@ from edgegen.graph import Array, Model, Node, Tensor
 from edgegen.graph.interpreter import apply_clip, batches, run_graph
 from edgegen.primitives import Conv
 from edgegen.primitives.base import Rounding
-from edgegen.primitives.conv import BYTE_MAX
+from edgegen.primitives.conv import BYTE_MAX, to_nearest
 from edgegen.quantize.recording import Recording
 
 LONGEST_SUM = 2048  # beyond which the covariance is too large, and rounding is plain
@@ -68,10 +68,6 @@ class CompensatedRounding:
         return np.where(np.abs(exact) < 1e-3, 0, weights.reshape(exact.shape))
 
 
-def _to_nearest(exact: Array, input_steps: Array) -> Array:
-    return np.rint(exact)
-
-
 def byte_roundings(model: Model, recording: Recording, chosen: Array) -> dict[Tensor, Rounding]:
     """A rounding for each convolution, by its result. It is fitted to the samples that have a flag in `chosen`."""
     convs = [(node, node.op) for node in model.graph.walk() if isinstance(node.op, Conv)]
@@ -90,6 +86,5 @@ def byte_roundings(model: Model, recording: Recording, chosen: Array) -> dict[Te
     for (numbers,) in batches(model.graph, [np.flatnonzero(chosen)]):
         run_graph(model.graph, recording.graph_inputs(model, numbers), gather)
     return {
-        node.output: gathering[node] if node in gathering and gathering[node].count else _to_nearest
-        for node, _ in convs
+        node.output: gathering[node] if node in gathering and gathering[node].count else to_nearest for node, _ in convs
     }

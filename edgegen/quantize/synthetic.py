@@ -31,7 +31,7 @@ def made_up_calibration(model: Model, ranges: dict[str, Range]) -> Calibration:
             noise[4::8] *= np.resize(QUIET, len(noise[4::8])).reshape(-1, *[1] * len(port.shape))
         samples = (low + high) / 2 + (high - low) / 2 * noise
         is_real = port.dtype.kind == "f" and not table_lengths(model.graph, tensor)
-        inputs.append(samples.astype(np.float32) if is_real else np.rint(samples))
+        inputs.append(port.held(samples.astype(np.float32)) if is_real else np.rint(samples))
     return Calibration(inputs, guessed=guessed)
 
 

@@ -25,7 +25,8 @@ class Meters(NamedTuple):
 
 
 def all_byte_weights(calibrated: Calibrated) -> Precision:
-    layers = (node.output for node in calibrated.model.graph.walk() if isinstance(node.op, Conv))
+    convs = [(node.output, node.op) for node in calibrated.model.graph.walk() if isinstance(node.op, Conv)]
+    layers = (result for result, conv in convs if Choice.BYTE_WEIGHTS in conv.choices)
     return Precision.of(Choice.BYTE_WEIGHTS, layers)
 
 

@@ -1,0 +1,202 @@
+"""Reads the flatbuffer of a .tflite file into plain values, and checks that they hold together."""
+
+from __future__ import annotations
+
+import re
+import struct
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from typing import Any
+
+import numpy as np
+import tflite
+
+from edgegen.errors import EdgegenError, quoted
+from edgegen.frontend.limits import MAX_NODES, MAX_TENSOR_ELEMENTS
+from edgegen.graph import Array, Grid, Shape
+
+MAX_RANK = 8
+TENSORS_A_NODE = 8  # more than any real file has on average
+_TYPES = {number: name.lower() for name, number in vars(tflite.TensorType).items() if name.isupper()}
+_OPTIONS = {number: name for name, number in vars(tflite.BuiltinOptions).items() if name[0].isupper()}
+_NUMERIC = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)")
+
+
+class DamagedFile(Exception):
+    pass
+
+
+@dataclass(frozen=True, eq=False)
+class FileTensor:
+    """`scale` and `zero_point` broadcast over it. It has no scale unless it is quantized."""
+
+    name: str
+    shape: Shape
+    type: str
+    scale: Array | None = None
+    zero_point: Array | int = 0
+    stored: Array | None = None  # of a constant
+    is_variable: bool = False
+    has_free_size: bool = False  # other than the batch's
+
+    @property
+    def is_numeric(self) -> bool:
+        return bool(_NUMERIC.fullmatch(self.type))
+
+    @property
+    def dtype(self) -> np.dtype:
+        """That of its real values."""
+        is_whole = self.is_numeric and self.scale is None and not self.type.startswith("float")
+        return np.dtype(self.type if is_whole else np.float32)
+
+    @cached_property
+    def value(self) -> Array | None:
+        if self.stored is None:
+            return None
+        reals = self.stored if self.scale is None else (self.stored - np.float64(self.zero_point)) * self.scale
+        with np.errstate(over="ignore"):
+            return np.asarray(reals, self.dtype)
+
+    @property
+    def grid(self) -> Grid | None:
+        """Of a quantized activation."""
+        if self.scale is None or self.scale.size > 1 or self.type not in ("int8", "uint8", "int16"):
+            return None
+        return Grid(self.type, self.scale.item(), np.asarray(self.zero_point).item())
+
+
+@dataclass(frozen=True)
+class FileOperator:
+    number: int
+    kind: str  # such as CONV_2D; or a custom operator's own name
+    is_custom: bool
+    inputs: list[FileTensor | None]
+    outputs: list[FileTensor]
+    options: dict[str, Any]  # by the schema's names, such as StrideW
+
+
+@dataclass(frozen=True)
+class Subgraph:
+    tensors: list[FileTensor]
+    inputs: list[FileTensor]
+    outputs: list[FileTensor]
+    operators: list[FileOperator]
+
+
+def is_tflite(content: bytes) -> bool:
+    return content.startswith(b"TFL3", 4)
+
+
+def read_tflite(content: bytes) -> list[Subgraph]:
+    """The first subgraph is the model."""
+    try:
+        model = tflite.Model.GetRootAs(content)
+        _require(model.SubgraphsLength() > 0)
+        graphs = [model.Subgraphs(index) for index in _counted(model.SubgraphsLength(), len(content))]
+        operators = len(_counted(sum(graph.OperatorsLength() for graph in graphs), len(content)))
+        tensors = len(_counted(sum(graph.TensorsLength() for graph in graphs), len(content)))
+        if operators > MAX_NODES or tensors > TENSORS_A_NODE * MAX_NODES:
+            raise EdgegenError(
+                f"The model has {operators:,} operators and {tensors:,} tensors. The limits are {MAX_NODES:,} and "
+                f"{TENSORS_A_NODE * MAX_NODES:,}. Export a smaller one."
+            )
+        return [_subgraph(model, graph, content) for graph in graphs]
+    except (struct.error, ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
+        raise DamagedFile from error  # the flatbuffer library follows offsets unchecked, and fails in all these ways
+
+
+def _require(condition: object) -> None:
+    if not condition:
+        raise DamagedFile
+
+
+def _counted(count: int, file_bytes: int) -> range:
+    """Each entry of a list takes four bytes at least."""
+    _require(4 * count <= file_bytes)
+    return range(count)
+
+
+def _numbers(table: Any, field: str) -> Array:
+    return getattr(table, f"{field}AsNumpy")() if getattr(table, f"{field}Length")() else np.zeros(0, np.int64)
+
+
+def _subgraph(model: tflite.Model, graph: tflite.SubGraph, content: bytes) -> Subgraph:
+    tensors = [_tensor(model, graph.Tensors(index), content) for index in range(graph.TensorsLength())]
+    by_index = dict(enumerate(tensors))
+
+    def listed(table: Any, field: str) -> list[FileTensor]:
+        return [by_index[index] for index in _numbers(table, field).tolist()]
+
+    def operator(number: int) -> FileOperator:
+        table = graph.Operators(number)
+        _require(table.OpcodeIndex() < model.OperatorCodesLength())
+        code = model.OperatorCodes(table.OpcodeIndex())
+        is_custom = code.BuiltinCode() == tflite.BuiltinOperator.CUSTOM
+        builtin = tflite.BUILTIN_OPCODE2NAME.get(code.BuiltinCode(), f"BUILTIN_{code.BuiltinCode()}")
+        inputs = [None if index == -1 else by_index[index] for index in _numbers(table, "Inputs").tolist()]
+        kind = code.CustomCode().decode() if is_custom else builtin
+        return FileOperator(number, kind, is_custom, inputs, listed(table, "Outputs"), _options(table))
+
+    operators = [operator(number) for number in range(graph.OperatorsLength())]
+    return Subgraph(tensors, listed(graph, "Inputs"), listed(graph, "Outputs"), operators)
+
+
+def _options(operator: tflite.Operator) -> dict[str, Any]:
+    kind, table = getattr(tflite, _OPTIONS.get(operator.BuiltinOptionsType(), ""), None), operator.BuiltinOptions()
+    if kind is None or table is None:
+        return {}
+    options = kind()
+    options.Init(table.Bytes, table.Pos)
+    fields = [name for name in vars(kind) if not re.match(r"_|Init$|GetRootAs|.*(Identifier|AsNumpy|IsNone)$", name)]
+    lists = [name for name in fields if f"{name}Length" in fields]
+    return {name: _numbers(options, name).tolist() if name in lists else getattr(options, name)() for name in fields}
+
+
+def _tensor(model: tflite.Model, table: tflite.Tensor, content: bytes) -> FileTensor:
+    name, shape, type = (table.Name() or b"").decode(), _numbers(table, "Shape"), _TYPES.get(table.Type(), "unknown")
+    _require(len(shape) <= MAX_RANK and (shape >= 0).all() and table.Buffer() < max(1, model.BuffersLength()))
+    sizes = tuple(shape.tolist())
+    if prod(filter(None, sizes)) > MAX_TENSOR_ELEMENTS:
+        raise EdgegenError(f"The tensor {quoted(name)} has over {MAX_TENSOR_ELEMENTS:,} elements. Export it smaller.")
+    if table.Sparsity():
+        raise EdgegenError(f"The tensor {quoted(name)} is sparse. Convert the model without EXPERIMENTAL_SPARSITY.")
+    stored: Array | None = None
+    if table.Buffer() and len(data := _bytes_of(model.Buffers(table.Buffer()), content)):
+        if type == "int4":  # two to a byte, the low half first
+            stored, type = (np.stack([data << 4, data], axis=1).view(np.int8) >> 4).ravel()[: prod(sizes)], "int8"
+        elif _NUMERIC.fullmatch(type):
+            stored = data.view(np.dtype(type).newbyteorder("<"))
+    elif not prod(sizes):
+        stored = np.zeros(0)
+    return FileTensor(
+        name,
+        sizes,
+        type,
+        *_quantization(table.Quantization() if "int" in type else None, sizes),
+        stored=None if stored is None else stored.reshape(sizes),
+        is_variable=table.IsVariable(),
+        has_free_size=bool((_numbers(table, "ShapeSignature")[1:] < 0).any()),
+    )
+
+
+def _bytes_of(buffer: tflite.Buffer, content: bytes) -> Array:
+    """A large model keeps them behind the flatbuffer."""
+    if buffer.Offset() > 1:
+        return np.frombuffer(content, np.uint8, buffer.Size(), buffer.Offset())
+    return _numbers(buffer, "Data")
+
+
+def _quantization(table: tflite.QuantizationParameters | None, shape: Shape) -> tuple[Array | None, Array | int]:
+    if table is None or not table.ScaleLength():
+        return None, 0
+    scale, zero = _numbers(table, "Scale").astype(np.float64), _numbers(table, "ZeroPoint")
+    _require(np.isfinite(scale).all() and (scale >= 0).all() and len(zero) in (0, 1, len(scale)))
+    zero = np.broadcast_to(zero if len(zero) else 0, scale.shape)
+    if len(scale) == 1:
+        return scale.reshape(()), zero.reshape(())
+    # Old converters gave a bias the axis of its weights, and TensorFlow Lite Micro takes that.
+    axis = table.QuantizedDimension() if len(shape) > 1 else 0
+    _require(axis >= 0 and shape[axis] == len(scale))
+    along = (-1, *[1] * (len(shape) - axis - 1))
+    return scale.reshape(along), zero.reshape(along)

@@ -1,0 +1,65 @@
+"""Lets weights that came quantized be stored as the very integers that they were.
+
+A layer's integers count in powers of two, and a file's steps are any numbers. So the layer keeps each step's power of
+two, and a scaling after it applies the rest.
+"""
+
+from dataclasses import replace
+from itertools import takewhile
+
+import numpy as np
+
+from edgegen.graph import NARROW_BITS, Array, Graph, Node
+from edgegen.passes.rewriting import Uses, rewrite
+from edgegen.primitives import Conv, Sum
+from edgegen.primitives.conv import BYTE_MAX
+
+FULL_SCALE = 1 - 2.0**-NARROW_BITS
+TOLERANCE = 1e-4  # of a step. The weights have been through float32.
+
+
+def keep_weight_grids(graph: Graph) -> None:
+    rewrite(graph, [_on_its_grid])
+
+
+def _on_its_grid(node: Node, uses: Uses) -> list[Node] | None:
+    if not isinstance(conv := node.op, Conv) or conv.exact_input_bits:
+        return None
+    rows = conv.weights.reshape(conv.filters, -1)
+    found = [shared] * len(rows) if (shared := _step(rows)) else list(takewhile(bool, map(_step, rows)))
+    if len(steps := np.array(found)) < len(rows):
+        return None
+    levels, powers = np.rint(rows / steps[:, None]), np.exp2(np.ceil(np.log2(steps) - 1e-6))
+    rest = np.where(np.isclose(steps, powers, rtol=1e-6, atol=0), 1, steps / powers)  # from a half to one
+    conv = replace(
+        conv,
+        weights=(levels * powers[:, None]).reshape(conv.weights.shape),
+        bias=conv.bias / rest,
+        residual_gain=None if conv.residual_gain is None else conv.residual_gain / rest,
+        exact_input_bits=max(1, 30 - int(np.abs(levels).sum(axis=1).max()).bit_length()),
+    )
+    if (rest == 1).all():
+        return [replace(node, op=conv)]
+    unscaled = replace(node.output, integer_valued=False)
+    low, high = (_beyond(end / rest.min()) for end in (min(node.clip[0], 0), max(node.clip[1], 0)))
+    return [
+        replace(node, op=conv, outputs=[unscaled], clip=(low, high)),
+        replace(node, op=Sum.of(rest), inputs=[unscaled]),
+    ]
+
+
+def _beyond(bound: float) -> float:
+    """The next value away from zero that ends an int16's range, since saturating there is the cheapest."""
+    with np.errstate(divide="ignore"):
+        return float(np.sign(bound) * np.exp2(np.ceil(np.log2(abs(bound) / FULL_SCALE))) * FULL_SCALE)
+
+
+def _step(weights: Array) -> float | None:
+    """The largest one of which all weights are multiples. None unless they are then signed bytes."""
+    sizes = np.unique(np.abs(weights))
+    if len(sizes) > BYTE_MAX + 1:
+        return None
+    peak = float(sizes[-1]) or 1.0
+    levels = np.outer(np.arange(1, BYTE_MAX + 1), sizes / peak)  # a row for each level that the peak might have
+    fits = (np.abs(levels - np.rint(levels)) < TOLERANCE).all(axis=1)
+    return peak / (int(fits.argmax()) + 1) if fits.any() else None

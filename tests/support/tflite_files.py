@@ -1,0 +1,151 @@
+"""Writes .tflite files, and runs them in LiteRT."""
+
+from dataclasses import dataclass
+
+import flatbuffers
+import numpy as np
+import tflite
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+
+@dataclass(eq=False)
+class Stored:
+    name: str
+    shape: tuple
+    type: str = "float32"
+    value: np.ndarray | None = None
+    scale: object = None
+    zero: object = 0
+    axis: int = 0
+    is_variable: bool = False
+
+
+class Subgraph:
+    """The first is the model, and holds the others. A numpy array as an operand is a constant."""
+
+    def __init__(self):
+        self.tensors, self.inputs, self.outputs, self.operators, self.others = [], [], [], [], []
+        self.random = np.random.default_rng(0)
+
+    def tensor(self, *shape, **fields):
+        self.tensors.append(Stored(fields.pop("name", f"t{len(self.tensors)}"), shape, **fields))
+        return self.tensors[-1]
+
+    def input(self, *shape, **fields):
+        self.inputs.append(self.tensor(*shape, **fields))
+        return self.inputs[-1]
+
+    def constant(self, value, **fields):
+        return self.tensor(*value.shape, type=value.dtype.name, value=value, **fields)
+
+    def weights(self, *shape):
+        return (self.random.standard_normal(shape) / np.prod(shape[1:] or 4) ** 0.5).astype(np.float32)
+
+    def inner(self):
+        """A new subgraph, and its number."""
+        self.others.append(Subgraph())
+        return self.others[-1], len(self.others)
+
+    def op(self, kind, operands, results, table=None, **options):
+        """`results` is a shape, a tensor or a list of tensors. `table` is the schema's name for the options."""
+        operands = [self.constant(x) if isinstance(x, np.ndarray) else x for x in operands]
+        results = self.tensor(*results) if isinstance(results, tuple) else results
+        self.operators.append((kind, operands, results if isinstance(results, list) else [results], table, options))
+        return results
+
+    def save(self, folder, *outputs):
+        self.outputs = list(outputs)
+        (folder / "model.tflite").write_bytes(_Packer().model([self, *self.others]))
+        return folder / "model.tflite"
+
+    def samples(self, count=12):
+        return {x.name: self.random.standard_normal((count, *x.shape)).astype(np.float32) for x in self.inputs}
+
+
+class _Packer:
+    def __init__(self):
+        self.builder, self.kinds = flatbuffers.Builder(), []
+        self.buffers = [self.table("Buffer")]
+
+    def table(self, name, **fields):
+        fields = {field: self.field(value) for field, value in fields.items() if value is not None}
+        getattr(tflite, f"{name}Start")(self.builder)
+        for field, value in fields.items():
+            getattr(tflite, f"{name}Add{field}")(self.builder, value)
+        return getattr(tflite, f"{name}End")(self.builder)
+
+    def field(self, value):
+        if isinstance(value, str):
+            return self.builder.CreateString(value)
+        if isinstance(value, np.ndarray):
+            self.builder.Prep(16, value.nbytes)
+            return self.builder.CreateNumpyVector(value)
+        if isinstance(value, list):  # of tables
+            self.builder.StartVector(4, len(value), 4)
+            for table in reversed(value):
+                self.builder.PrependUOffsetTRelative(table)
+            return self.builder.EndVector()
+        return value
+
+    def tensor(self, x):
+        quantization = None
+        if x.scale is not None:
+            scale = np.array(x.scale, np.float32).ravel()
+            zero = np.full(len(scale), x.zero, np.int64)
+            quantization = self.table("QuantizationParameters", Scale=scale, ZeroPoint=zero, QuantizedDimension=x.axis)
+        if x.value is not None:
+            self.buffers.append(self.table("Buffer", Data=np.frombuffer(x.value.tobytes(), np.uint8)))
+        return self.table(
+            "Tensor",
+            Name=x.name,
+            Shape=np.array(x.shape, np.int32),
+            Type=getattr(tflite.TensorType, x.type.upper()),
+            Buffer=0 if x.value is None else len(self.buffers) - 1,
+            Quantization=quantization,
+            IsVariable=x.is_variable,
+        )
+
+    def subgraph(self, graph):
+        def indices(tensors):
+            return np.array([-1 if x is None else graph.tensors.index(x) for x in tensors], np.int32)
+
+        def operator(kind, operands, results, table, options):
+            self.kinds.append(kind)
+            return self.table(
+                "Operator",
+                OpcodeIndex=len(self.kinds) - 1,
+                Inputs=indices(operands),
+                Outputs=indices(results),
+                BuiltinOptionsType=table and getattr(tflite.BuiltinOptions, f"{table}Options"),
+                BuiltinOptions=table and self.table(f"{table}Options", **options),
+            )
+
+        tensors, operators = list(map(self.tensor, graph.tensors)), [operator(*each) for each in graph.operators]
+        ports = {"Inputs": indices(graph.inputs), "Outputs": indices(graph.outputs)}
+        return self.table("SubGraph", Tensors=tensors, Operators=operators, **ports)
+
+    def code(self, kind):
+        code = getattr(tflite.BuiltinOperator, kind, tflite.BuiltinOperator.CUSTOM)
+        custom = kind if code == tflite.BuiltinOperator.CUSTOM else None
+        codes = {"DeprecatedBuiltinCode": min(code, 127), "BuiltinCode": code, "CustomCode": custom}
+        return self.table("OperatorCode", Version=2 if kind == "BROADCAST_TO" else 1, **codes)
+
+    def model(self, graphs):
+        graphs = list(map(self.subgraph, graphs))
+        codes = list(map(self.code, self.kinds))
+        model = self.table("Model", Version=3, Subgraphs=graphs, OperatorCodes=codes, Buffers=self.buffers)
+        self.builder.Finish(model, b"TFL3")
+        return bytes(self.builder.Output())
+
+
+def run_litert(path, inputs):
+    """The outputs for consecutive samples. Both sides are the file's own numbers, quantized or not."""
+    interpreter = Interpreter(str(path), experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
+    interpreter.allocate_tensors()
+    rows = []
+    for sample in zip(*inputs, strict=True):
+        for port, value in zip(interpreter.get_input_details(), sample, strict=True):
+            interpreter.set_tensor(port["index"], value.astype(port["dtype"]))
+        interpreter.invoke()
+        rows.append([interpreter.get_tensor(port["index"]) for port in interpreter.get_output_details()])
+    return [np.stack(column) for column in zip(*rows, strict=True)]

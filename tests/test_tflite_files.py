@@ -1,0 +1,141 @@
+"""Quantized .tflite files, and those that cannot be compiled."""
+
+import numpy as np
+import pytest
+from support.checks import assert_bit_exact, assert_close, compiled
+from support.command import edgegen
+from support.tflite_files import Subgraph, run_litert
+
+from edgegen.accuracy import sqnr_db
+from edgegen.errors import EdgegenError
+from edgegen.frontend import import_model, load_model
+from edgegen.options import Options
+from edgegen.primitives import IntConv
+from edgegen.quantize import run_reference
+
+# For each type of activation: the steps of the input and of the others, the zero point, and the type of a bias
+FLAVOURS = {"int8": (0.02, 0.04, -7, "int32"), "uint8": (0.02, 0.04, 99, "int32"), "int16": (1e-4, 2e-4, 0, "int64")}
+
+
+def quantized_net(type, *, float_input=False):
+    """A convolution, a pooling and a dense layer, and the integers of their weights."""
+    g, (input_step, step, zero, bias_type), levels = Subgraph(), FLAVOURS[type], []
+
+    def layer(kind, x, shape, result, table, **options):
+        levels.append(g.random.integers(-120, 121, shape))
+        scale = g.random.uniform(0.5, 1, 1 if type == "uint8" else shape[0]) / 60 / levels[-1][0].size ** 0.5
+        stored = (levels[-1] + 125).astype(np.uint8) if type == "uint8" else levels[-1].astype(np.int8)
+        weights = g.constant(stored, scale=scale, zero=125 if type == "uint8" else 0)
+        bias = g.constant((g.weights(shape[0]) / scale / x.scale).astype(bias_type), scale=scale * x.scale)
+        return g.op(kind, [x, weights, bias], g.tensor(*result, type=type, scale=step, zero=zero), table, **options)
+
+    grid = {"type": type, "scale": input_step, "zero": zero}
+    x = g.input(1, 8, 6, 3, name="image", **({} if float_input else grid))
+    x = g.op("QUANTIZE", [x], g.tensor(*x.shape, **grid)) if float_input else x
+    x = layer("CONV_2D", x, (8, 3, 3, 3), (1, 8, 6, 8), "Conv2D", StrideH=1, StrideW=1, FusedActivationFunction=1)
+    window = {"StrideH": 2, "StrideW": 2, "FilterHeight": 2, "FilterWidth": 2}
+    x = g.op("MAX_POOL_2D", [x], g.tensor(1, 4, 3, 8, type=type, scale=step, zero=zero), "Pool2D", **window)
+    return g, layer("FULLY_CONNECTED", x, (5, 96), (1, 5), "FullyConnected"), levels
+
+
+@pytest.mark.parametrize("type", FLAVOURS)
+def test_a_quantized_file_needs_no_calibration_and_keeps_its_input(type, tmp_path):
+    (g, y, _), (input_step, step, zero, _) = quantized_net(type), FLAVOURS[type]
+    path, limits = g.save(tmp_path, y), np.iinfo(type)
+    compilation = compiled(path)
+    ((port, tensor),) = (model := compilation.program.model).input_tensors
+    assert (port.name, tensor.format.dtype) == ("image", type)
+    np.testing.assert_allclose(port.conversion(tensor.format), [input_step, -zero * input_step], rtol=1e-6)
+
+    integers = g.random.choice([limits.min, zero, limits.max], (16, 1, 8, 6, 3))  # far louder than a made-up sample
+    reals = ((integers - zero) * input_step).astype(np.float32)
+    (theirs,), (ours,) = run_litert(path, [integers]), run_reference(model, [reals])
+    assert sqnr_db((theirs.astype(int) - zero) * step, ours) > 30  # LiteRT rounds to the file's steps
+    assert_close(compilation, 55, reals)
+    assert_bit_exact(compilation, on=("host", "cortex-m0", "cortex-m4", "cortex-m55"))
+    assert edgegen("build", path, "-o", tmp_path / "out", "--json").json["warnings"] == []
+
+
+@pytest.mark.parametrize("type", FLAVOURS)
+def test_weights_are_stored_as_the_file_has_them(type, tmp_path):
+    g, y, levels = quantized_net(type)
+    nodes = compiled(g.save(tmp_path, y)).program.model.graph.nodes
+    for conv, wanted in zip((node.op for node in nodes if isinstance(node.op, IntConv)), levels, strict=True):
+        assert conv.has_byte_weights
+        np.testing.assert_array_equal(conv.weights.ravel(), wanted.ravel())
+
+
+def test_a_float_input_takes_the_range_that_it_is_quantized_to(tmp_path):
+    g, y, _ = quantized_net("int8", float_input=True)
+    assert_close(compiled(g.save(tmp_path, y)), 55, g.samples()["image"] * 3)
+
+
+def test_a_range_that_made_up_samples_never_reach_is_kept_whole(tmp_path):
+    g, grid = Subgraph(), {"type": "int8", "scale": 1 / 127}
+    x, weights = g.input(1, 4000, **grid), g.constant(g.random.choice(np.int8([-127, 127]), (1, 4000)), scale=1 / 127)
+    y = g.op("FULLY_CONNECTED", [x, weights, None], g.tensor(1, 1, type="int8", scale=32), "FullyConnected")
+    model = compiled(g.save(tmp_path, y)).program.model
+    np.testing.assert_allclose(run_reference(model, [weights.value[None] / 127])[0], 4000, rtol=1e-3)
+
+
+def test_a_custom_operator_is_refused_by_name_with_the_place_to_cut(tmp_path):
+    g = Subgraph()
+    boxes = g.op("TANH", [g.input(1, 4)], g.tensor(1, 4, name="boxes"))
+    path = g.save(tmp_path, g.op("TFLite_Detection_PostProcess", [boxes], (1, 4)))
+    with pytest.raises(EdgegenError, match=r"(?s)#1 TFLite_Detection_PostProcess.*custom operator.*--output .boxes."):
+        compiled(path, g.samples())
+    assert_close(compiled(path, g.samples(), output="boxes"))
+
+
+def test_a_subgraph_that_calls_itself_is_refused(tmp_path):
+    g = Subgraph()
+    y = g.op("WHILE", [g.input(1)], (1,), "While", CondSubgraphIndex=0, BodySubgraphIndex=0)
+    with pytest.raises(EdgegenError, match="recursive"):
+        compiled(g.save(tmp_path, y))
+
+
+def test_a_cut_file_is_refused(tmp_path):
+    g, y, _ = quantized_net("int8")
+    content = (path := g.save(tmp_path, y)).read_bytes()
+    for length in range(4, len(content) - 64, 37):
+        path.write_bytes(content[:length])
+        with pytest.raises(EdgegenError, match="not a valid TensorFlow Lite model"):
+            load_model(path)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_damaged_file_is_read_or_refused_with_a_message(tmp_path):
+    g, y, _ = quantized_net("int8", float_input=True)
+    content, refused = np.frombuffer((path := g.save(tmp_path, y)).read_bytes(), np.uint8), 0
+    for _ in range(400):
+        damaged = content.copy()
+        damaged[g.random.integers(0, len(content), 3)] = g.random.choice([0, 1, 2, 7, 127, 128, 255], 3)
+        path.write_bytes(damaged.tobytes())
+        try:
+            import_model(load_model(path), Options())
+        except EdgegenError:
+            refused += 1
+    assert 0 < refused < 400
+
+
+def test_the_options_of_an_onnx_model_work_and_keep_the_bits(tmp_path):
+    g, y, _ = quantized_net("int8")
+    whole, inputs = compiled(path := g.save(tmp_path, y)), [g.samples(4)["image"]]
+    for options in ({"feed_rows": True}, {"ram": whole.program.plan.arena_bytes - 16}):
+        compilation = compiled(path, **options)
+        assert_bit_exact(compilation, inputs=inputs)
+        np.testing.assert_array_equal(*(run_reference(each.program.model, inputs) for each in (compilation, whole)))
+    edgegen("verify", path, "--slide", "1:2", "--min-sqnr", 55)
+
+
+def test_dead_channels_are_removed_through_the_scaling_of_byte_weights(tmp_path):
+    g, grid = Subgraph(), {"type": "int8", "scale": 0.05}
+    x = g.input(1, 16, **grid)
+    for filters, alive in ((12, 8), (3, 3)):
+        levels = g.random.integers(-127, 128, (filters, x.shape[1])) * (np.arange(filters) < alive)[:, None]
+        weights = g.constant(levels.astype(np.int8), scale=g.random.uniform(1e-3, 2e-3, filters))
+        x = g.op("FULLY_CONNECTED", [x, weights, None], g.tensor(1, filters, **grid), "FullyConnected")
+    compilation = compiled(g.save(tmp_path, x))
+    assert compilation.removed_channels == 4
+    assert_close(compilation, 55)
+    assert_bit_exact(compilation)
