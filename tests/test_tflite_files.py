@@ -139,3 +139,14 @@ def test_dead_channels_are_removed_through_the_scaling_of_byte_weights(tmp_path)
     assert compilation.removed_channels == 4
     assert_close(compilation, 55)
     assert_bit_exact(compilation)
+
+
+def test_weights_off_centre_are_bytes_too(tmp_path):
+    g, grid = Subgraph(), {"type": "uint8", "scale": 0.1, "zero": 100}
+    weights = g.constant(g.random.integers(1, 256, (8, 3, 3, 6)).astype(np.uint8), scale=3e-4, zero=170)
+    operands = [g.input(1, 4, 4, 6, **grid), weights, g.constant(np.arange(8, dtype=np.int32) << 12, scale=3e-5)]
+    y = g.op("CONV_2D", operands, g.tensor(1, 4, 4, 8, **grid), "Conv2D", StrideH=1, StrideW=1)
+    compilation = compiled(g.save(tmp_path, y))
+    assert [node.op.has_byte_weights for node in compilation.program.model.graph.nodes if node.macs] == [True, True]
+    assert_close(compilation, 65)
+    assert_bit_exact(compilation, on=("host", "cortex-m0", "cortex-m4", "cortex-m55"))

@@ -139,6 +139,7 @@ class Conv(WeightedSums, Primitive):
     saturates = True
     # If each filter's weights are signed bytes times a power of two: the widest input with which they stay exact
     exact_input_bits: int | None = None
+    has_wide_result: bool = False  # whatever the search chooses
 
     @property
     def choices(self) -> Choice:
@@ -179,7 +180,7 @@ class Conv(WeightedSums, Primitive):
             site.formats[0] = site.formats[0].widened()
         elif self.exact_input_bits:
             site.formats[0] = site.formats[0].within(self.exact_input_bits)
-        bits = WIDE_BITS if _is_wide_bank(site) else site.chosen_bits
+        bits = WIDE_BITS if self.has_wide_result or _is_wide_bank(site) else site.chosen_bits
         x, result = site.formats[0], site.fit(bits=bits, by_channel=True)
         per_unit = replace(self, weights=self.weights * self.at_weights(x.scale))
         noise = self._noise(site, x.max_magnitude * x.scale, signed=x.low < 0)

@@ -111,7 +111,9 @@ class Observer:
                 self._tallies[tensor].add_range(value)
                 return apply_clip(tensor, value, node)
 
-            run_graph(self._model.graph, recording.graph_inputs(self._model, np.arange(1)), at_end)
+            model, inputs = self._model, recording.graph_inputs(self._model, np.arange(1))
+            state = run_graph(model.graph, inputs, at_end)[len(model.outputs) :]
+            run_graph(model.graph, [*inputs[: len(model.inputs)], *state], at_end)
 
     def observations(self, headroom: float) -> Observations:
         clips = {tensor: node.clip for node in self._model.graph.walk() for tensor in node.outputs}

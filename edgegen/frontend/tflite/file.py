@@ -161,6 +161,8 @@ def _tensor(model: tflite.Model, table: tflite.Tensor, content: bytes) -> FileTe
         raise EdgegenError(f"The tensor {quoted(name)} has over {MAX_TENSOR_ELEMENTS:,} elements. Export it smaller.")
     if table.Sparsity():
         raise EdgegenError(f"The tensor {quoted(name)} is sparse. Convert the model without EXPERIMENTAL_SPARSITY.")
+    if table.Quantization() and table.Quantization().DetailsType():
+        raise EdgegenError(f"The tensor {quoted(name)} is quantized by blocks, or in a custom way. Do it by channel.")
     stored: Array | None = None
     if table.Buffer() and len(data := _bytes_of(model.Buffers(table.Buffer()), content)):
         if type == "int4":  # two to a byte, the low half first
