@@ -2,7 +2,7 @@
 
     bench.py FOLDER ... [--on WHERE ...] [--against int8|16x8] [-- EDGEGEN_OPTION ...]
 
-A folder holds model.onnx, and perhaps calibration.npz and test.npz; or it holds such folders.
+A folder holds model.onnx or model.tflite, and perhaps calibration.npz and test.npz; or it holds such folders.
 Each part or core gets a Markdown table.
 """
 
@@ -30,6 +30,10 @@ class Failed(Exception):
     """edgegen refused a model, or one of its checks failed."""
 
 
+def model_files(folder: Path, stem: str) -> list[Path]:
+    return sorted(path for suffix in ("onnx", "tflite") for path in folder.glob(f"{stem}.{suffix}"))
+
+
 @cache
 def edgegen(*arguments: str | Path) -> dict[str, Any]:
     command = [sys.executable, "-m", "edgegen", *arguments, "--json"]
@@ -43,7 +47,7 @@ def measured(folder: Path, place: str, options: Sequence[str]) -> Figures:
     def given(flag: str, file: str) -> list[str | Path]:
         return [flag, folder / file] if (folder / file).exists() else []
 
-    job = [folder / "model.onnx", *given("--calibration", "calibration.npz"), *options]
+    job = [model_files(folder, "model")[0], *given("--calibration", "calibration.npz"), *options]
     profile = edgegen("profile", *job, "--on", place)
     return {
         "cycles": profile["cycles"],
@@ -158,9 +162,9 @@ def main(words: list[str]) -> int:
     )
     parser.add_argument("--against", choices=["int8", "16x8"], default="int8", help="CMSIS-NN's number scheme")
     arguments, options = parser.parse_args(words[:split]), words[split + 1 :]
-    models = [path.parent for folder in arguments.folders for path in sorted(folder.glob("**/model.onnx"))]
+    models = [path.parent for folder in arguments.folders for path in model_files(folder, "**/model")]
     if not models:
-        parser.error("there is no model.onnx in these folders")
+        parser.error("there is no model.onnx or model.tflite in these folders")
     complete = [
         print_rv32_table(models, options) if place == RV32 else print_table(models, place, arguments.against, options)
         for place in arguments.on or DEFAULT_PLACES

@@ -14,8 +14,8 @@ from support.models import Net
 from support.requirements import PROJECT
 
 from edgegen.codegen import Program
-from edgegen.graph import Graph, Model, Port
-from edgegen.primitives import IntConv
+from edgegen.graph import Format, Graph, Model, Port
+from edgegen.primitives import IntConv, IntSum
 from edgegen.primitives.accumulator import INT32_MAX, Extremes
 from edgegen.schedule import plan_fastest
 
@@ -140,3 +140,9 @@ def test_no_sum_that_the_quantizer_makes_can_overflow(layer, weights):
                 assert abs(bias + sum(products.tolist())) < 1 << 63
                 if not x.is_wide:  # products of int32 inputs are added in 64 bits from the start
                     assert np.abs(np.convolve(products, np.ones(op.part, np.int64))).max() <= INT32_MAX
+
+
+@pytest.mark.parametrize("gain", [1 << 30, [3, 1 << 30]])
+def test_the_bound_of_a_sum_does_not_wrap(gain):
+    op = IntSum((np.array(gain),), np.array(5), shift=40)
+    assert op.accumulator_bound([Format.integers(0, 1 << 40)]) == (1 << 70) + 5

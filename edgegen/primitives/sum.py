@@ -113,9 +113,9 @@ class IntSum(Linear):
         return replace(self, gains=tuple(map(change, self.gains)), bias=change(self.bias))
 
     def accumulator_bound(self, formats: Sequence[Format]) -> int:
-        """The largest magnitude of any partial sum."""
-        terms = (np.abs(gain) * f.max_magnitude for gain, f in zip(self.gains, formats, strict=True))
-        return int(sum(terms, np.abs(self.bias)).max())
+        """The largest magnitude of any partial sum. It is in Python's integers, since it may pass 64 bits."""
+        terms = (abs(gain.astype(object)) * f.max_magnitude for gain, f in zip(self.gains, formats, strict=True))
+        return int(np.max(sum(terms, abs(self.bias.astype(object)))))
 
     def reduced(self) -> IntSum:
         """The same function with the smallest gains."""

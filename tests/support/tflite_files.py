@@ -1,11 +1,13 @@
 """Writes .tflite files, and runs them in LiteRT."""
 
 from dataclasses import dataclass
+from importlib.util import find_spec
 
 import flatbuffers
 import numpy as np
 import tflite
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+from support.requirements import require
 
 
 @dataclass(eq=False)
@@ -140,6 +142,9 @@ class _Packer:
 
 def run_litert(path, inputs):
     """The outputs for consecutive samples. Both sides are the file's own numbers, quantized or not."""
+    require(find_spec("ai_edge_litert"), "ai-edge-litert is not installed")
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
     interpreter = Interpreter(str(path), experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
     interpreter.allocate_tensors()
     rows = []
