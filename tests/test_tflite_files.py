@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from support.checks import assert_bit_exact, assert_close, compiled
 from support.command import edgegen
+from support.features import speech_like
 from support.tflite_files import Subgraph, run_litert
 
 from edgegen.accuracy import sqnr_db
@@ -150,3 +151,34 @@ def test_weights_off_centre_are_bytes_too(tmp_path):
     assert [node.op.has_byte_weights for node in compilation.program.model.graph.nodes if node.macs] == [True, True]
     assert_close(compilation, 65)
     assert_bit_exact(compilation, on=("host", "cortex-m0", "cortex-m4", "cortex-m55"))
+
+
+def test_audio_does_not_take_the_steps_of_the_features(tmp_path):
+    g, grid, clips = Subgraph(), {"type": "int8", "scale": 0.3, "zero": 20}, speech_like(8, 2320)
+    path = g.save(tmp_path, g.op("RESHAPE", [g.input(1, 13, 23, **grid), np.int32([1, -1])], g.tensor(1, 299, **grid)))
+    (features := tmp_path / "features.toml").write_text('like = "kaldi"\nsamples = 2320\n')
+    compilation = compiled(path, clips, features=features)
+    assert compilation.program.model.graph.inputs[0].format.dtype == "int16"
+    np.testing.assert_allclose(compilation.samples.inputs[0][:, 0], clips.reshape(8, -1), atol=2**-15)
+    assert_close(compilation)
+
+
+def test_a_difference_has_room_for_operands_at_opposite_ends(tmp_path):
+    g, grid = Subgraph(), {"type": "int8", "scale": 0.05}
+    means = [g.op("MEAN", [g.input(1, 4096, **grid), np.int32([1])], g.tensor(1, **grid), "Reducer") for _ in range(2)]
+    path = g.save(tmp_path, g.op("SQUARED_DIFFERENCE", means, g.tensor(1, type="int8", scale=0.7, zero=-128)))
+    (square,) = run_reference(compiled(path).program.model, [np.full((1, 1, 4096), end) for end in (6.0, -6.0)])
+    np.testing.assert_allclose(square, 144, rtol=1e-3)
+
+
+def test_an_integer_svdf_has_no_activation_but_its_range(tmp_path):
+    g = Subgraph()
+    features = g.constant(g.random.integers(-127, 128, (8, 8)).astype(np.int8), scale=0.005)
+    over_time = g.constant(g.random.integers(-3000, 3000, (8, 4)).astype(np.int16), scale=1e-4)
+    state = g.tensor(1, 32, type="int16", scale=0.001, is_variable=True)
+    operands = [g.input(1, 8, type="int8", scale=0.05), features, over_time, None, state]
+    y = g.op("SVDF", operands, g.tensor(1, 4, type="int8", scale=0.1), "SVDF", Rank=2, FusedActivationFunction=1)
+    path, integers = g.save(tmp_path, y), g.random.integers(-128, 128, (12, 1, 8))
+    (theirs,), (ours,) = run_litert(path, [integers]), run_reference(compiled(path).program.model, [integers * 0.05])
+    assert theirs.min() < 0
+    np.testing.assert_allclose(ours, theirs * 0.1, atol=0.1)

@@ -6,7 +6,6 @@ The transform is a convolution with a Fourier basis, which every opset has and `
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from math import inf, prod
 from typing import Any
 
@@ -56,7 +55,7 @@ def with_features(proto: onnx.ModelProto, inputs: Sequence[Port], recipe: Recipe
     for position, node in enumerate(nodes.nodes):
         model.graph.node.insert(position, node)
     model.graph.initializer.extend(nodes.constants)
-    audio = replace(port, name=AUDIO, shape=(1, recipe.samples), dtype=np.dtype(np.float32), is_pcm=True)
+    audio = Port(AUDIO, (1, recipe.samples), np.dtype(np.float32), is_pcm=True)
     return model, [audio if each is port else each for each in inputs]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from edgegen.primitives import Observed
 from edgegen.quantize.recording import Recording
 
 MAX_HEADROOM = 4.0
+HIGH_SHARES = (0, 0, *[0.5] * 8, 1, 1)  # each end twice, since state gets there one run later
 HELD_OUT_SHARE = 4  # one sample in this many
 STRETCHES = 16  # that consecutive steps are cut into, since a step says little that its neighbours do not
 
@@ -102,18 +104,22 @@ class Observer:
             run_graph(self._model.graph, recording.graph_inputs(self._model, numbers), self._record)
 
     def add_stated_ranges(self, recording: Recording) -> None:
-        """Takes every tensor with a clip to each of its ends, and with it all that follows from it."""
-        for end in (0, 1):
+        """Takes each tensor with a clip to its ends, so that whatever follows from it gets room for those.
 
-            def at_end(tensor: Tensor, value: Array, node: Node | None, end: int = end) -> Array:
-                if node and np.isfinite(node.clip).all():
-                    value = np.full_like(value, node.clip[end])
-                self._tallies[tensor].add_range(value)
-                return apply_clip(tensor, value, node)
+        All elements are low in the first runs and high in the last, and mixed in between, as a difference needs.
+        """
+        model, random = self._model, np.random.default_rng(0)
 
-            model, inputs = self._model, recording.graph_inputs(self._model, np.arange(1))
-            state = run_graph(model.graph, inputs, at_end)[len(model.outputs) :]
-            run_graph(model.graph, [*inputs[: len(model.inputs)], *state], at_end)
+        def at_ends(high_share: float, tensor: Tensor, value: Array, node: Node | None) -> Array:
+            if node and np.isfinite(node.clip).all():
+                value = np.where(random.random(value.shape) < high_share, node.clip[1], node.clip[0])
+            self._tallies[tensor].add_range(value)
+            return apply_clip(tensor, value, node)
+
+        inputs = list(recording.graph_inputs(model, np.arange(1)))
+        for high_share in HIGH_SHARES:
+            outputs = run_graph(model.graph, inputs, partial(at_ends, high_share))
+            inputs[len(model.inputs) :] = outputs[len(model.outputs) :]
 
     def observations(self, headroom: float) -> Observations:
         clips = {tensor: node.clip for node in self._model.graph.walk() for tensor in node.outputs}

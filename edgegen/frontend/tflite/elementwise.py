@@ -103,6 +103,9 @@ def rsqrt(w: Writer, op: Op) -> str:
 @converts("SQUARE", "SQUARED_DIFFERENCE")
 def square(w: Writer, op: Op) -> str:
     x = reduce(partial(w, "Sub"), op.operands)
+    if grid := op.file.outputs[0].grid:  # which gives the difference a range too
+        root = grid.real_range[1] ** 0.5
+        x = w("Clip", x, -root, root)
     return w("Mul", x, x)
 
 

@@ -91,4 +91,5 @@ def svdf(w: Writer, op: Op) -> str:
         op.variable(4).now = w("Slice", history, [1], [memory], [1])
     weights, bias = over_time.reshape(filters // rank, rank, memory), [op[3]] if op.has(3) else []
     y = w("Conv", w("Transpose", history, perm=[0, 2, 1]), weights, *bias, group=filters // rank)
-    return op.activated(w, w("Reshape", y, [batch, -1]))
+    y = w("Reshape", y, [batch, -1])
+    return y if op.file.outputs[0].grid else op.activated(w, y)  # the integer kernel only clips to its range
