@@ -100,7 +100,7 @@ def test_a_cut_file_is_refused(tmp_path):
     content = (path := g.save(tmp_path, y)).read_bytes()
     for length in range(4, len(content) - 64, 37):
         path.write_bytes(content[:length])
-        with pytest.raises(EdgegenError, match="not a valid TensorFlow Lite model"):
+        with pytest.raises(EdgegenError, match="not a valid TensorFlow Lite"):
             load_model(path)
 
 

@@ -32,7 +32,7 @@ def load_model(given: Path | onnx.ModelProto) -> Source:
     try:
         return convert(read_tflite(content))
     except DamagedFile as error:
-        raise _damaged(given, "TensorFlow Lite") from error
+        raise _damaged(given, "TensorFlow Lite (tflite)") from error
 
 
 def _inlined(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -103,7 +103,7 @@ def _content(path: Path) -> bytes:
 
 
 def _parsed(content: bytes, path: Path) -> onnx.ModelProto:
-    damaged = _damaged(path, "TensorFlow Lite" if path.suffix.lower() == ".tflite" else "ONNX")
+    damaged = _damaged(path, "TensorFlow Lite (tflite)" if path.suffix.lower() == ".tflite" else "ONNX")
     try:
         model = onnx.load_model_from_string(content)
     except DecodeError as error:
