@@ -34,6 +34,8 @@ class Port:
     standard: tuple[Array, Array] = field(default_factory=lambda: (np.array(0.0), np.array(1.0)))
     time: TimeAxis | None = None
     is_fed: bool = False  # a run asks for its rows, and never stores them all
+    # The model's own names for its classes. A label is an index into them, and scores come in their order.
+    class_names: tuple[str, ...] = ()
 
     @staticmethod
     def of_state(tensor: Tensor) -> Port:
