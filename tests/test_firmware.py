@@ -1,12 +1,14 @@
 """The generated C beside other code: its self-test, its names, its sections and its guards."""
 
 import re
+from dataclasses import replace
 
 import pytest
 from support.checks import STRICT, assert_bit_exact, compiled
 from support.firmware import Toolchain, run, section_sizes, symbols, write_checker, write_model
 from support.models import Net
 
+from edgegen.codegen import header_text
 from edgegen.runners.objects import function_spans
 
 HOST = Toolchain("host", "gcc", "-O1")
@@ -158,6 +160,17 @@ def test_cpp_calls_c_through_the_header(tmp_path):
 def test_what_cannot_work_stops_at_an_error(tmp_path, command, complaint):
     write_model(tmp_path, dense_layers())
     assert complaint in run(*command.split(), "-E", "net.c", folder=tmp_path, status=1)
+
+
+def test_the_header_of_another_build_stops_at_an_error(tmp_path):
+    write_model(tmp_path, compilation := dense_layers())
+    # This stands for another version of the compiler, which gets the same model, data and options.
+    same_hash = replace(dense_layers(3).program, digest=compilation.program.digest)
+    for other in (running_mean().program, dense_layers(weights="int8").program, same_hash):
+        (tmp_path / "net.h").write_text(header_text(other, "net"))
+        assert "net.h comes from another build" in run("gcc", "-E", "net.c", "-o", "net.i", folder=tmp_path, status=1)
+    (tmp_path / "net.h").write_text(header_text(dense_layers().program, "net"))
+    HOST.compile(tmp_path, "net")
 
 
 # Some are alike once made into C, some look like the header's own names, and some would end a comment.

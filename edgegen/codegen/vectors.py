@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import replace
 
 from edgegen.codegen.constants import integer_list
 from edgegen.codegen.files import Program, shared_values
@@ -26,7 +25,7 @@ def vectors_text(program: Program, name: str, samples: Sequence[Array]) -> str:
         for (port, tensor), x in zip(model.input_tensors, samples, strict=True)
     ]
     digest = hashlib.sha256(b"".join([program.digest.encode(), *(x.astype("<i4").tobytes() for x in inputs)]))
-    values = shared_values(replace(program, digest=digest.hexdigest()[: len(program.digest)]), name)
+    values = shared_values(program, name, digest.hexdigest()[: len(program.digest)])
     tables = [[integer_list(sample) for sample in array] for array in [*inputs, *run_model(model, inputs, saturate)]]
     ports = list(zip([*values["inputs"], *values["outputs"]], tables, strict=True))
     return render("vectors.c", count=count, ports=ports, **values) + "\n"
