@@ -81,8 +81,9 @@ def _remedy(compilation: Compilation, culprit: Culprit, on_other_data: bool) -> 
         and culprit.tensor.name in options.ranges(compilation.program.model.inputs)
     ):
         return "Widen its --input-range, or check that the samples are in the same units."
-    if not node and culprit.tensor.format.dtype == "uint8":
-        return "Narrow its --input-range, or leave out --input-type uint8."
+    types = options.by_input("input_type", [port.name for port in compilation.interface.inputs])
+    if not node and culprit.tensor.name in types:
+        return f"Narrow its --input-range, or leave out --input-type {types[culprit.tensor.name]}."
     if compilation.calibration.guessed is not None:
         return "Give --calibration with real samples."
     if on_other_data:

@@ -204,7 +204,7 @@ _PARSERS: dict[str, tuple[Callable[[Any], Any], str]] = {
         "[NAME=]LO:HI with LO below HI, once an input; or one LO:HI a channel with commas between",
     ),
     "input_shape": (_named(_shape), "[NAME=] and positive sizes, such as 1,3,96,96, once an input"),
-    "input_type": (_named(_one_of("uint8")), "[NAME=]uint8"),
+    "input_type": (_named(_one_of("uint8", "int8", "int16")), "[NAME=] and uint8, int8 or int16, once an input"),
     "input_layout": (_named(_one_of("channels-last")), "[NAME=]channels-last"),
     "output": (_texts, "the names of tensors"),
     "state": (_state, "OUTPUT=INPUT"),

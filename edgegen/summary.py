@@ -149,10 +149,10 @@ def _about_ranges(compilation: Compilation, is_made_up: bool) -> Iterator[str]:
                     f"Input {quoted(port.name)} is zero in all calibration samples, so its range is a guess. "
                     "Give real samples, or --state if an output feeds it."
                 )
-        elif port.dtype == np.uint8 and np.max(declared[port.name][1]) < np.iinfo(np.uint8).max:
+        elif port.stored_as == port.dtype.name and np.max(declared[port.name][1]) < (top := np.iinfo(port.dtype).max):
             yield (
-                f"Input {quoted(port.name)} is uint8 in the model itself, so --input-range does not rescale it: it "
-                "says that no byte lies outside that range. Leave it out if the bytes go up to 255."
+                f"Input {quoted(port.name)} is {port.dtype} in the model itself, so --input-range does not rescale it: "
+                f"it says that no value lies outside that range. Leave it out if the values go up to {top}."
             )
     yield from about_calibration(compilation)
     if (guessed := compilation.calibration.guessed) is not None and not compilation.interface.states_ranges:

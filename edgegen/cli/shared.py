@@ -27,9 +27,9 @@ _COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
     },
     "input-shape": {"metavar": "[NAME=]1,3,96,96", "multiple": True, "help": "Fixes an input's symbolic sizes."},
     "input-type": {
-        "metavar": "[NAME=]uint8",
+        "metavar": "[NAME=]uint8|int8|int16",
         "multiple": True,
-        "help": "Stores an input as bytes: 0 is LO and 255 is HI.",
+        "help": "Takes pixels or a sensor's counts as they are: the lowest integer is LO and the highest is HI.",
     },
     "input-layout": {
         "metavar": "[NAME=]channels-last",

@@ -32,7 +32,6 @@ from edgegen.primitives.movement import Movement
 from edgegen.primitives.step_function import TESTS
 from edgegen.quantize.standardization import standardization
 
-BYTE_MAX = 255
 INT16_MAX = (1 << NARROW_BITS) - 1
 # An offset is used where a channel's middle lies this many times its room from zero.
 OFFSET_DISTANCE = 2
@@ -53,34 +52,57 @@ def adapt_inputs(model: Model, options: Options) -> Model:
     """
     model = model.copy()
     names, ranges = [port.name for port in model.inputs], declared_ranges(model, options)
-    as_bytes, channels_last = (options.by_input(option, names) for option in ("input_type", "input_layout"))
+    types, channels_last = (options.by_input(option, names) for option in ("input_type", "input_layout"))
     for index, port in enumerate(model.inputs):
         port = replace(port, standard=standardization(model.graph, model.graph.inputs[index]))
-        if port.name in as_bytes and port.dtype != np.uint8:
-            if port.name not in ranges:
-                raise EdgegenError(
-                    f"--input-type uint8 needs --input-range for {quoted(port.name)}: "
-                    "the values that 0 and 255 stand for."
-                )
-            low, high = ranges[port.name]
-            port = replace(port, gain=np.asarray((high - low) / BYTE_MAX), offset=low, stored_as="uint8")
+        dtype = types.get(port.name, "uint8" if port.dtype == np.uint8 else None)
+        if dtype and port.dtype == dtype:  # the model takes these integers itself
+            port = replace(port, stored_as=dtype)
+        elif dtype:
+            port = _scaled(model.graph, index, _as_counts(port, dtype, ranges.get(port.name)))
         elif grid := port.grid:
             offset = np.array(-grid.zero_point * grid.scale)
             port = replace(port, gain=np.array(grid.scale), offset=offset, stored_as=grid.dtype)
-        if port.stored_as:
-            _prepend(
-                model.graph,
-                index,
-                Sum.of(port.gain, bias=port.offset),
-                Tensor(port.name, port.shape, integer_valued=True),
-            )
+            port = _scaled(model.graph, index, port)
         is_fed = options.feed_rows and index == 0
         if port.name in channels_last or (is_fed and _has_channels_first(model.graph, model.graph.inputs[index])):
             port = _channels_last(model.graph, index, port)
         if is_fed:
             port = _fed(port, model.graph.inputs[index])
-        model.inputs[index] = replace(port, stored_as="uint8") if port.dtype == np.uint8 else port
+        model.inputs[index] = port
     return model
+
+
+def _as_counts(port: Port, dtype: str, ends: Range | None) -> Port:
+    """The type's lowest and highest integers stand for the ends of the range."""
+    limits = np.iinfo(dtype)
+    if not ends:
+        raise EdgegenError(
+            f"--input-type {dtype} needs --input-range for {quoted(port.name)}: "
+            f"the values that {limits.min} and {limits.max} stand for. "
+            f"If the model takes the integers themselves, that is {limits.min}:{limits.max}."
+        )
+    low, high = ends
+    gain = np.asarray((high - low) / (limits.max - limits.min))
+    offset = low - limits.min * gain
+    # A range such as -2:1.99994 is meant to have no offset, and has one only because its digits end.
+    return replace(port, gain=gain, offset=np.where(abs(offset) < gain / 100, 0.0, offset), stored_as=dtype)
+
+
+def _scaled(graph: Graph, index: int, port: Port) -> Port:
+    """Turns the caller's integers into real values, with a node that the passes fold into the first layer."""
+    offset = port.offset
+    # A range such as -2:2 puts zero half a step from the integer 0. A layer that pads with zeros cannot take that
+    # offset into its bias, and a pass of its own would round an int16 by as much again. So there it is dropped.
+    is_slight = port.stored_as == "int16" and (abs(offset) < 0.51 * port.gain).all()
+    if is_slight and any(map(_pads, first_layers(graph, graph.inputs[index]))):
+        offset = np.array(0.0)
+    _prepend(graph, index, Sum.of(port.gain, bias=offset), Tensor(port.name, port.shape, integer_valued=True))
+    return port
+
+
+def _pads(node: Node) -> bool:
+    return isinstance(node.op, Conv) and node.op.window.is_padded(node.inputs[0].shape)
 
 
 def _has_channels_first(graph: Graph, image: Tensor) -> bool:

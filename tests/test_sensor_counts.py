@@ -1,0 +1,98 @@
+"""`--input-type int8|int16`: a sensor's counts are copied in as they are."""
+
+import numpy as np
+import pytest
+from support.checks import assert_bit_exact, check, compiled, layer_types, sources_of
+from support.command import edgegen, saved
+from support.firmware import run
+from support.models import Net
+
+from edgegen import EdgegenError
+from edgegen.accuracy import sqnr_db
+from edgegen.graph.interpreter import run_model
+from edgegen.quantize.reference import saturate
+
+
+def convolution(**attributes):
+    net = Net()
+    return net, net.conv(net.input(1, 3, 32), 3, 4, (5,), **attributes)
+
+
+def padded():
+    return convolution(pads=[2, 2])
+
+
+def dense():
+    net = Net()
+    return net, net.dense(net.Flatten(net.input(1, 3, 32)), 96, 4)
+
+
+def outputs_for_counts(compilation, counts):
+    model = compilation.program.model
+    ((port, tensor),) = model.output_tensors
+    return port.to_reals(run_model(model, [counts], saturate)[0], tensor.format)
+
+
+@pytest.mark.parametrize("make", [convolution, padded, dense])
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
+@pytest.mark.parametrize("ends", [[(-19.6133, 19.6127)], [(-2, 2)], [(0, 3.3)], [(-2, 2), (-8, 8), (1, 9)]])
+def test_the_ends_of_the_type_stand_for_the_ends_of_the_range(make, dtype, ends):
+    (net, y), limits = make(), np.iinfo(dtype)
+    counts = net.random.integers(limits.min, limits.max, (16, 1, 3, 32), endpoint=True)
+    counts[0], counts[1] = limits.min, limits.max
+    low, high = np.array(ends).T[..., None]
+    real = np.float32(low + (counts - limits.min) * (high - low) / (limits.max - limits.min))
+    compilation = compiled(net.model(y), real, input_type=dtype, input_range=ends, target="portable")
+    port, tensor = compilation.program.model.input_tensors[0]
+    assert tensor.format.dtype == dtype
+    np.testing.assert_array_equal(port.to_integers(real, tensor.format), counts)
+    assert sqnr_db(compilation.float_outputs([real])[0][0], outputs_for_counts(compilation, counts)) > 60
+
+
+@pytest.mark.parametrize("make", [convolution, padded, dense])
+@pytest.mark.parametrize("ends", ["-19.6133:19.6127", "-8:8"])
+def test_int16_counts_take_no_layer_of_their_own(make, ends):
+    net, y = make()
+    model, data = net.model(y), net.samples()
+    counts, plain = (compiled(model, data, input_range=ends, input_type=dtype) for dtype in ("int16", None))
+    assert layer_types(counts) == layer_types(plain)
+
+
+@pytest.mark.parametrize(("dtype", "target"), [("int8", "cortex-m"), ("int16", "cortex-m"), ("int16", "host")])
+def test_full_scale_gives_the_same_bits_everywhere(dtype, target):
+    net, y = padded()
+    on = ["host", "cortex-m0", "cortex-m4", "cortex-m55"] if target == "cortex-m" else ["host"]
+    options = {"input_type": dtype, "input_range": "-4:4", "input_layout": "channels-last", "target": target}
+    compilation = check(net, y, min_db=35, on=on, **options)
+    assert f"typedef {dtype}_t net_input_0_t;" in sources_of(compilation).header
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
+@pytest.mark.parametrize("option", [["--slide", "2:4"], ["--stream", "2:4"], ["--feed-rows"]])
+def test_by_hops_and_by_rows_with_the_self_test(tmp_path, dtype, option):
+    net, y = padded()
+    job = saved(tmp_path, net, y if "--stream" in option else net.GlobalMaxPool(y))
+    job += ["--input-type", dtype, "--input-range=-4:4", "--input-layout", "channels-last", *option]
+    assert edgegen("verify", *job, "--min-sqnr", 35, "--json").json["bit_exact"]
+    edgegen("build", *job, "-o", tmp_path)
+    state = ("", "") if option == ["--feed-rows"] else ("net_state s;", ", &s")
+    main = f"net_arena a; {state[0]} int main(void) {{ return net_self_test(&a{state[1]}); }}"
+    (tmp_path / "main.c").write_text(f'#include "net.h"\n{main}')
+    run("cc", "main.c", "net.c", "-o", "check", folder=tmp_path)
+    run(tmp_path / "check")
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
+def test_a_model_that_takes_the_type_itself_needs_no_range(dtype):
+    net = Net()
+    y = net.dense(net.Cast(net.input(1, 6, dtype=dtype), to=1), 6, 3)
+    compilation = compiled(net.model(y), net.samples(scale=30), input_type=dtype, target="portable")
+    port, tensor = compilation.program.model.input_tensors[0]
+    assert (tensor.format.dtype, *port.conversion(tensor.format)) == (dtype, 1, 0)
+    assert_bit_exact(compilation)
+
+
+def test_counts_with_no_range_are_refused():
+    net, y = dense()
+    with pytest.raises(EdgegenError, match="needs --input-range for 'x': the values that -32768 and 32767 stand for"):
+        compiled(net.model(y), input_type="int16")
