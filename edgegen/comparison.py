@@ -162,6 +162,8 @@ def data_warnings(model: Model, samples: Samples) -> list[str]:
 def _beyond_range(model: Model, inputs: Sequence[Array]) -> Iterator[str]:
     for (port, tensor), samples in zip(model.input_tensors, inputs, strict=True):
         ends = np.stack([samples.min(axis=0), samples.max(axis=0)])
+        if port.split_range:
+            ends = ends.clip(*port.split_range)
         integers, format = port.to_integers(ends, tensor.format), tensor.format
         kept = np.clip(integers, format.low, format.high)
         worst = np.argmax(excess := np.abs(integers - kept))

@@ -82,7 +82,7 @@ def compile_model(
 ) -> Compilation:
     target, loaded = target_named(options.target), load_model(source)
     imported = import_model(loaded, options)
-    model, ranges = imported.model, declared_ranges(imported.model, options)
+    model = imported.model
     given = None if data is None else load_samples(data, model, options)
     check_graph(model.graph)
     if listener:
@@ -92,6 +92,7 @@ def compile_model(
     if listener:
         listener("optimized", graph_text(model.graph))
     with working("Calibrating"):
+        ranges = declared_ranges(model, options)
         if given:
             calibration = Calibration(given.inputs, unpacked.state_from(given.state))
         else:

@@ -98,6 +98,7 @@ def _port(port: Port, tensor: Tensor) -> dict[str, Any]:
         "shape": list(tensor.shape),
         "type": tensor.format.dtype,
         "range": [float(low.min()), float(high.max())],
+        "class_names": list(port.class_names),
         "time": asdict(port.time) if port.time else None,
     }
 

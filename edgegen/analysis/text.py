@@ -40,6 +40,8 @@ def build_rows(result: Result) -> Rows:
         yield "input", _port(port)
     for port in result["outputs"]:
         yield "output", f"{_port(port)}; {_closeness(port)}"
+    for names in dict.fromkeys(tuple(port["class_names"]) for port in result["outputs"] if port["class_names"]):
+        yield "classes", ", ".join(f"{index} {quoted(name)}" for index, name in enumerate(names))
     if result["signal"]:
         yield from _signal_rows(result)
     if result["held_out_samples"]:

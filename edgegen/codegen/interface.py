@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgegen.codegen.text import commented, float_list
+from edgegen.codegen.text import commented, float_list, string_literal
 from edgegen.graph import Model, Port, Tensor
 from edgegen.graph.arrays import around, shape_text, varying_axes
 from edgegen.kernels.common.syntax import literal
@@ -75,6 +75,9 @@ class Published:
             "CHANNELS": self.channels,
             "CHANNEL_AXIS": self.channel_axis or 0,
         }
+        if names := self.port.class_names:
+            macros["CLASSES"] = len(names)
+            macros["CLASS_NAMES"] = "{ \\\n" + "".join(f"    {string_literal(name)}, \\\n" for name in names) + "}"
         if self.port.is_fed:
             macros["ROW_SIZE"] = tensor.size // tensor.shape[1]
         if self.port.time and not self.is_input:

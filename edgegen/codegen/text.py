@@ -16,6 +16,12 @@ def commented(text: str) -> str:
     return re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", " ", plain)
 
 
+def string_literal(text: str) -> str:
+    """`text` in UTF-8. Octal escapes stand for all that could end the string, form a trigraph or upset an editor."""
+    plain = range(ord(" "), ord("~") + 1)
+    return '"' + "".join(chr(c) if c in plain and c not in b'"\\?' else f"\\{c:03o}" for c in text.encode()) + '"'
+
+
 def comment(*paragraphs: str) -> str:
     lines = [line for text in paragraphs for line in textwrap.wrap(text, 112, break_on_hyphens=False)]
     return "/* " + "\n * ".join(lines) + " */"

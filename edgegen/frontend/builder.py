@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import reduce
 from itertools import accumulate
 from math import inf, prod
@@ -213,6 +214,13 @@ class Builder:
 
     def clip(self, x: Value, low: float = -inf, high: float = inf) -> Value:
         return x if (low, high) == NO_CLIP else self.apply(Sum.of(1), x, clip=(min(low, high), high))
+
+    def reaching(self, x: Value, *values: float) -> Value:
+        """`x`, with a format that holds these values too."""
+        if not isinstance(x, Tensor):
+            return x
+        self._append(node := Node(Sum.of(1), [x], [replace(x, reaches=values)], (self.origin,)))
+        return node.output
 
     def step(self, kind: str, x: Value) -> Value:
         return self.apply(StepFunction(kind), x)

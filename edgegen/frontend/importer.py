@@ -15,6 +15,7 @@ from edgegen.frontend.refusal import Problem, UnsupportedModel
 from edgegen.frontend.source import Source
 from edgegen.frontend.state import state_pairs
 from edgegen.frontend.substitutes import with_substitutes
+from edgegen.frontend.text import score_names
 from edgegen.frontend.time_axes import with_time_axes
 from edgegen.frontend.walker import Scope, Walker, domain_name
 from edgegen.graph import Graph, Loop, Model, Port, Tensor
@@ -42,7 +43,7 @@ def import_model(source: Source, options: Options) -> Imported:
     results = walker.lower_graph(with_substitutes(proto.graph), scope)
     if walker.problems:
         raise _refusal(walker, proto.graph, scope, list(tensors.values()))
-    outputs = []
+    outputs, names = [], score_names(proto.graph) | walker.texts
     for declared, value in zip(proto.graph.output, results, strict=True):
         dtype = walker.types.get(declared.name, FLOAT)
         if not isinstance(value, Tensor | np.ndarray) or not value.size or not is_standard(dtype):
@@ -50,7 +51,7 @@ def import_model(source: Source, options: Options) -> Imported:
                 f"The output {quoted(declared.name)} is empty, undefined, or not a tensor of integers or standard "
                 "floats. Choose other tensors with --output."
             )
-        outputs.append(Port(declared.name, value.shape, dtype))
+        outputs.append(Port(declared.name, value.shape, dtype, class_names=names.get(declared.name, ())))
         tensors[outputs[-1]] = as_tensor(value, declared.name)
     state = state_pairs(inputs, outputs, options)
     carried = [port for pair in state for port in pair]

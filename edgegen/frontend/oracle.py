@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from edgegen.graph import Array, Model
+from edgegen.graph import Array, Model, Port
 
 
 def open_session(proto: onnx.ModelProto) -> onnxruntime.InferenceSession:
@@ -49,7 +49,9 @@ class Oracle:
                 results = self._session.run([port.name for port in ports], feed | state)
             except Exception as error:
                 raise OracleUnavailable(error) from error
-            rows.append([_tensor(result).reshape(port.shape) for result, port in zip(results, ports, strict=True)])
+            rows.append(
+                [_numbers(result, port).reshape(port.shape) for result, port in zip(results, ports, strict=True)]
+            )
             state = dict(zip(state, rows[-1][len(model.outputs) :], strict=True))
         return [np.stack(column) for column in zip(*rows, strict=True)][: len(model.outputs)]
 
@@ -66,11 +68,15 @@ def run_on_any_length(proto: onnx.ModelProto, model: Model, signals: Sequence[Ar
     feed = {port.name: np.zeros(port.shape, port.dtype) for _, port in model.state}
     feed |= {port.name: np.asarray(x, port.dtype) for port, x in zip(model.inputs, signals, strict=True)}
     try:
-        return list(open_session(relaxed).run([port.name for port in model.outputs], feed))
+        return list(
+            map(_numbers, open_session(relaxed).run([port.name for port in model.outputs], feed), model.outputs)
+        )
     except Exception as error:
         raise OracleUnavailable(error) from error
 
 
-def _tensor(result: Any) -> Array:
-    """A ZipMap's result is a list of dictionaries."""
-    return np.array([list(row.values()) for row in result]) if isinstance(result, list) else result
+def _numbers(result: Any, port: Port) -> Array:
+    """A ZipMap's result is a list of dictionaries, and a label may be text."""
+    if isinstance(result, list):
+        return np.array([[row[name] for name in port.class_names or row] for row in result])
+    return np.vectorize(port.class_names.index)(result) if result.dtype == object else result

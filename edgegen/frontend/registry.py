@@ -13,6 +13,7 @@ from onnx import helper, numpy_helper
 from edgegen.errors import listed, quoted
 from edgegen.frontend.builder import Builder, Unsupported, Value
 from edgegen.frontend.element_types import FLOAT
+from edgegen.frontend.text import Text
 from edgegen.graph import Array, Tensor
 
 T = TypeVar("T")
@@ -118,7 +119,7 @@ def axis_in(axis: int, rank: int) -> int:
 
 
 # Gives the output, or all outputs with None for one that is not supported.
-Lowering = Callable[[Builder, OnnxNode], Operand | Sequence[Operand | None]]
+Lowering = Callable[[Builder, OnnxNode], Operand | Text | Sequence[Operand | Text | None]]
 L = TypeVar("L", bound=Lowering)
 
 

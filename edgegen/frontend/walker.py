@@ -19,10 +19,12 @@ from edgegen.frontend.limits import MAX_NESTING
 from edgegen.frontend.ordering import names_read, running_order, subgraphs
 from edgegen.frontend.refusal import REFUSED_DOMAIN, Problem
 from edgegen.frontend.registry import OPERATORS, OnnxNode, Operand, Operator
+from edgegen.frontend.text import INDEX, Names, Text, is_text, moved_names
 from edgegen.graph import Array, Tensor
 
 # A name maps to None when its value is unknown because of an earlier problem.
 Scope = dict[str, Operand | None]
+Results = Mapping[str, Operand | Text]
 
 
 def domain_name(name: str) -> str:
@@ -37,6 +39,7 @@ class Walker:
     depth: int = 0
     problems: list[Problem] = field(default_factory=list)
     last_good: list[str] = field(default_factory=list)  # the tensors that go into what cannot be compiled
+    texts: dict[str, Names] = field(default_factory=dict)  # for each tensor of text, what its indices stand for
 
     def lower_graph(self, graph: onnx.GraphProto, scope: Scope) -> list[Operand | None]:
         self.types |= declared_types([*graph.value_info, *graph.input, *graph.output])
@@ -48,7 +51,7 @@ class Walker:
         for node in nodes:
             label = node.name or next(iter(node.output), node.op_type)
             try:
-                results = self._lower_node(node, label, scope, wanted)
+                results = self._lower_with_text(node, label, scope, wanted)
             except Unsupported as problem:
                 self.problems.append(Problem(node.op_type, label, str(problem)))
                 results = {}
@@ -58,7 +61,12 @@ class Walker:
                 self._define(scope, name, results.get(name))
         return [scope.get(value.name) for value in graph.output]
 
-    def _define(self, scope: Scope, name: str, value: Operand | None) -> None:
+    def _define(self, scope: Scope, name: str, value: Operand | Text | None) -> None:
+        if isinstance(value, np.ndarray) and is_text(value):
+            value = Text.of(value)
+        if isinstance(value, Text):
+            self.texts[name], self.types[name] = value.names, INDEX
+            value = value.indices
         scope[name] = value
         if isinstance(value, np.ndarray):
             self.types[name] = value.dtype
@@ -71,7 +79,15 @@ class Walker:
             self.problems.append(Problem("Constant", tensor.name, f"it cannot be read: {printable(str(problem))}"))
             return None
 
-    def _lower_node(self, node: onnx.NodeProto, label: str, scope: Scope, wanted: set[str]) -> dict[str, Operand]:
+    def _lower_with_text(self, node: onnx.NodeProto, label: str, scope: Scope, wanted: set[str]) -> Results:
+        if (names := moved_names(node, self.texts)) is None:
+            return self._lower_node(node, label, scope, wanted)
+        if node.op_type == "Cast":  # from text to text
+            node = onnx.helper.make_node("Identity", node.input, node.output)
+        results = self._lower_node(node, label, scope, wanted)
+        return {name: Text(x, names) for name, x in results.items() if isinstance(x, Tensor | np.ndarray)}
+
+    def _lower_node(self, node: onnx.NodeProto, label: str, scope: Scope, wanted: set[str]) -> Results:
         """The node's outputs by name; none if an earlier problem hides its inputs."""
         domain, names = domain_name(node.domain), names_read(node)
         if domain == REFUSED_DOMAIN:
@@ -104,7 +120,7 @@ class Walker:
         except (onnx.defs.SchemaError, TypeError):
             return None
 
-    def _results(self, node: OnnxNode, operator: Operator) -> dict[str, Operand]:
+    def _results(self, node: OnnxNode, operator: Operator) -> Results:
         try:
             with np.errstate(all="ignore"):
                 lowered = operator.lower(self.builder, node)
@@ -116,7 +132,7 @@ class Walker:
             raise Unsupported(f"its output {listed(missing)} is not supported. Export the model without it")
         return {name: self._typed(name, value) for name, value in results.items() if name in node.wanted}
 
-    def _typed(self, name: str, value: Operand) -> Operand:
+    def _typed(self, name: str, value: Operand | Text) -> Operand | Text:
         if isinstance(value, np.ndarray | np.generic):
             return np.asarray(value, self.types.get(name))
         if isinstance(value, Tensor) and is_integer(self.types.get(name, FLOAT)) and not value.integer_valued:
@@ -127,6 +143,8 @@ class Walker:
         """Lowers a subgraph that sees the names in `given`."""
         if self.depth == MAX_NESTING:
             raise Unsupported(f"its subgraphs are nested too deeply: the limit is {MAX_NESTING}")
+        if texts := [name for name in given if name in self.texts]:
+            raise Unsupported(f"its subgraph reads the text {listed(texts)}. Use integer labels")
         types = {name: self.types[name] for name in given if name in self.types}
         inner, scope = Walker(builder, self.opsets, types, self.depth + 1), Scope(given)
         names = builder.origin, builder.result_name
@@ -134,6 +152,8 @@ class Walker:
         builder.origin, builder.result_name = names
         if inner.problems:
             raise Unsupported("within it, " + "; ".join(map(str, inner.problems)))
+        if any(value.name in inner.texts for value in graph.output):
+            raise Unsupported("its subgraph gives text. Use integer labels")
         if any(result is None for result in results):
             raise Unsupported("nothing defines an output of its subgraph, so the model is not valid")
         return [result for result in results if result is not None]

@@ -25,6 +25,7 @@ class Tensor:
     value: Array | None = field(default=None, repr=False)
     integer_valued: bool = False  # its real values are integers: tokens, classes, masks
     quantized_as: Format | None = None
+    reaches: tuple[float, ...] = ()  # values that its format must hold, though calibration may never show them
 
     @property
     def size(self) -> int:

@@ -29,6 +29,8 @@ class Port:
     stored_as: str | None = None  # the type of an input whose integers are the caller's own, such as pixels
     grid: Grid | None = None  # of an input that the file has quantized
     stated_range: tuple[float, float] | None = None  # beyond which the model itself clips an input
+    # Of an input that only trees read, in ONNX's layout. Beyond it, all values take the same way at every split.
+    split_range: tuple[Array, Array] | None = None
     is_pcm: bool = False  # an int16 whose full scale is 1, whatever the samples are
     # An input's centre and spread in ONNX's layout, as far as the model standardizes it.
     standard: tuple[Array, Array] = field(default_factory=lambda: (np.array(0.0), np.array(1.0)))

@@ -12,11 +12,14 @@ from edgegen.passes.linear import fold_linear
 from edgegen.passes.loops import trim_loops
 from edgegen.passes.spectra import rewrite_spectra
 from edgegen.passes.splits import split_producers
+from edgegen.passes.trees import rewrite_trees
+from edgegen.passes.trees.ranges import note_split_ranges
 from edgegen.passes.unread_rows import skip_unread_rows
 from edgegen.passes.weight_grids import keep_weight_grids
 
 PASSES: list[Callable[[Graph], None]] = [
     remove_dead_code,
+    rewrite_trees,
     choose_layouts,
     rewrite_spectra,
     trim_loops,
@@ -36,5 +39,6 @@ def optimize(model: Model) -> Model:
             run_pass(graph)
         if model.has_byte_weights:
             keep_weight_grids(graph)
+    note_split_ranges(model)
     check_graph(model.graph)
     return model

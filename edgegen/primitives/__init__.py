@@ -10,6 +10,7 @@ from edgegen.primitives.base import AxisPrimitive, Elementwise, Need, Observed, 
 from edgegen.primitives.choices import Choice
 from edgegen.primitives.concat import Concat
 from edgegen.primitives.conv import Conv, IntConv
+from edgegen.primitives.coupling import Coupling, IntCoupling
 from edgegen.primitives.delay_line import Advance, RingRead, RingWrite, Shift
 from edgegen.primitives.feed import Feed
 from edgegen.primitives.fourier import Fourier, IntFourier
@@ -31,6 +32,7 @@ from edgegen.primitives.spectrogram import Spectrogram
 from edgegen.primitives.step_function import IntStepFunction, StepFunction
 from edgegen.primitives.sum import IntSum, Sum
 from edgegen.primitives.table import Table
+from edgegen.primitives.trees import IntTrees, Trees
 
 __all__ = [
     "Advance",
@@ -40,6 +42,7 @@ __all__ = [
     "Choice",
     "Concat",
     "Conv",
+    "Coupling",
     "Elementwise",
     "Extreme",
     "Feed",
@@ -49,6 +52,7 @@ __all__ = [
     "Gather",
     "IntAveragePool",
     "IntConv",
+    "IntCoupling",
     "IntFourier",
     "IntMagnitude",
     "IntMatMul",
@@ -58,6 +62,7 @@ __all__ = [
     "IntStepFunction",
     "IntSum",
     "IntTotal",
+    "IntTrees",
     "Magnitude",
     "MatMul",
     "MaxPool",
@@ -81,4 +86,5 @@ __all__ = [
     "Sum",
     "Table",
     "Total",
+    "Trees",
 ]

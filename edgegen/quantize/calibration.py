@@ -123,6 +123,9 @@ class Observer:
 
     def observations(self, headroom: float) -> Observations:
         clips = {tensor: node.clip for node in self._model.graph.walk() for tensor in node.outputs}
+        for tensor, tally in self._tallies.items():
+            for value in tensor.reaches:
+                tally.add_range(np.full((1, *tally.low.shape), value))
         return Observations({x: tally.observed(headroom, clips.get(x, NO_CLIP)) for x, tally in self._tallies.items()})
 
     def _record(self, tensor: Tensor, value: Array, node: Node | None) -> Array:

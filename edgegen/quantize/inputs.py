@@ -38,8 +38,8 @@ OFFSET_DISTANCE = 2
 
 
 def declared_ranges(model: Model, options: Options) -> dict[str, Range]:
-    """The ranges of `--input-range` or else of the file, by input name, in ONNX's layout."""
-    stated = {port.name: ends for port in model.inputs if (ends := port.stated_range)}
+    """The ranges of `--input-range` or else of the model, by input name, in ONNX's layout."""
+    stated = {port.name: ends for port in model.inputs if (ends := port.split_range or port.stated_range)}
     return {name: (np.array(low), np.array(high)) for name, (low, high) in stated.items()} | options.ranges(
         model.inputs
     )
