@@ -75,29 +75,6 @@ def classes(port: Port, values: Array) -> Array:
     return rows[:, 0] > 0.5 if port.dtype.kind == "f" else rows[:, 0]
 
 
-def label_accuracies(
-    model: Model, ours: Sequence[Array], exact: Sequence[Array], labels: Array | None
-) -> tuple[float, float] | tuple[None, None]:
-    """Our top-1 accuracy and the float model's, by the first output that can hold these labels, if there is one."""
-    if labels is not None:
-        rows = labels.reshape(len(labels), -1)
-        wanted = rows[:, 0] if rows.shape[1] == 1 else rows.argmax(axis=1)
-        for port, integer, real in zip(model.outputs, ours, exact, strict=True):
-            if _can_hold(port, real, wanted):
-                return float((classes(port, integer) == wanted).mean()), float((classes(port, real) == wanted).mean())
-    return None, None
-
-
-def _can_hold(port: Port, values: Array, labels: Array) -> bool:
-    size = values[0].size
-    if (labels % 1).any():  # the targets of a regression
-        return False
-    if is_scores(port):  # a wide output beside two labels is a reconstruction, not a score for each class
-        return bool(labels.max() < size and (labels.max() > 1 or size <= 16))
-    is_probability = np.isin(labels, (0, 1)).all() and np.allclose(values, values.clip(0, 1), atol=1e-6)
-    return size == 1 and (port.dtype.kind != "f" or bool(is_probability))
-
-
 def output_accuracies(model: Model, exact: Sequence[Array], ours: Sequence[Array]) -> list[OutputAccuracy]:
     return [OutputAccuracy.of(*triple) for triple in zip(model.outputs, exact, ours, strict=True)]
 

@@ -12,7 +12,7 @@ from edgegen.data import Samples
 from edgegen.diagnosis import POOR_DB, about_quiet_inputs, explanation, shortfalls
 from edgegen.errors import printable, quoted
 from edgegen.graph import Array, Model
-from edgegen.hops import expected_for
+from edgegen.hops import expected_for, runs_to_compare
 from edgegen.progress import working
 from edgegen.quantize import Recording, Saturations, run_reference
 from edgegen.quantize.reference import saturate
@@ -40,8 +40,10 @@ class Comparison:
         self._least_db = compilation.options.accuracy or POOR_DB
         self._check = compilation.chosen.check if self._is_calibration else None
         self.inputs = _some(self._model, samples, self._check) if quick else list(samples.inputs)
+        all_runs = runs_to_compare(compilation, samples) if self._model.timing else np.arange(len(samples))
+        self.runs = all_runs[: len(self.inputs[0])]  # the numbers of the `inputs` whose outputs are compared
         if quick and self._model.timing:
-            self.inputs = [x[: self._model.settling_runs + len(self.inputs[0])] for x in samples.inputs]
+            self.inputs = [x[: self.runs[-1] + 1] for x in samples.inputs]
         self.saturations = Saturations()
         self.is_made_up = self._is_calibration and compilation.calibration.guessed is not None
         with working("Comparing with the float model"):
@@ -54,7 +56,7 @@ class Comparison:
         if self._is_start and not self._check and not self.no_oracle:
             everything = list(samples.inputs)
             usual = (
-                expected_for(compilation, everything).outputs
+                expected_for(compilation, everything, all_runs).outputs
                 if self._model.timing
                 else compilation.float_outputs(everything)[0]
             )
@@ -73,9 +75,9 @@ class Comparison:
     def _match_float_outputs(self) -> None:
         """Of the `results` for all `inputs`, `ours` are those that `exact` has. `wholes` are the inputs for ONNX."""
         if self._model.timing:
-            expected = expected_for(self._compilation, self.inputs)
+            expected = expected_for(self._compilation, self.inputs, self.runs)
             self.exact, self.no_oracle, self._note = expected.outputs, expected.no_oracle, expected.note
-            self.wholes, self.ours = expected.wholes, expected.matching(self._model.outputs, self.results)
+            self.wholes, self.ours = expected.wholes, expected.matching(self._model.outputs, self.results, self.runs)
         else:
             self.exact, self.no_oracle = self._compilation.float_outputs(self.inputs)
             self.wholes, self.ours, self._note = self.inputs, self.results, None

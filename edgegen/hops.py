@@ -20,23 +20,22 @@ FEWEST_RUNS, FEWEST_WHOLES = 64, 2  # of the calibration's samples, that are run
 
 @dataclass(frozen=True)
 class Expected:
-    """The float model's outputs for some consecutive hops."""
+    """The float model's outputs for some of the hops."""
 
     outputs: list[Array]  # shaped as a run gives them, for the runs that can be compared
-    first_steps: list[int]  # where those start in each output of ours: a run of a slide, or a step of a stream
     wholes: list[Array]  # the windows or clips that the hops make up
     no_oracle: str | None
     note: str | None = None
 
-    def matching(self, ports: Sequence[Port], ours: Sequence[Array]) -> list[Array]:
+    def matching(self, ports: Sequence[Port], ours: Sequence[Array], runs: Array) -> list[Array]:
         """The part of our outputs that goes with `outputs`."""
-        late = (
-            cut_up(_from(joined(y, port.time.axis), port.time.axis, first), port.time.axis, port.time.hop)
-            if port.time
-            else y[first:]
-            for port, y, first in zip(ports, ours, self.first_steps, strict=True)
+        due = (
+            cut_up(_from(joined(y, time.axis), time.axis, time.delay), time.axis, time.hop)
+            if (time := port.time)
+            else y[runs]
+            for port, y in zip(ports, ours, strict=True)
         )
-        return [y[: len(exact)] for y, exact in zip(late, self.outputs, strict=True)]
+        return [y[: len(exact)] for y, exact in zip(due, self.outputs, strict=True)]
 
 
 def calibration_by_hops(compilation: Compilation) -> Samples:
@@ -56,29 +55,40 @@ def calibration_by_hops(compilation: Compilation) -> Samples:
     return Samples([x[:runs] for x in hops])
 
 
-def expected_for(compilation: Compilation, hops: Sequence[Array]) -> Expected:
-    if len(hops[0]) <= (skipped := compilation.program.model.settling_runs):
+def runs_to_compare(compilation: Compilation, hops: Samples) -> Array:
+    """The numbers of the runs whose outputs are due, without those whose window spans two files.
+
+    The files are one recording for a stream, for a model with a state of its own, and if none holds a whole window.
+    """
+    model = compilation.program.model
+    if len(hops) <= (skipped := model.settling_runs):
         raise EdgegenError(
-            f"The data has {len(hops[0]):,} hops, but the outputs of the first {skipped:,} say nothing about the "
+            f"The data has {len(hops):,} hops, but the outputs of the first {skipped:,} say nothing about the "
             "model. Give a longer signal."
         )
-    return (_of_stream if compilation.program.model.is_stream else _of_slide)(compilation, hops, skipped)
+    runs = np.arange(skipped, len(hops))
+    file_of = np.searchsorted(hops.file_starts, np.arange(len(hops)), side="right")
+    in_one_file = runs[file_of[runs - skipped] == file_of[runs]]
+    return runs if model.is_stream or compilation.interface.state or not in_one_file.size else in_one_file
 
 
-def _of_slide(compilation: Compilation, hops: Sequence[Array], skipped: int) -> Expected:
+def expected_for(compilation: Compilation, hops: Sequence[Array], runs: Array) -> Expected:
+    return _of_stream(compilation, hops) if compilation.program.model.is_stream else _of_slide(compilation, hops, runs)
+
+
+def _of_slide(compilation: Compilation, hops: Sequence[Array], runs: Array) -> Expected:
     windows = []
     for port, x in zip(compilation.program.model.inputs, hops, strict=True):
         if time := port.time:
-            signal, ends = joined(x, time.axis), np.arange(skipped + 1, len(x) + 1) * time.hop
-            steps = np.add.outer(ends, np.arange(-time.length, 0))
-            windows.append(np.moveaxis(signal.take(steps, time.axis), time.axis, 0))
+            steps = np.add.outer((runs + 1) * time.hop, np.arange(-time.length, 0))
+            windows.append(np.moveaxis(joined(x, time.axis).take(steps, time.axis), time.axis, 0))
         else:
-            windows.append(x[skipped:])
+            windows.append(x[runs])
     outputs, no_oracle = compilation.float_outputs(windows)
-    return Expected(outputs, [skipped] * len(outputs), windows, no_oracle)
+    return Expected(outputs, windows, no_oracle)
 
 
-def _of_stream(compilation: Compilation, hops: Sequence[Array], skipped: int) -> Expected:
+def _of_stream(compilation: Compilation, hops: Sequence[Array]) -> Expected:
     """The model gets the whole recording or, if its file has the clip's length built in, the first clip."""
     model, runs = compilation.program.model, len(hops[0])
     times = [port.time for port in model.outputs if port.time]
@@ -94,10 +104,11 @@ def _of_stream(compilation: Compilation, hops: Sequence[Array], skipped: int) ->
         if runs > (in_a_clip := min(port.time.length // port.time.hop for port in model.inputs if port.time)):
             runs = in_a_clip
             note = "The ONNX model takes clips of one length only, so the SQNR is that of the data's first clip."
-    due = [cut_up(y, time.axis, time.hop)[: max(runs - skipped, 0)] for y, time in zip(results, times, strict=True)]
+    settled = max(runs - model.settling_runs, 0)
+    due = [cut_up(y, time.axis, time.hop)[:settled] for y, time in zip(results, times, strict=True)]
     if not (count := min(map(len, due))):
         raise EdgegenError("A clip gives the model less than a hop of output to compare. Give a longer --input-shape.")
-    return Expected([y[:count] for y in due], [time.delay for time in times], clips, no_oracle, note)
+    return Expected([y[:count] for y in due], clips, no_oracle, note)
 
 
 def _on_recording(compilation: Compilation, signals: Sequence[Array], runs: int) -> list[Array] | None:

@@ -63,7 +63,7 @@ def test_unknown_keys_are_not_even_read(tmp_path):
     assert load(tmp_path / "a.npz", SHAPE).labels.tolist() == list(range(12))
 
 
-@pytest.mark.parametrize("labels", [np.arange(5), np.array(["a"] * 12), np.array([{}] * 12, object)])
+@pytest.mark.parametrize("labels", [np.arange(5), np.array(["a"] * 5), np.array([{}] * 12, object)])
 def test_labels_that_cannot_be_used_get_a_note(tmp_path, labels):
     np.savez(tmp_path / "a.npz", x=X, labels=labels)
     samples = load(tmp_path / "a.npz", SHAPE)

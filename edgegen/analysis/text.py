@@ -12,6 +12,7 @@ Result = dict[str, Any]
 Rows = Iterator[tuple[str, str]]
 
 MOST_NAMES = 3
+MOST_CONFUSIONS = 8
 _CHOICES = {
     "wide_port": "an int32 input or output at",
     "output_offset": "an offset for the output of",
@@ -77,7 +78,7 @@ def verify_rows(result: Result) -> Rows:
 
 def accuracy_rows(result: Result) -> Rows:
     if result["accuracy"] is not None:
-        yield "accuracy", f"{result['accuracy']:.2%} (float: {result['float_accuracy']:.2%})"
+        yield from _label_rows(result)
     most = "".join(f", most in {quoted(tensor['name'])}" for tensor in result["saturated_tensors"][:1])
     yield "saturations", f"{result['saturations']:,}{most}"
     if result.get("worst_layer") is not None:
@@ -130,6 +131,21 @@ def format_text(format: Format) -> str:
 def _model(result: Result) -> str:
     counts = f"{len(result['layers'])} layers, {result['macs']:,} MACs, {result['parameters']:,} parameters"
     return f"{result['name']} for {result['target']}: {counts}"
+
+
+def _label_rows(result: Result) -> Rows:
+    counted, confusions = result["labelled_samples"], result["confusions"]
+    some = f", on the {counted:,} samples that have one label all through" if counted < result["samples"] else ""
+    yield "accuracy", f"{result['accuracy']:.2%} (float: {result['float_accuracy']:.2%}){some}"
+    if result["class_order"] == "sorted":
+        numbered = (f"{each['number']} {quoted(each['name'])}" for each in result["classes"])
+        yield "labels", f"in sorted order, since the model names no classes: {', '.join(numbered)}"
+    samples = {each["name"]: each["samples"] for each in result["classes"]}
+    for row, each in enumerate(confusions[:MOST_CONFUSIONS]):
+        share = f"{each['samples']:,} of {samples[each['label']]:,}"
+        yield "" if row else "confused", f"{quoted(each['label'])} taken for {quoted(each['taken_for'])} in {share}"
+    if rest := confusions[MOST_CONFUSIONS:]:
+        yield "", f"and {sum(each['samples'] for each in rest):,} more in other pairs, which --json lists"
 
 
 def _widened_rows(widened: Result) -> Rows:

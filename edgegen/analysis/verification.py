@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from edgegen.accuracy import label_accuracies
 from edgegen.analysis.divergence import Divergence, first_divergence
+from edgegen.analysis.labels import Answers, label_results
 from edgegen.analysis.text import format_text, layer_text
 from edgegen.build import Build
 from edgegen.codegen import banner_hash
@@ -61,18 +61,18 @@ def verify(
     if min_sqnr_db is not None:
         complaints = filter(None, (shortfall(output, min_sqnr_db) for output in comparison.outputs))
         failures += [f"{complaint} That fails --min-sqnr {min_sqnr_db:g}." for complaint in complaints]
-    labels = None if samples.labels is None or program.model.is_stream else samples.labels[-len(comparison.ours[0]) :]
-    accuracy, float_accuracy = label_accuracies(program.model, comparison.ours, comparison.exact, labels)
+    answers = list(map(Answers, program.model.outputs, comparison.ours, comparison.exact))
+    labels = None if program.model.is_stream else samples.labels
+    by_labels, about_labels = label_results(answers, labels, comparison.runs)
     result = summary | {
         "on": where,
         "samples": len(samples),
         "bit_exact": None if where == "reference" else not mismatches,
         "compared_with": "edgegen's float graph" if comparison.no_oracle else "onnxruntime",
-        "accuracy": accuracy,
-        "float_accuracy": float_accuracy,
+        **by_labels,
         "saturations": saturations.total(),
         "saturated_tensors": [{"name": tensor.name, "count": count} for tensor, count in (+saturations).most_common()],
-        "warnings": [*summary["warnings"], *_edits(build, sources)],
+        "warnings": [*summary["warnings"], *about_labels, *_edits(build, sources)],
         "failures": failures,
     }
     if by_layer:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -123,11 +124,15 @@ def _checked(samples: Array, port: Port) -> Array:
 
 
 def _labels(values: Any, count: int, request: Request, where: str) -> Arrays:
-    try:
-        labels = np.atleast_1d(_numeric(values))
-    except ValueError:
-        labels = np.empty(0)
-    if len(labels) == count and labels.size and np.isfinite(labels).all():
-        return {LABELS: labels}
-    request.note(where, "the labels were left out, since there is not a number for each sample")
+    with suppress(ValueError, TypeError, RuntimeError):
+        labels = np.atleast_1d(values)
+        if labels.dtype.kind in "SUO" and labels.size == count:
+            return {LABELS: np.array([*map(_name, labels.flat)], object)}
+        if len(labels) == count and labels.size and not np.isinf(_numeric(labels)).any():
+            return {LABELS: labels}
+    request.note(where, "the labels were left out, since there is not a number or a name for each sample")
     return {}
+
+
+def _name(label: object) -> str:
+    return label.decode() if isinstance(label, bytes) else str(label)

@@ -13,8 +13,8 @@ import numpy as np
 from edgegen.data.archives import read_npy, read_npz, read_tensor
 from edgegen.data.fitting import fitted, only_input
 from edgegen.data.media import read_image, read_sound
-from edgegen.data.reading import LABELS, Arrays, Request, check_count, decoding
-from edgegen.data.tables import read_csv
+from edgegen.data.reading import LABELS, Arrays, Request, TooShort, check_count, decoding
+from edgegen.data.rows import read_csv
 from edgegen.errors import EdgegenError, listed, quoted
 
 _SUFFIXES = {
@@ -82,8 +82,23 @@ def _read_folder(folder: Path, request: Request) -> Arrays:
     named = {name: entry for entry in entries for name in request.names if name in (entry.name, entry.stem)}
     if all(port.name in named for port in request.inputs):
         return _read_by_name(folder, named, request)
-    files = _sample_files(folder, request)
-    return _joined((_labelled(_read_file(path, request), path, folder) for path in files), request, where)
+    return _joined(_read_files(folder, request), request, where)
+
+
+def _read_files(folder: Path, request: Request) -> Iterator[Arrays]:
+    """A log that is too short is left out, unless all of them are."""
+    files, refusals = _sample_files(folder, request), []
+    for path in files:
+        folder_class = path.parent.name if path.parent.parent == folder else None
+        try:
+            arrays = _read_file(path, replace(request, folder_class=folder_class))
+        except TooShort as refusal:
+            refusals.append(refusal)
+            request.note(quoted(path), "left out, since it has too few steps for one sample")
+        else:
+            yield _labelled(arrays, folder_class, request, quoted(path)) if folder_class else arrays
+    if len(refusals) == len(files):
+        raise refusals[0]
 
 
 def _read_test_set(folder: Path, request: Request) -> Arrays:
@@ -106,7 +121,10 @@ def _read_by_name(folder: Path, named: dict[str, Path], request: Request) -> Arr
     unread = _entries(folder)
     for port in [*request.inputs, *request.state]:
         if path := named.pop(port.name, None):
-            arrays |= read_path(path, replace(request, inputs=[port], state=[]))
+            part = read_path(path, replace(request, inputs=[port], state=[]))
+            if LABELS in arrays and LABELS in part and part[LABELS].dtype == object:  # a number wins over a name
+                del part[LABELS]
+            arrays |= part
             unread = [entry for entry in unread if entry != path]
     if LABELS in named and named[LABELS].suffix == ".npy":
         arrays[LABELS] = read_npy(named[LABELS])
@@ -171,19 +189,29 @@ def _sort_key(entry: Path) -> str:
     return re.sub(r"[0-9]+", r"/\g<0>", escaped)
 
 
-def _labelled(arrays: Arrays, path: Path, folder: Path) -> Arrays:
-    """A subfolder that is called by a number holds the samples of that class."""
-    if path.parent.parent != folder or not re.fullmatch(r"[0-9]{1,6}", path.parent.name):
+def _labelled(arrays: Arrays, folder_class: str, request: Request, where: str) -> Arrays:
+    """A subfolder holds the samples of one class. A number wins over a name, and else the file's own labels win."""
+    count, own = _count(arrays), arrays.get(LABELS)
+    if not re.fullmatch(r"[0-9]{1,6}", folder_class):
+        return {LABELS: np.full(count, folder_class, object)} | arrays
+    if own is not None and own.dtype != object:
         return arrays
-    count = len(next(iter(arrays.values())))
-    return {LABELS: np.full(count, int(path.parent.name))} | arrays  # the file's own labels win
+    if own is not None:
+        request.note(where, "the class is the number of the folder, and not the name in the file")
+    return arrays | {LABELS: np.full(count, int(folder_class))}
+
+
+def _count(arrays: Arrays) -> int:
+    return len(next(iter(arrays.values())))
 
 
 def _joined(parts: Iterable[Arrays], request: Request, where: str) -> Arrays:
     """The samples of several files, one file after another."""
-    gathered, values = [], 0
+    gathered, samples, values = [], 0, 0
     for part in parts:
         gathered.append(part)
+        request.file_starts.add(samples)
+        samples += _count(part)
         values += sum(array.size for array in part.values())
         check_count(values, where)
     joined = {}

@@ -19,6 +19,10 @@ LONGEST_REASON = 200
 Arrays = dict[str, Array]  # by input name, and perhaps LABELS
 
 
+class TooShort(EdgegenError):
+    """A log has fewer steps than one sample takes."""
+
+
 @dataclass
 class Request:
     """The inputs that samples are wanted for, and what had to be changed or left out to get them."""
@@ -33,6 +37,10 @@ class Request:
     sample_rates: dict[int, Path] = field(default_factory=dict)
     # For each set of CSV headings, their order in the first file that has them, and that file
     headings: dict[frozenset[str], tuple[list[str], str]] = field(default_factory=dict)
+    # For each number of channels, the first log that has it
+    channel_counts: dict[int, str] = field(default_factory=dict)
+    file_starts: set[int] = field(default_factory=set)  # the number of each file's first sample
+    folder_class: str | None = None  # the name of the subfolder that the file is in, which may be its class
 
     @property
     def names(self) -> list[str]:

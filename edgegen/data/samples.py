@@ -24,8 +24,9 @@ class Samples:
 
     inputs: Sequence[Array]
     state: Sequence[Array] = ()  # the state at each sample, if the data has all of it
-    labels: Array | None = None
+    labels: Array | None = None  # numbers, or names as Python objects. A sample with no label has NaN or "".
     notes: Sequence[str] = ()  # what was changed or left out on the way, which the user must be told
+    file_starts: Sequence[int] = ()  # the number of each file's first sample, if they come from a folder
 
     def __len__(self) -> int:
         return len(self.inputs[0])
@@ -36,4 +37,4 @@ def load_samples(data: Data, model: Model, options: Options) -> Samples:
     arrays = read_path(Path(data), request) if isinstance(data, str | PathLike) else fitted(data, request, "The data")
     inputs = [port.held(arrays.pop(port.name)) for port in request.inputs]
     state = [arrays.pop(port.name) for port in request.state if port.name in arrays]
-    return Samples(inputs, state, arrays.get(LABELS), request.notes)
+    return Samples(inputs, state, arrays.get(LABELS), request.notes, sorted(request.file_starts))

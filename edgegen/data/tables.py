@@ -1,4 +1,4 @@
-"""CSV files with one sample a row, or one step of a signal."""
+"""The table in a CSV file, without the titles and comments around it, and the numbers in its columns."""
 
 from __future__ import annotations
 
@@ -9,20 +9,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import takewhile
-from math import prod
 from pathlib import Path
 
 import numpy as np
 
 from edgegen.data.cells import Row, decimal_mark, read_rows, readings
-from edgegen.data.reading import LABELS, Arrays, Request, check_count
-from edgegen.errors import EdgegenError, listed, quoted
-from edgegen.graph import Array, Shape
-from edgegen.graph.arrays import resized
+from edgegen.data.reading import Request
+from edgegen.errors import EdgegenError, quoted
+from edgegen.graph import Array
 
 ROWS_SNIFFED = 20
-_LABEL_HEADING = re.compile(r"labels?|class|target", re.IGNORECASE)
-_INDEX_HEADING = re.compile(r"|#|unnamed: 0|index|id|time|timestamp", re.IGNORECASE)
 _FAILED_NUMBER = re.compile(r"[-+]?(nan|inf|infinity)|n/?a|null|none|#[a-z/0]+[!?]?", re.IGNORECASE)
 _SUMMARY = re.compile(r"(grand |sub)?totals?|sum|average|mean", re.IGNORECASE)
 
@@ -32,54 +28,20 @@ class Table:
     where: str  # the file, as messages name it
     delimiter: str
     header: Row  # with no cells if the file has no header
-    rows: list[Row]  # the samples
+    rows: list[Row]  # the samples, or the steps
     filled: list[int]  # the columns that hold anything
     numeric: set[int]  # the columns that mostly hold numbers
+
+    @property
+    def text(self) -> list[int]:
+        return [column for column in self.filled if column not in self.numeric]
 
     def name(self, column: int) -> str:
         heading = self.header.at(column)
         return f"column {column + 1} ({quoted(heading)})" if heading else f"column {column + 1}"
 
 
-def read_csv(path: Path, request: Request) -> Arrays:
-    table = _table(path, request)
-    shapes = _row_shapes(table, request)
-    sizes = list(map(prod, shapes))
-    columns, label_column = _columns(table, request, sum(sizes))
-    headings = [table.header.at(column) for column in columns]
-    names = [port.name for port in request.inputs]
-    if sorted(headings) == sorted(names):
-        columns = [columns[headings.index(name)] for name in names]
-    else:
-        _check_order(headings, table.where, request)
-        if len(names) > 1:
-            request.note(table.where, f"the columns were dealt to the inputs in the order {listed(names)}")
-    check_count(len(table.rows) * len(columns), table.where)
-    values = _numbers(table, columns + label_column)
-    *parts, labels = np.split(values, np.cumsum(sizes), axis=1)
-    arrays = {name: part.reshape(-1, *shape) for name, shape, part in zip(names, shapes, parts, strict=True)}
-    return ({LABELS: labels[:, 0]} if label_column else {}) | arrays
-
-
-def _row_shapes(table: Table, request: Request) -> list[Shape]:
-    """A row is a sample or, as a logger writes it, one step of a signal, if it has too few columns for a sample."""
-    ports = request.inputs
-    has_index = bool(table.header.cells) and _INDEX_HEADING.fullmatch(table.header.at(table.filled[0]))
-    labels = sum(bool(_LABEL_HEADING.fullmatch(table.header.at(column))) for column in table.numeric)
-    values = len(table.numeric - {table.filled[0]} if has_index else table.numeric) - labels
-    if values >= sum(prod(port.shape) for port in ports):
-        return [port.shape for port in ports]
-    return [resized(port.shape, port.time.axis, 1) if port.time else port.shape for port in ports]
-
-
-def _check_order(headings: list[str], where: str, request: Request) -> None:
-    """Columns go by position, so files that have the same headings must have them in the same order."""
-    order, first = request.headings.setdefault(frozenset(headings), (headings, where))
-    if order != headings and all(headings):
-        raise EdgegenError(f"{where} has the columns of {first} in another order. Put them in the model's order.")
-
-
-def _table(path: Path, request: Request) -> Table:
+def read_table(path: Path, request: Request) -> Table:
     """Tells the samples from the titles, headers and comments around them."""
     where = quoted(path)
     rows, delimiter = read_rows(path)
@@ -111,7 +73,9 @@ def _table(path: Path, request: Request) -> Table:
         raise EdgegenError(f"{where} has no row of numbers under its headings. Give one sample a row.")
     if summary := [c for c, cell in enumerate(body[-1].cells) if _SUMMARY.fullmatch(cell.rstrip(":"))]:
         raise EdgegenError(f"{where} ends with a summary: {body[-1].describe(summary[0])}. Remove that row.")
-    return Table(where, delimiter, header, body, sorted(_counts([header, *body], bool)), numeric)
+    table = Table(where, delimiter, header, body, sorted(_counts([header, *body], bool)), numeric)
+    _check_row_lengths(table)
+    return table
 
 
 def _counts(rows: list[Row], test: Callable[[str], bool]) -> Counter[int]:
@@ -148,40 +112,10 @@ def _numbers_its_columns(rows: list[Row], where: str, request: Request) -> bool:
     return is_header
 
 
-def _columns(table: Table, request: Request, needed: int) -> tuple[list[int], list[int]]:
-    """The columns of the inputs' values, and that of the labels, if there is one."""
-    names = [port.name for port in request.inputs]
-    headed = [c for c in table.filled if table.header.cells and table.header.at(c) not in names]
-    labels = [c for c in headed if _LABEL_HEADING.fullmatch(table.header.at(c))][:1]
-    index = [c for c in headed if c == table.filled[0] and _INDEX_HEADING.fullmatch(table.header.at(c))]
-    text = [c for c in table.filled if c not in table.numeric]
-    _check_row_lengths(table, text)
-    # Leave out as little as gives the model's number of values.
-    for spare in map(set, ([], labels, labels + text, labels + text + index)):
-        columns = [c for c in table.filled if c not in spare]
-        if len(columns) == needed:
-            label_column = [c for c in labels if c in spare and c in table.numeric]
-            for column in sorted(spare - set(label_column)):
-                request.note(table.where, f"{table.name(column)} was left out")
-            for column in sorted(set(labels + index) - spare):
-                request.note(table.where, f"{table.name(column)} was taken for one of the model's values")
-            return columns, label_column
-    if len(table.filled) < needed:
-        remedy = "Give one whole sample a row"
-    elif table.delimiter == "," and len(table.filled) <= 2 * needed and all(map(_has_only_integers, table.rows)):
-        remedy = "If commas are decimal marks too, save it with semicolons; or else remove the other columns"
-    else:
-        remedy = "Remove the other columns, or head a column of classes 'label'"
-    raise EdgegenError(
-        f"{table.where} has {len(table.filled):,} columns, but a sample of {listed(names)} has {needed:,} values. "
-        f"{remedy}."
-    )
-
-
-def _check_row_lengths(table: Table, text_columns: list[int]) -> None:
+def _check_row_lengths(table: Table) -> None:
     """A column that has no heading and is mostly empty holds the excess of rows that are too long."""
     cells = _counts(table.rows, bool)
-    for column in text_columns:
+    for column in table.text:
         if not table.header.at(column) and cells[column] <= len(table.rows) / 2:
             row = next(row for row in table.rows if row.at(column))
             raise EdgegenError(
@@ -189,11 +123,7 @@ def _check_row_lengths(table: Table, text_columns: list[int]) -> None:
             )
 
 
-def _has_only_integers(row: Row) -> bool:
-    return not any("." in cell for cell in row.cells)
-
-
-def _numbers(table: Table, columns: list[int]) -> Array:
+def numbers_in(table: Table, columns: list[int]) -> Array:
     """The values in `columns`, as [rows, columns]."""
 
     def first_with(cell: str) -> tuple[Row, int]:

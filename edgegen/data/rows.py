@@ -1,0 +1,157 @@
+"""Reads a CSV file, in which a row is either a whole sample or, as a logger writes it, one step of a signal."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from math import prod
+from pathlib import Path
+
+import numpy as np
+
+from edgegen.data.columns import Roles, values_and_labels
+from edgegen.data.reading import LABELS, Arrays, Request, check_count
+from edgegen.data.tables import Table, read_table
+from edgegen.data.windows import cut_into_samples, steps_in_a_sample, time_axes
+from edgegen.errors import EdgegenError, listed
+from edgegen.graph.arrays import shape_text
+
+MOST_COLUMNS_NAMED = 8
+
+
+def read_csv(path: Path, request: Request) -> Arrays:
+    table, ports = read_table(path, request), request.inputs
+    names, sizes = [port.name for port in ports], [prod(port.shape) for port in ports]
+    roles = Roles.of(table, names)
+    columns = _chosen_columns(table, roles, request)
+    label = _label_column(table, roles, columns, request)
+    headings = [table.header.at(column) for column in columns]
+    if sorted(headings) == sorted(names):
+        columns = [columns[headings.index(name)] for name in names]
+    else:
+        _check_order(headings, table.where, request)
+        if len(names) > 1:
+            request.note(table.where, f"the columns were dealt to the inputs in the order {listed(names)}")
+    check_count(len(table.rows) * len(columns), table.where)
+    values, labels = values_and_labels(table, columns, label)
+    if len(columns) < sum(sizes):
+        _note_doubts_about_a_log(table, roles, columns, request)
+        return cut_into_samples(values, labels, request, table.where)
+    parts = np.split(values, np.cumsum(sizes)[:-1], axis=1)
+    arrays = {port.name: part.reshape(-1, *port.shape) for port, part in zip(ports, parts, strict=True)}
+    return arrays if labels is None else {LABELS: labels} | arrays
+
+
+def _chosen_columns(table: Table, roles: Roles, request: Request) -> list[int]:
+    """Those of the model's values: as many as a sample has, or else the channels of a log."""
+    as_planned = _with_count(table, roles, _expected_count(table, roles, request))
+    as_log = next((c for c in _channels(table, roles) if steps_in_a_sample(request.inputs, len(c))), None)
+    if as_planned is None or (
+        as_log and set(as_planned) & set(table.text) & {*roles.label, *roles.clocks, *roles.words}
+    ):
+        if as_log is None:
+            raise EdgegenError(_misfit(table, roles, request))
+        return as_log
+    if as_log and (extra := sorted(set(as_planned) - set(as_log))):
+        request.note(
+            table.where,
+            f"each row was read as a sample, but could be one step of a log. If it is, remove {_named(table, extra)}",
+        )
+    return as_planned
+
+
+def _expected_count(table: Table, roles: Roles, request: Request) -> int:
+    """The values of a sample or, if the options name an axis of time and the rows are shorter, those of a step."""
+    whole = sum(prod(port.shape) for port in request.inputs)
+    if len(table.numeric - {*roles.index, *roles.label}) >= whole:
+        return whole
+    step = sum(prod(port.shape) // (port.shape[port.time.axis] if port.time else 1) for port in request.inputs)
+    return step if steps_in_a_sample(request.inputs, step) else whole
+
+
+def _with_count(table: Table, roles: Roles, count: int) -> list[int] | None:
+    """Leaves out as little as gives that many columns."""
+    columns = table.filled
+    for spare in ([], roles.label, table.text, roles.index, roles.clocks):
+        if len(columns := _without(columns, spare)) == count:
+            return columns
+    return None
+
+
+def _channels(table: Table, roles: Roles) -> Iterator[list[int]]:
+    """The columns that may be a log's channels, the likeliest first.
+
+    Several counts may fit a flattened window, so this leaves out as much as it can.
+    """
+    numeric = _without(table.filled, table.text + roles.label + roles.index)
+    yield _without(numeric, roles.clocks + roles.counter)
+    yield _without(numeric, roles.clocks)
+    if roles.index or len(roles.clocks) > 1:  # a later one may be a channel, such as a time of flight
+        yield _without(numeric, [] if roles.index else roles.clocks[:1])
+
+
+def _without(columns: list[int], spare: list[int]) -> list[int]:
+    return sorted(set(columns) - set(spare))
+
+
+def _label_column(table: Table, roles: Roles, columns: list[int], request: Request) -> list[int]:
+    """That of the labels, if there is one. Also tells what becomes of each column that is in doubt."""
+    label = _without(roles.label, columns)
+    if not roles.label and not request.folder_class and (label := _without(roles.words, columns)):
+        request.note(table.where, f"{table.name(label[0])} was left out of the values, and taken for the labels")
+    for column in _without(table.filled, columns + label):
+        request.note(table.where, f"{table.name(column)} was left out")
+    for column in sorted({*roles.label, *roles.index} & set(columns)):
+        request.note(table.where, f"{table.name(column)} was taken for one of the model's values")
+    return label
+
+
+def _note_doubts_about_a_log(table: Table, roles: Roles, channels: list[int], request: Request) -> None:
+    """A table of samples that lacks some columns looks like a log, unless both the model and the file show time."""
+    steps = steps_in_a_sample(request.inputs, len(channels))
+    assert steps
+    is_flat = not all(time_axes(port, steps) for port in request.inputs) or any(
+        len(port.sample_shape) == 1 and not port.time for port in request.inputs
+    )
+    has_time = roles.index or roles.clocks or roles.counter or any(port.time for port in request.inputs)
+    if is_flat or not has_time:
+        layout = ", with all of a step's channels before the next step's" if is_flat else ""
+        request.note(
+            table.where,
+            f"the rows were read as steps of {_named(table, channels)}, and each {steps:,} of them as a sample"
+            f"{layout}. If a row is a whole sample, it needs {steps * len(channels):,} values",
+        )
+    for column in set(roles.counter) & set(channels):
+        request.note(table.where, f"{table.name(column)} rises as a time does, but was taken for a channel")
+
+
+def _check_order(headings: list[str], where: str, request: Request) -> None:
+    """Columns go by position, so files that have the same headings must have them in the same order."""
+    order, first = request.headings.setdefault(frozenset(headings), (headings, where))
+    if order != headings and all(headings):
+        raise EdgegenError(f"{where} has the columns of {first} in another order. Put them in the model's order.")
+
+
+def _misfit(table: Table, roles: Roles, request: Request) -> str:
+    ports, found = request.inputs, len(table.filled)
+    needed = sum(prod(port.shape) for port in ports)
+    has_points = any("." in cell for row in table.rows for cell in row.cells)
+    if found < needed or any(port.time for port in ports):
+        channels, shapes = next(_channels(table, roles)), " and ".join(shape_text(port.shape) for port in ports)
+        remedy = (
+            f"Nor are the rows steps of {shapes}, since they have {len(channels):,} channels: "
+            f"{_named(table, channels)}. Give one whole sample a row, or one step a row with only the model's "
+            "channels, a time and a column headed 'label'"
+        )
+    elif table.delimiter == "," and found <= 2 * needed and not has_points:
+        remedy = "If commas are decimal marks too, save it with semicolons; or else remove the other columns"
+    else:
+        remedy = "Remove the other columns, or head a column of classes 'label'"
+    return (
+        f"{table.where} has {found:,} columns, but a sample of {listed(port.name for port in ports)} has "
+        f"{needed:,} values. {remedy}."
+    )
+
+
+def _named(table: Table, columns: list[int]) -> str:
+    more = " and more" if len(columns) > MOST_COLUMNS_NAMED else ""
+    return ", ".join(map(table.name, columns[:MOST_COLUMNS_NAMED])) + more or "none"
