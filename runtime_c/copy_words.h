@@ -1,14 +1,12 @@
 #pragma once
 #include <stdint.h>
-#include "dsp/ASSEMBLY_ARGUMENT.h"
-#include "dsp/ASSEMBLY_CODE.h"
+#include "ASSEMBLY_SYMBOL.h"
 
 /* Copies `count` aligned words. The memcpy of a small C library moves a byte at a time, which is ten times slower. */
-static LAYER_CODE ASSEMBLY_CODE void copy_words(
-    void *to ASSEMBLY_ARGUMENT, const void *from ASSEMBLY_ARGUMENT, int count ASSEMBLY_ARGUMENT)
+void copy_words(void *to, const void *from, int count) ASSEMBLY_SYMBOL(copy_words);
+static ASSEMBLY_HOLDER void holder_of_copy_words(void)
 {
-    __asm__(
-        ".syntax unified\n"
+    __asm__(ASSEMBLY_START(copy_words)
 #ifdef __thumb2__
         "    push {r4-r8, lr}\n"
 #else
@@ -47,5 +45,5 @@ static LAYER_CODE ASSEMBLY_CODE void copy_words(
 #else
         "6:  pop {r4-r6, pc}\n"
 #endif
-    );
+        ASSEMBLY_END(copy_words));
 }

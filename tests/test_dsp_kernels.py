@@ -270,7 +270,7 @@ def test_compilers_take_the_kernels_where_they_are_safe(every_kind, tmp_path, co
     headers = Path(library.strip()).resolve().parents[1] / "include"
     command = [*compiler, "-mcpu=cortex-m4", "-mthumb", "-O1", *STRICT, "-idirafter", headers, "-c", "net.c"]
     call(command, tmp_path, "The C does not compile cleanly")
-    assert (b"tile_3x2" in (tmp_path / "net.o").read_bytes()) == uses_assembly
+    assert (b"dsp_conv_3x2" in (tmp_path / "net.o").read_bytes()) == uses_assembly
 
 
 @pytest.mark.parametrize("size", [(13, 7), (41,)])

@@ -41,21 +41,21 @@ SELF_TEST = "static net_arena arena;\nint main(void) { return net_self_test(&are
 
 def test_a_change_to_any_one_byte_of_the_constants_fails_the_self_test(tmp_path):
     write_model(tmp_path, dense_layers(target="portable"))
-    source = (tmp_path / "net.c").read_text().replace("static const struct {", "static struct {")
+    source = (tmp_path / "net.c").read_text().replace("const net_constants_t", "net_constants_t")
     (tmp_path / "net.c").write_text(
         source
         + """
         int main(void)
         {
             static net_arena arena;
-            for (size_t at = 0; at < sizeof constants; at++) {
+            for (size_t at = 0; at < sizeof net_constants; at++) {
                 for (int bits = 1; bits < 256; bits += at ? 127 : 1) {
-                    ((uint8_t *)&constants)[at] ^= (uint8_t)bits;
+                    ((uint8_t *)&net_constants)[at] ^= (uint8_t)bits;
                     if (net_self_test(&arena) != 1) return 1;
-                    ((uint8_t *)&constants)[at] ^= (uint8_t)bits;
+                    ((uint8_t *)&net_constants)[at] ^= (uint8_t)bits;
                 }
             }
-            return sizeof constants < 2 * 6 * 6 * sizeof(int16_t) || net_self_test(&arena);
+            return sizeof net_constants < 2 * 6 * 6 * sizeof(int16_t) || net_self_test(&arena);
         }"""
     )
     HOST.execute(HOST.link(tmp_path, [HOST.compile(tmp_path, "net")]))

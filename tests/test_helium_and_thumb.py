@@ -14,7 +14,7 @@ from edgegen.kernels import instruction_sets_of
 from edgegen.runners.emulator import CORES
 from edgegen.runners.tools import call
 
-ROUTINES = {"cortex-m0": "thumb_", "cortex-m3": "thumb_", "cortex-m55": "helium_"}
+ROUTINES = {"cortex-m0": "v6m_", "cortex-m3": "v7m_", "cortex-m55": "helium_"}
 SPECIAL_SHAPES = [
     ConvCase(3, 16, (9, 20), (3, 3), {"pads": [1] * 4}, "relu"),  # a first layer
     ConvCase(1, 21, (12, 9), (5, 4), {"pads": [2, 1, 2, 1], "strides": [2, 2]}, residual=True),
@@ -165,13 +165,13 @@ def object_code(compilation, folder, core, compiler):
     ],
 )
 def test_each_core_gets_its_own_assembly(for_any_core, tmp_path, core, compiler, allowed):
-    assert (f"{ROUTINES[core]}conv_line".encode() in object_code(for_any_core, tmp_path, core, compiler)) == allowed
+    assert (f"{ROUTINES[core]}conv_".encode() in object_code(for_any_core, tmp_path, core, compiler)) == allowed
 
 
 @pytest.mark.parametrize(("target", "core"), [("cortex-m55", "cortex-m4"), ("cortex-m3", "cortex-m0")])
 def test_a_lesser_core_gets_no_assembly_that_it_lacks(tmp_path, target, core):
     compilation = compiled_side_by_side(SPECIAL_SHAPES[:1], target=target)
-    assert b"conv_line" not in object_code(compilation, tmp_path, core, ["arm-none-eabi-gcc"])
+    assert ROUTINES[target].encode() not in object_code(compilation, tmp_path, core, ["arm-none-eabi-gcc"])
 
 
 def test_a_greater_core_runs_the_kernels_of_the_m0():

@@ -25,8 +25,8 @@ CASES = [
 
 
 def inner_loops(elf):
-    """The addresses of each one in a function that is named after its text, as those in assembly are."""
-    functions = [span for name, span in function_spans(elf).items() if re.search(r"_[0-9a-f]{6}$", name)]
+    """The addresses of each one in a kernel in assembly."""
+    functions = [span for name, span in function_spans(elf).items() if re.match("net_(v6m|v7m|dsp|helium)_", name)]
     branches = (each for each in disassemble(elf).values() if each.kind in (Kind.BRANCH, Kind.LOOP_END))
     targets = ((re.search(r"\b[0-9a-f]+$", each.operands), each) for each in branches if each.name not in ("bl", "bx"))
     loops = [range(int(target[0], 16), branch.end) for target, branch in targets if target]

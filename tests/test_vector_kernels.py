@@ -83,7 +83,7 @@ def test_the_model_reaches_every_kind_of_kernel():
     assert kinds >= {(depthwise, cut, True) for depthwise in (False, True) for cut in (False, True)}
     assert any(each.layer.pitch > each.layer.result.shape[3] for each in layers)
     assert all(
-        re.search(r"\b(multiply|depthwise)_", kernel.body) for each in layers for kernel in each.kernels.values()
+        re.search(r"\bvector_(conv|depthwise)_", kernel.body) for each in layers for kernel in each.kernels.values()
     )
     for sign in ("max_pool_", "average_pool_", "sums += load_some(&x0[i *", "sums >>", "uint8_pairs(&"):
         assert sign in source

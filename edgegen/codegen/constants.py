@@ -7,10 +7,12 @@ import string
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 
 import numpy as np
 
+from edgegen.codegen.text import COLUMNS
 from edgegen.graph import ALIGNMENT, Array
 from edgegen.kernels import Code, Constant, InstructionSet, Kernel, Lowered, instruction_sets_of
 from edgegen.kernels.common.syntax import literal
@@ -19,7 +21,6 @@ from edgegen.resources import render
 from edgegen.targets import Target
 
 CACHE_LINE = 64  # on which no load of a vector straddles two
-VALUES_A_LINE = 16
 BYTES_A_LINE = 1000  # keeps a line of a string within the 4,095 characters that C99 promises
 
 
@@ -36,22 +37,25 @@ def constants_of(layers: Sequence[Lowered], instruction_set: InstructionSet) -> 
     return list(dict.fromkeys(each for each in definitions if isinstance(each, Constant)))
 
 
-def constants_text(layers: Sequence[Lowered], target: Target) -> str:
+def constants_texts(name: str, layers: Sequence[Lowered], target: Target) -> tuple[str, str]:
+    """The struct's declaration, and its definition."""
     sets = instruction_sets_of(target)
     users: dict[Constant, list[InstructionSet]] = defaultdict(list)
     for each in sets:
         for constant in constants_of(layers, each):
             users[constant].append(each)
     if not users:
-        return ""
+        return "", ""
 
     def condition(constant: Constant) -> str:
         return kernels_condition(users[constant], sets)
 
     # The widest come first, so that no gap opens in front of them.
     ordered = sorted(users, key=lambda constant: (constant.values.itemsize <= ALIGNMENT, condition(constant)))
-    return render(
+    text = partial(
+        render,
         "constants.c",
+        name=name,
         groups=[Group(key, list(constants)) for key, constants in groupby(ordered, condition)],
         guard=kernels_condition([each for each in sets if any(each in some for some in users.values())], sets),
         alignment=CACHE_LINE if target.core == "host" and len(sets) > 1 else ALIGNMENT,
@@ -59,6 +63,7 @@ def constants_text(layers: Sequence[Lowered], target: Target) -> str:
         length=_length,
         initializer=_initializer,
     )
+    return text(is_definition=False), text(is_definition=True)
 
 
 def kernels_condition(some: Sequence[InstructionSet], sets: Sequence[InstructionSet]) -> str:
@@ -89,22 +94,25 @@ def _string_lines(data: Array) -> str:
 
 def integer_list(values: Array) -> str:
     """An array's initializer, for a line that is indented once."""
-    words = list(map(literal if values.itemsize > 2 else str, np.ravel(values).tolist()))
-    lines = (", ".join(words[start : start + VALUES_A_LINE]) for start in range(0, len(words), VALUES_A_LINE))
+    text = ",".join(map(literal if values.itemsize > 2 else str, np.ravel(values).tolist()))
+    lines = re.findall(rf"(.{{1,{COLUMNS - len('    {},')}}})(?:,|$)", text)
     return "{" + ",\n     ".join(lines) + "}"
 
 
-def with_gathered_constants(layers: Sequence[Lowered], sets: Sequence[InstructionSet]) -> list[Lowered]:
+def with_gathered_constants(name: str, layers: Sequence[Lowered], sets: Sequence[InstructionSet]) -> list[Lowered]:
     """The same layers, which now find their constants in the struct."""
     names = {each: {constant.name for constant in constants_of(layers, each)} for each in sets}
     return [
-        replace(layer, kernels={each: _gathered(layer.kernels[each], names[each]) for each in sets}) for layer in layers
+        replace(layer, kernels={each: _gathered(layer.kernels[each], name, names[each]) for each in sets})
+        for layer in layers
     ]
 
 
-def _gathered(kernel: Kernel, names: Collection[str]) -> Kernel:
+def _gathered(kernel: Kernel, name: str, members: Collection[str]) -> Kernel:
+    struct = f"{name}_constants"
+
     def qualified(text: str) -> str:
-        return re.sub(r"\b[a-z]+_\w+", lambda word: f"constants.{word[0]}" if word[0] in names else word[0], text)
+        return re.sub(r"\b[a-z]+_\w+", lambda word: f"{struct}.{word[0]}" if word[0] in members else word[0], text)
 
     code = (replace(each, text=qualified(each.text)) for each in kernel.definitions if isinstance(each, Code))
     return replace(kernel, body=qualified(kernel.body), definitions=tuple(code))

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from edgegen.codegen.constants import constants_of, constants_text, with_gathered_constants
+from edgegen.codegen.constants import constants_of, constants_texts, with_gathered_constants
 from edgegen.codegen.interface import published
 from edgegen.codegen.layers import layer_sections
 from edgegen.codegen.self_test import self_test_text
-from edgegen.codegen.steps import step_lines
-from edgegen.codegen.text import comment, commented
+from edgegen.codegen.steps import RunFunction
+from edgegen.codegen.text import comment, commented, wrapped
 from edgegen.graph import Model
 from edgegen.kernels import constant_bytes, instruction_sets_of
 from edgegen.kernels.common.runtime import helpers_used_by
@@ -52,17 +52,23 @@ def header_text(program: Program, name: str) -> str:
 
 
 def source_text(program: Program, name: str) -> str:
-    sets, run = instruction_sets_of(program.target), list(step_lines(program.plan.steps))
-    layers, values = program.plan.layers, shared_values(program, name)
-    parameters = ["arena", "state"] if program.plan.state_bytes else ["arena"]
+    """In the order that a reviewer reads it: the run function, the other functions, the kernels, and the weights."""
+    sets, layers, values = instruction_sets_of(program.target), program.plan.layers, shared_values(program, name)
+    run = RunFunction(program.plan.steps, _run_parameters(program, name))
+    prototypes = [layer.signature for layer in layers] + [part.signature for part in run.parts]
+    helpers = helpers_used_by(" ".join(prototypes))
+    constants, weights = constants_texts(name, layers, program.target)
+    sections = list(layer_sections(with_gathered_constants(name, layers, sets), sets, helpers))
     values |= {
-        "constants": constants_text(layers, program.target),
-        "layers": layer_sections(with_gathered_constants(layers, sets), sets),
-        "unused": [parameter for parameter in parameters if not any(f"AT({parameter}" in line for line in run)],
+        "helpers": helpers,
+        "prototypes": prototypes,
+        "constants": constants,
+        "layers": sections,
+        "has_assembly": any("SYMBOL_PREFIX" in section for section in sections),
         "self_test": self_test_text(name, program.model, (values["inputs"], values["outputs"]), layers, sets),
         "to_integer": helpers_used_by("to_integer")[0].text,
     }
-    return render("model.c", sets=sets, run=run, **values) + "\n"
+    return "\n\n".join(filter(None, [wrapped(render("model.c", sets=sets, run=run, **values)), weights])) + "\n"
 
 
 def banner_hash(text: str) -> str | None:
@@ -81,20 +87,25 @@ def shared_values(program: Program, name: str, digest: str | None = None) -> dic
         f"Hash: {digest or program.digest} (of the model, the data and the options)",
         f"Sizes: arena {plan.arena_bytes} B, state {plan.state_bytes} B, constants {program.weight_bytes} B",
     )
-    parameters, is_fed = [f"{name}_arena *arena"], program.model.inputs[0].is_fed
-    if plan.state_bytes:
-        parameters.append(f"{name}_state *state")
-    if is_fed:
-        parameters += [f"{name}_row_reader *read", "void *context"]
     return {
-        "run_parameters": ", ".join(parameters),
+        "run_parameters": ", ".join(c_type + each for each, c_type in _run_parameters(program, name).items()),
         "name": name,
         "NAME": name.upper(),
         "banner": banner,
         "build_id": f"0x{program.build_id:08X}u",
         "plan": plan,
-        "is_fed": is_fed,
+        "is_fed": program.model.inputs[0].is_fed,
         "slide": None if program.model.is_stream else program.model.timing,
         "inputs": inputs,
         "outputs": outputs,
     }
+
+
+def _run_parameters(program: Program, name: str) -> dict[str, str]:
+    """The C type of each."""
+    parameters = {"arena": f"{name}_arena *"}
+    if program.plan.state_bytes:
+        parameters["state"] = f"{name}_state *"
+    if program.model.inputs[0].is_fed:
+        parameters |= {"read": f"{name}_row_reader *", "context": "void *"}
+    return parameters

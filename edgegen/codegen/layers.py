@@ -1,5 +1,7 @@
 """The layers' functions, with an #if around whatever differs between instruction sets."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from edgegen.codegen.constants import kernels_condition
@@ -8,12 +10,16 @@ from edgegen.graph import Node
 from edgegen.graph.arrays import shape_text
 from edgegen.graph.printer import operation_text
 from edgegen.kernels import Code, InstructionSet, Lowered
+from edgegen.kernels.common.kernel import HASH_DIGITS
 
 Sets = tuple[InstructionSet, ...]
 
+_HASH = re.compile(f"_[0-9a-f]{{{HASH_DIGITS}}}")
 
-def layer_sections(layers: Sequence[Lowered], sets: Sets) -> Iterator[str]:
-    written: dict[InstructionSet, set[Code]] = {each: set() for each in sets}
+
+def layer_sections(layers: Sequence[Lowered], sets: Sets, helpers: Sequence[Code]) -> Iterator[str]:
+    """The file has `helpers` already."""
+    written, endings = {each: set(helpers) for each in sets}, _name_endings(layers)
     for layer in layers:
         fresh = {
             each: [d for d in layer.definitions(each) if isinstance(d, Code) and d not in written[each]]
@@ -21,8 +27,19 @@ def layer_sections(layers: Sequence[Lowered], sets: Sets) -> Iterator[str]:
         }
         for each in sets:
             written[each].update(fresh[each])
-        blocks = (_guarded(users, sets, definitions) for users, definitions in _by_users(fresh))
-        yield "\n".join([_heading(layer.index, layer.layer.node), "\n\n".join(blocks)])
+        code = "\n\n".join(_guarded(users, sets, definitions) for users, definitions in _by_users(fresh))
+        named = _HASH.sub(lambda match: endings.get(match[0], match[0]), code)
+        yield "\n".join([_heading(layer.index, layer.layer.node), named])
+
+
+def _name_endings(layers: Sequence[Lowered]) -> dict[str, str]:
+    """What replaces the hash in each shared function's name: nothing in the first of a stem, then `_v2` and so on."""
+    definitions = (each for layer in layers for kernel in layer.kernels.values() for each in kernel.definitions)
+    versions, endings = Counter[str](), {}
+    for code in dict.fromkeys(each for each in definitions if isinstance(each, Code) and each.stem):
+        versions[code.stem] += 1
+        endings[code.name.removeprefix(code.stem)] = f"_v{versions[code.stem]}" if versions[code.stem] > 1 else ""
+    return endings
 
 
 def _heading(index: int, node: Node) -> str:

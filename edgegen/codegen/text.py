@@ -8,6 +8,8 @@ import numpy as np
 from edgegen.graph import Array
 
 LONGEST_QUOTE = 200
+COLUMNS = 120
+_BREAKS = re.compile(r"[(\[]|[)\]]|(?<=[,;]) | (?=(?:&&|\|\||[-+?:]|>>) )|(?<=\)) (?=\w)")
 
 
 def commented(text: str) -> str:
@@ -25,6 +27,30 @@ def string_literal(text: str) -> str:
 def comment(*paragraphs: str) -> str:
     lines = [line for text in paragraphs for line in textwrap.wrap(text, 112, break_on_hyphens=False)]
     return "/* " + "\n * ".join(lines) + " */"
+
+
+def wrapped(code: str) -> str:
+    """`code` with its long statements broken. Directives, strings and comments stay as they are."""
+    return re.sub(rf"^[^\n]{{{COLUMNS + 1},}}", lambda line: _broken(line[0]), code, flags=re.MULTILINE)
+
+
+def _broken(line: str) -> str:
+    """Each break is in the second half of a line, within as few brackets as it can be."""
+    if re.search(r'^\s*\* |/\*|["#\\]', line):
+        return line
+    indent, lines = " " * (len(line) - len(line.lstrip()) + 4), []
+    while len(line) > COLUMNS:
+        depth, places = 0, []
+        for match in _BREAKS.finditer(line, 0, 2 * COLUMNS):
+            depth += (match[0] in "([") - (match[0] in ")]")
+            if match[0] == " " and COLUMNS // 2 <= match.start() <= COLUMNS:
+                places.append((-depth, match.start()))
+        if not places:
+            break
+        _, at = max(places)
+        lines.append(line[:at])
+        line = indent + line[at + 1 :]
+    return "\n".join([*lines, line])
 
 
 def float_list(values: Array) -> str:

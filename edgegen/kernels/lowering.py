@@ -10,7 +10,7 @@ import numpy as np
 
 from edgegen.graph import Graph, Loop, Model, Node, Tensor
 from edgegen.kernels.common.composites import COMPOSITES
-from edgegen.kernels.common.function import layer_function
+from edgegen.kernels.common.function import layer_function, layer_signature
 from edgegen.kernels.common.kernel import Code, Constant, Definition, InstructionSet, Kernel, Layer, Packing, Panels
 from edgegen.kernels.common.panels import with_weights
 from edgegen.kernels.common.runtime import helpers_used_by, identifiers
@@ -33,6 +33,10 @@ class Lowered:
     @cached_property
     def packings(self) -> dict[InstructionSet, Packing]:
         return {each: kernel.packing for each, kernel in self.kernels.items() if kernel.packing}
+
+    @property
+    def signature(self) -> str:
+        return layer_signature(self.layer, bool(self.scratch_bytes))
 
     def weight_bytes(self, instruction_set: InstructionSet) -> int:
         return sum(each.bytes for each in self.kernels[instruction_set].definitions if isinstance(each, Constant))

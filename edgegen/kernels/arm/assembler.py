@@ -9,11 +9,10 @@ from itertools import count
 from typing import Any
 
 from edgegen.kernels.arm.code_size import longest_inner_loop, most_thumb2_bytes
-from edgegen.kernels.arm.instructions import Bundle, Instruction, masked
+from edgegen.kernels.arm.instructions import Instruction, masked
+from edgegen.kernels.arm.listing import Comment, Item, listing_lines
 from edgegen.kernels.arm.operands import Address, Label, Operand, Register, Slot
 from edgegen.kernels.common.kernel import Code, Kernel, Layer, shared_function
-
-ITEMS_A_STATEMENT = 50  # keeps each string under the 4,095 characters that C99 promises
 
 
 class DoesNotFit(Exception):
@@ -26,11 +25,6 @@ def if_it_fits(layer: Layer, makers: Mapping[type, Callable[[Layer, Any], Kernel
         if make := makers.get(type(layer.node.op)):
             return make(layer, layer.node.op)
     return None
-
-
-@dataclass(frozen=True)
-class Comment:
-    text: str
 
 
 @dataclass(frozen=True)
@@ -47,13 +41,10 @@ class Advance:
     is_masked: bool = False
 
 
-Item = Instruction | Bundle | Label | Comment
-
-
 class Assembler:
     """`asm("add", "r0", "r1", 4)` appends `add r0, r1, #4`."""
 
-    directives: tuple[str, ...] = ()  # that start each asm statement
+    instruction_set: str  # which starts its functions' names
 
     def __init__(self) -> None:
         self._items: list[Item | Advance] = []
@@ -115,17 +106,5 @@ class Assembler:
         self, stem: str, summary: str, parameters: Mapping[str, str], lines: Sequence[Item], slots: Mapping[Slot, int]
     ) -> Code:
         """`parameters` gives the C type of each, ending in a space or a star."""
-        # A Bundle counts as one item, since clang wants an IT and its instructions in one statement.
-        pieces = (lines[start : start + ITEMS_A_STATEMENT] for start in range(0, len(lines), ITEMS_A_STATEMENT))
-        statements = [[*self.directives, *(text for item in piece for text in _texts(item, slots))] for piece in pieces]
-        return shared_function(
-            stem, "kernels/assembly.c", summary=summary, parameters=parameters, statements=statements
-        )
-
-
-def _texts(line: Item, slots: Mapping[Slot, int]) -> list[str]:
-    if isinstance(line, Instruction):
-        return [line.text(slots)]
-    if isinstance(line, Bundle):
-        return [each.text(slots) for each in line.instructions]
-    return [f"{line.number}:" if isinstance(line, Label) else f"/* {line.text} */"]
+        name, listing = f"{self.instruction_set}_{stem}", listing_lines(lines, slots)
+        return shared_function(name, "kernels/assembly.c", summary=summary, parameters=parameters, lines=listing)

@@ -14,6 +14,19 @@ def pointers_of(layer: Layer) -> dict[str, Tensor]:
 
 def layer_function(layer: Layer, body: str, has_scratch: bool, packing: Packing | None = None) -> Code:
     """With `packing`, the function takes a pointer to the like of each of its arrays."""
+    named = identifiers(body)
+    unused = [name for name in _parameters(layer, has_scratch, packing) if name not in named]
+    signature = layer_signature(layer, has_scratch, packing)
+    return Code(layer.name, render("kernels/layer.c", signature=signature, unused=unused, body=body))
+
+
+def layer_signature(layer: Layer, has_scratch: bool, packing: Packing | None = None) -> str:
+    parameters = (c_type + name for name, c_type in _parameters(layer, has_scratch, packing).items())
+    return f"static {'ALWAYS_INLINE' if layer.panel else 'LAYER_CODE'} void {layer.name}({', '.join(parameters)})"
+
+
+def _parameters(layer: Layer, has_scratch: bool, packing: Packing | None) -> dict[str, str]:
+    """The C type of each."""
     types = {name: f"const {element_type(x.format)} *" for name, x in pointers_of(layer).items()}
     if layer.node.access.asks_for_rows:
         types = {"read": "row_reader *", "context": "void *"}
@@ -29,10 +42,4 @@ def layer_function(layer: Layer, body: str, has_scratch: bool, packing: Packing 
         types["visit"] = "int "
     if layer.by_rows:
         types |= {"first": "int ", "last": "int "}
-    named = identifiers(body)
-    unused = [name for name in types if name not in named]
-    attribute = "ALWAYS_INLINE" if layer.panel else "LAYER_CODE"
-    return Code(
-        layer.name,
-        render("kernels/layer.c", name=layer.name, attribute=attribute, types=types, unused=unused, body=body),
-    )
+    return types

@@ -34,7 +34,7 @@ def patch_copier(layer: Layer, window: Window, channels: int, *, ends_in_zero: b
     """The function that lays windows out one after another, with the first `channels` of each tap."""
     contiguous = channels == layer.operands[0].shape[3] and window.cols.dilation == 1
     layout = {"channels": channels, "contiguous": contiguous, "ends_in_zero": ends_in_zero}
-    return shared_function("patches", "kernels/patches.c", **layout, **geometry(layer, window))
+    return shared_function("portable_patches", "kernels/patches.c", **layout, **geometry(layer, window))
 
 
 def geometry(layer: Layer, window: Window) -> dict[str, Any]:

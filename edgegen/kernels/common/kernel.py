@@ -29,6 +29,8 @@ from numpy.typing import ArrayLike
 from edgegen.graph import Array, Node, Tensor
 from edgegen.resources import render
 
+HASH_DIGITS = 16
+
 
 @dataclass(frozen=True)
 class Code:
@@ -36,6 +38,7 @@ class Code:
 
     name: str
     text: str
+    stem: str = ""  # of a shared function: its name without the hash that `codegen` takes out
 
 
 @dataclass(frozen=True)
@@ -180,11 +183,15 @@ class InstructionSet:
 
 
 def shared_function(stem: str, template: str, /, **values: Any) -> Code:
-    """A function named after its own text, so that layers of one shape share it. The template gets `name`."""
+    """A function that all layers share for which it has the same text. The template gets `name`.
+
+    `stem` states the instruction set, the operation and the tile, as in `dsp_conv_3x2`. That is its name in the file.
+    Until then a hash of the text keeps it apart from others with that stem.
+    """
     placeholder = "FUNCTION_NAME"
     text = render(template, name=placeholder, **values)
-    name = f"{stem}_{hashlib.sha256(text.encode()).hexdigest()[:6]}"
-    return Code(name, text.replace(placeholder, name))
+    name = f"{stem}_{hashlib.sha256((stem + text).encode()).hexdigest()[:HASH_DIGITS]}"
+    return Code(name, text.replace(placeholder, name), stem)
 
 
 def narrowest_type(values: Array) -> str:

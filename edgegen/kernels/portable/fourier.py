@@ -81,7 +81,7 @@ class PortableFft:
             return rounded(f"(int32_t){value} * {gain}", op.shift)
 
         function = shared_function(
-            "fft_load",
+            "portable_fft_load",
             "kernels/fft/load.c",
             op=op,
             x_type=element_type(x),
@@ -97,7 +97,7 @@ class PortableFft:
 
     def stage(self, stage: fft.Stage) -> FftStep:
         function = shared_function(
-            f"fft_radix{stage.radix}",
+            f"portable_fft_radix{stage.radix}",
             "kernels/fft/stage.c",
             length=self.op.fft_length,
             radix=stage.radix,
@@ -110,7 +110,7 @@ class PortableFft:
 
     def unpack(self) -> FftStep:
         length, bins = self.op.fft_length, self.op.bins
-        function = shared_function("fft_unpack", "kernels/fft/unpack.c", length=length, bins=bins)
+        function = shared_function("portable_fft_unpack", "kernels/fft/unpack.c", length=length, bins=bins)
         return FftStep(function, (self.layer.constant("unpacking", fft.unpacking_twiddles(length)[:bins], "int16"),))
 
     def summary(self, stage: fft.Stage) -> str:

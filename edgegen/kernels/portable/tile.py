@@ -125,7 +125,7 @@ class Tile:
         unrolled, part = self._unrolled(inner), self.arithmetic.part
         cells, total = self._cells, "total" if self.arithmetic.is_cut else "sum"
         return shared_function(
-            f"{stem}_{self.shape.pixels}x{self.shape.filters}",
+            f"portable_{stem}_{self.shape.pixels}x{self.shape.filters}",
             "kernels/tile.c",
             tile=self,
             outer=outer,

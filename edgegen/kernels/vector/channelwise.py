@@ -125,7 +125,7 @@ def _windowed(template: str, layer: Layer, window: Window, constants: dict[str, 
     types = {name: f"const {constant.values.dtype}_t" for name, constant in constants.items()}
     types |= dict.fromkeys(operands, "const int16_t") | {"y": "int16_t"}
     function = shared_function(
-        template,
+        f"vector_{template}",
         f"kernels/vector/{template}.c",
         parameters=", ".join(f"{c_type} *{name}" for name, c_type in types.items()),
         arguments=", ".join(types),

@@ -27,7 +27,7 @@ def conv(layer: Layer, op: IntConv) -> Kernel | None:
     weights = layer.constant("weights", packed := paired_weights(op), packed.dtype.name)
     table = layer.constant("table", epilogue.table(op.groups), "int32")
     multiply = shared_function(
-        "multiply",
+        "vector_conv",
         "kernels/vector/multiply.c",
         epilogue=epilogue,
         block=BLOCK,

@@ -5,6 +5,7 @@ pixels by some filters (`tile`), from constants in the order that it reads them 
 one such function (`lane_loop`), and a pooling is C that takes two channels at a time.
 """
 
+from edgegen.kernels.arm.conditions import ASSEMBLY, UNALIGNED, all_of
 from edgegen.kernels.arm.dsp.conv import conv
 from edgegen.kernels.arm.dsp.elementwise import elementwise
 from edgegen.kernels.arm.dsp.fourier import fourier
@@ -15,12 +16,8 @@ from edgegen.kernels.common.kernel import InstructionSet
 from edgegen.kernels.portable import portable_kernel
 from edgegen.kernels.portable.bands import banded_conv
 
-# The tiles need every register, and read pairs of values that odd channel counts leave unaligned. The cores allow
-# that unless told otherwise, but clang leaves the macro for it undefined by default.
-CONDITION = (
-    "defined(__GNUC__) && defined(__thumb2__) && defined(__ARM_FEATURE_SIMD32) && !defined(__ARM_BIG_ENDIAN) \\\n"
-    "    && (defined(__ARM_FEATURE_UNALIGNED) || defined(__clang__)) && !defined(EDGEGEN_RESERVE_R9)"
-)
+# The tiles read pairs of values that odd channel counts leave unaligned.
+CONDITION = all_of("defined(__thumb2__) && defined(__ARM_FEATURE_SIMD32)", UNALIGNED, *ASSEMBLY)
 
 DSP = InstructionSet(
     "DSP", CONDITION, (banded_conv, conv, matmul, elementwise, pooling, fused, fourier, portable_kernel)

@@ -13,6 +13,8 @@ OFFSETS = range(-255, 4096)  # that a load or a store can add to its pointer
 class DspAssembler(Assembler):
     """Kernels address memory by offsets from a fixed origin. `position` has each pointer's own offset from it."""
 
+    instruction_set = "dsp"
+
     def __init__(self) -> None:
         super().__init__()
         self.position: dict[Register, int] = {}

@@ -24,7 +24,7 @@ class DspFft(PortableFft):
             asm("subs", COUNTER, 1)
             asm("bne", again.behind)
             asm.advance(DATA, 3 * leg_bytes)
-        return FftStep(asm.function("dsp_fft_radix4", self.summary(stage)), self.twiddles(stage))
+        return FftStep(asm.function("fft_radix4", self.summary(stage)), self.twiddles(stage))
 
 
 def _butterfly(asm: ThumbAssembler, leg_bytes: int) -> None:

@@ -98,7 +98,7 @@ class LaneLoop:
         self._loops(group, len(lanes))
         asm("pop", RegisterList(*saved, "pc"))
         types = {name: {"y": "void *", "count": "int "}.get(name, "const void *") for name in self.arguments}
-        function = asm.function(stem, f"Computes runs of {self._nest.counts[-1]} elements.", types)
+        function = asm.function(f"{stem}_x{len(lanes)}", f"Computes runs of {self._nest.counts[-1]} elements.", types)
         outer = self._nest.outer().outer()
         call = f"{function.name}({', '.join(self._argument(name, outer) for name in self.arguments)});"
         return Kernel(outer.around([call]), (*self._constants.values(), function))

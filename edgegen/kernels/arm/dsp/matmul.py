@@ -31,7 +31,8 @@ def _matmul(layer: Layer, op: IntMatMul) -> Kernel:
     calls, functions, done = [], [], 0
     for pixels, count in block_sizes(rows, most):
         budget = budget_for(batch * count * pixels * columns * terms)
-        tile = Tile(blocks, epilogue, (range(1),) * pixels, ITEM * terms, count > 1, budget, start=1 << op.shift >> 1)
+        taps, half = (range(1),) * pixels, 1 << op.shift >> 1
+        tile = Tile("matmul", blocks, epilogue, taps, ITEM * terms, count > 1, budget, start=half)
         x, y = nest.index("x0", done * terms), nest.index("y", done * columns)
         arguments = [f"(uintptr_t)&x0[{x}]", f"&x1[{nest.index('x1')}]", f"&y[{y}]"]
         if tile.repeats:

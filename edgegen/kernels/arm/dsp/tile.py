@@ -40,6 +40,7 @@ LAG = WORD
 
 @dataclass(frozen=True, eq=False)
 class Tile:
+    operation: str  # for its function's name
     blocks: Sequence[Block]
     epilogue: Epilogue
     taps: tuple[range, ...]  # for each pixel, those that do not fall on padding
@@ -94,7 +95,7 @@ class Tile:
             return replace(self, budget=self.budget - LONGEST_LOOP // 8).function
         filters = self.blocks[0].filters
         summary = f"Sums for {self.pixels} x {filters} results at a time (pixels x filters)."
-        return asm.function(f"tile_{self.pixels}x{filters}", summary, self.parameters)
+        return asm.function(f"{self.operation}_{self.pixels}x{filters}", summary, self.parameters)
 
     def _next_tile(self, asm: DspAssembler, home: Mapping[str, int]) -> None:
         asm.comment("On to the next pixels")

@@ -73,7 +73,8 @@ class Tiling:
         epilogue = Epilogue(layer.result.format, shift, is_long, layer.pitch, residual, op.filters)
         _, height, x_width, channels = layer.operands[0].shape
         self.pixel_bytes, self.row_bytes = x_item * channels, x_item * channels * x_width
-        self._tile = Tile(blocks, epilogue, (), axis.stride * self.pixel_bytes, repeats=False, budget=0)
+        operation = "depthwise" if op.is_depthwise else "conv"
+        self._tile = Tile(operation, blocks, epilogue, (), axis.stride * self.pixel_bytes, repeats=False, budget=0)
         if not along_rows:
             x_row_stride = op.window.rows.dilation * self.row_bytes
             self._tile = replace(self._tile, x_row_stride=x_row_stride, sure_rows=sure_taps(op.window.rows, height))

@@ -6,9 +6,10 @@ from contextlib import contextmanager
 import numpy as np
 
 from edgegen.graph import Format
-from edgegen.kernels.arm.assembler import Advance, Item
+from edgegen.kernels.arm.assembler import Advance
 from edgegen.kernels.arm.helium.reordering import reordered
 from edgegen.kernels.arm.instructions import Instruction
+from edgegen.kernels.arm.listing import Item
 from edgegen.kernels.arm.operands import Label, Register, RegisterList, RegisterRange
 from edgegen.kernels.arm.thumb.assembler import Count, ThumbAssembler
 
@@ -21,6 +22,8 @@ _SIZES = {1: "b", 2: "h", 4: "w"}
 
 class HeliumAssembler(ThumbAssembler):
     """The innermost loops count in lr, and those around them in `counters` as far as these go."""
+
+    instruction_set = "helium"
 
     def __init__(
         self, parameters: Mapping[str, str], temporary: Register = "r12", counters: Sequence[Register] = ()

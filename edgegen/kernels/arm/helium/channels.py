@@ -63,7 +63,7 @@ class ByChannel(ABC):
                 self._vector(masked=True)
             asm.advance(self._window, line.x_step - covered * self.x.item_bytes)
             asm.advance(Y, line.y_step - covered * self.result.item_bytes)
-        return asm.function(stem, summary)
+        return asm.function(f"{stem}_1x{self.lanes}", summary)
 
     @property
     def _window(self) -> str:

@@ -133,7 +133,7 @@ class Tiles:
             self._tiles(1, 1, is_rare=True)
             asm.emit(done)
         summary = f"{blocks.width * blocks.count} filters, {blocks.width} at a time, by dot products."
-        function = asm.function("helium_conv_line", summary)
+        function = asm.function(f"conv_{1 if line.pixels == 1 else TILE_PIXELS}x{blocks.width}", summary)
         return Routine(function, blocks.first, 0, offset, self.row_bytes, self.lead, asm.longest_inner_loop)
 
     def take_pixels(self, count: int) -> None:

@@ -96,7 +96,7 @@ class _Batches:
             if later:
                 self._pass(later[-1])
         filters = self.batches.width * self.batches.count
-        return asm.function("helium_dense", f"{filters} filters over {self.op.terms} inputs.")
+        return asm.function(f"dense_1x{self.batches.width}", f"{filters} filters over {self.op.terms} inputs.")
 
     def _pass(self, terms: range) -> None:
         asm, sums, weights, item = self.asm, self.sums, self.registers.weights, self.op.weights.itemsize

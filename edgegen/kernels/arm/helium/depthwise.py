@@ -37,7 +37,7 @@ def depthwise(layer: Layer) -> Kernel | None:
     def routines(line: Line) -> list[Routine]:
         writer = _Depthwise(line, op, formats, len(weights), rounds=rounds)
         summary = f"{op.filters} channels, over {len(line.columns)} of the window's columns."
-        routine = writer.routine("helium_depthwise_line", summary)
+        routine = writer.routine("depthwise", summary)
         return [replace(routine, row_bytes=op.window.cols.kernel * tap_bytes, lead=line.columns.start * tap_bytes)]
 
     return by_lines(

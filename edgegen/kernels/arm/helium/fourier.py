@@ -47,7 +47,7 @@ class HeliumFft(DspFft):
             with asm.for_each_vector("r4", WIDE_LANES):
                 scatter()
         summary = "Tapers a frame, and stores its points in the order that the FFT's first stage takes."
-        return FftStep(asm.function("helium_fft_load", summary), tuple(tables.values()))
+        return FftStep(asm.function("fft_load", summary), tuple(tables.values()))
 
     def stage(self, stage: fft.Stage) -> FftStep:
         if stage.span % 2 or stage.radix not in _BUTTERFLIES:
@@ -67,7 +67,7 @@ class HeliumFft(DspFft):
         # A vector has the factors of two neighbouring butterflies, each once for either part of its number.
         by_vector = stage.twiddles.reshape(-1, 2, stage.radix - 1, 2).swapaxes(1, 2).repeat(2, axis=2)
         twiddles = self.layer.constant(f"paired_twiddles{stage.span}", by_vector, "int16")
-        return FftStep(asm.function(f"helium_fft_radix{stage.radix}", self.summary(stage)), (twiddles,))
+        return FftStep(asm.function(f"fft_radix{stage.radix}", self.summary(stage)), (twiddles,))
 
     def unpack(self) -> FftStep:
         length, bins = self.op.fft_length, self.op.bins
@@ -104,7 +104,7 @@ class HeliumFft(DspFft):
         twiddles = self.layer.constant("paired_unpacking", fft.unpacking_twiddles(length)[:count].repeat(2, 0), "int16")
         lanes = self.layer.constant("lanes", [2, 3, 0, 1, 1, -1, 1, -1], "int32")  # `swapped`, and then `conjugate`
         summary = f"The lowest {bins} bins of a real signal, from the FFT that took each two of its samples as one."
-        return FftStep(asm.function("helium_fft_unpack", summary), (twiddles, lanes))
+        return FftStep(asm.function("fft_unpack", summary), (twiddles, lanes))
 
 
 def _negated_leg(asm: HeliumAssembler, leg: int, result: Register, first: Register, second: Register) -> None:

@@ -29,7 +29,7 @@ def max_pool(layer: Layer) -> Kernel | None:
 
     def routines(line: Line) -> list[Routine]:
         writer = _Extremes(line, x.shape[3], x.format, largest=True)
-        return [writer.routine("helium_max_line", "The largest value of each window.")]
+        return [writer.routine("max_pool", "The largest value of each window.")]
 
     return by_lines(layer, op.window, routines)
 
@@ -47,7 +47,7 @@ def average_pool(layer: Layer) -> Kernel | None:
     def routines(line: Line) -> list[Routine]:
         gains = {taps: int(op.reciprocals[count * dict(cols)[len(line.columns)]]) for taps, count in sorted(rows)}
         writer = _Means(line, x.shape[3], x.format, layer.result.format, scaling, gains)
-        return [writer.routine("helium_average_line", "The mean of each window.")]
+        return [writer.routine("average_pool", "The mean of each window.")]
 
     return by_lines(layer, op.window, routines)
 
@@ -72,7 +72,7 @@ def across_vectors(layer: Layer) -> Kernel | None:
         writer = _Means(line, inner, x.format, result, scaling, {length: op.multiplier})
     else:
         return None
-    function = writer.function(f"helium_{op.name}_across", f"Reduces {length} rows of {inner} values to one.")
+    function = writer.function(op.name, f"Reduces {length} rows of {inner} values to one.")
     return Kernel(f"{function.name}(x0, y);", (function,))
 
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from edgegen.kernels.arm.assembler import Item
 from edgegen.kernels.arm.instructions import Bundle, Instruction
+from edgegen.kernels.arm.listing import Item
 from edgegen.kernels.arm.opcodes import Unit
 
 LOOKAHEAD = 48

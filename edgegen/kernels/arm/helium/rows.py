@@ -35,7 +35,7 @@ def total(layer: Layer) -> Kernel | None:
         asm.load("q0", LEFT, "int16", LANES)
         asm("vmlaldava.s16", LOW, HIGH, "q0", "q0" if op.squares else "q1")
     asm("strd", LOW, HIGH, Address(Y))
-    function = asm.function("helium_total", f"The sum of {length} values{' squared' if op.squares else ''}.")
+    function = asm.function(f"total_x{LANES}", f"The sum of {length} values{' squared' if op.squares else ''}.")
     nest = Nest.over((outer,), {"x": (length,), "y": (1,)}, by_rows=False)
     call = f"{function.name}(&x0[{nest.index('x')}], &sum);"
     result = f"y[{nest.index('y')}] = {total_result(layer, op, 'sum')};"
@@ -86,7 +86,7 @@ def matmul(layer: Layer) -> Kernel | None:
             result = asm.narrowed(total, op.shift, layer.result.format)
             asm.emit(Advance(Y, 2, Instruction("strh", result)))
         asm.advance(LEFT, 2 * LANES * streamed)
-    function = asm.function("helium_matmul", f"Each of {rows} rows times each of {columns}, over {terms} terms.")
+    function = asm.function("matmul_1x1", f"Each of {rows} rows times each of {columns}, over {terms} terms.")
     nest = Nest.over((batch,), {"x0": (rows * terms,), "x1": (columns * terms,), "y": (rows * columns,)}, by_rows=False)
     arguments = (f"&{name}[{nest.index(name)}]" for name in ("x0", "x1", "y"))
     return Kernel(nest.around([f"{function.name}({', '.join(arguments)});"]), (function,))

@@ -36,7 +36,7 @@ def softmax(layer: Layer) -> Kernel | None:
         _shares(asm, op)
         asm.advance(X, length * x.format.item_bytes)
         asm.advance(Y, length * layer.result.format.item_bytes)
-    function = asm.function("helium_softmax", f"Softmax over each of {rows} rows of {length}.")
+    function = asm.function("softmax", f"Softmax over each of {rows} rows of {length}.")
     return Kernel(f"{function.name}(x0, y, {powers.name});", (powers, function))
 
 

@@ -79,7 +79,7 @@ class VectorLoop:
                 for name, dtype in self._dtypes.items():
                     rest = nest.strides[-2][name] - covered * nest.strides[-1][name]
                     asm.advance(self.pointers[name], rest * item_bytes(dtype))
-        function = asm.function(f"helium_{stem}", f"Computes runs of elements, {self._lanes} at a time.")
+        function = asm.function(f"{stem}_x{self._lanes}", f"Computes runs of elements, {self._lanes} at a time.")
         outer = nest.outer().outer()
         arguments = [*(self._argument(name, outer) for name in self.pointers), *self._counts.values()]
         return Kernel(

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from edgegen.kernels.arm.conditions import ASSEMBLY, UNIFIED_SYNTAX, all_of
 from edgegen.kernels.arm.thumb.assembler import ThumbAssembler
 from edgegen.kernels.arm.thumb.baseline import BaselineAssembler
 from edgegen.kernels.arm.thumb.conv import conv
@@ -10,20 +11,17 @@ from edgegen.kernels.common.kernel import InstructionSet, KernelMaker
 from edgegen.kernels.portable import portable_kernel
 from edgegen.kernels.portable.bands import banded_conv
 
-CONDITION = (
-    "defined(__GNUC__) && defined(__ARM_ARCH_PROFILE) && __ARM_ARCH_PROFILE == 'M' && !defined(__ARM_BIG_ENDIAN) \\\n"
-    "    && !defined(EDGEGEN_RESERVE_R9)"
-)
+M_PROFILE = "defined(__ARM_ARCH_PROFILE) && __ARM_ARCH_PROFILE == 'M'"
 
 
-def _instruction_set(name: str, macro: str, assembler: type[ThumbAssembler], *more: KernelMaker) -> InstructionSet:
+def _instruction_set(name: str, condition: str, assembler: type[ThumbAssembler], *more: KernelMaker) -> InstructionSet:
     """Each also runs on every later core."""
     return InstructionSet(
         name,
-        f"{CONDITION} && defined({macro})",
+        all_of(condition, M_PROFILE, *ASSEMBLY),
         (banded_conv, partial(conv, assembler=assembler), *more, portable_kernel),
     )
 
 
-V6M = _instruction_set("V6M", "__thumb__", BaselineAssembler, fourier)
-V7M = _instruction_set("V7M", "__thumb2__", ThumbAssembler)
+V6M = _instruction_set("V6M", f"defined(__thumb__) && {UNIFIED_SYNTAX}", BaselineAssembler, fourier)
+V7M = _instruction_set("V7M", "defined(__thumb2__)", ThumbAssembler)

@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from edgegen.graph import Format
-from edgegen.kernels.arm.assembler import Advance, Assembler, Comment, Item
+from edgegen.kernels.arm.assembler import Advance, Assembler
 from edgegen.kernels.arm.instructions import Instruction, if_then
+from edgegen.kernels.arm.listing import Comment, Item
 from edgegen.kernels.arm.operands import (
     WORD,
     Address,
@@ -32,6 +33,7 @@ Count = int | Slot | Register
 class ThumbAssembler(Assembler):
     """ARMv7-M. Other architectures replace what they do differently."""
 
+    instruction_set = "v7m"
     temporary = "r3"  # may change whenever a pointer moves, or a loop starts or ends
 
     def __init__(self, parameters: Mapping[str, str]) -> None:

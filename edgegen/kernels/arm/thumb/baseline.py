@@ -10,7 +10,7 @@ LONGEST_BRANCH = 120  # in instructions, if it has a condition
 
 
 class BaselineAssembler(ThumbAssembler):
-    directives = (".syntax unified",)  # gcc starts each statement in the older syntax
+    instruction_set = "v6m"
 
     def limit(self, register: Register, format: Format) -> None:
         """Prepares the `spare` of `saturate`, which keeps it."""

@@ -118,7 +118,7 @@ class _Tile:
                 asm.advance_slot("residual", line.residual_step - channels * self.formats[1].item_bytes, X)
         stem = "depthwise" if op.is_depthwise else "conv"
         comment = f"{channels} filters, {self.width} at a time, over {len(line.columns)} of the window's columns."
-        function = asm.function(f"thumb_{stem}_line", comment)
+        function = asm.function(f"{stem}_1x{self.width}", comment)
         lead = line.columns.start * self.tap_bytes
         x_channel = blocks.first if op.is_depthwise else 0
         return Routine(function, blocks.first, x_channel, offset, self.row_bytes, lead, asm.longest_inner_loop)

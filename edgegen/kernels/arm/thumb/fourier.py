@@ -25,7 +25,7 @@ class BaselineFft(PortableFft):
             _twiddle_legs(asm)
             _add_legs(asm)
         by_leg = self.layer.constant(f"twiddles{stage.span}_by_leg", stage.twiddles.swapaxes(0, 1), "int16")
-        return FftStep(asm.function("thumb_fft_radix4", self.summary(stage)), (by_leg,))
+        return FftStep(asm.function("fft_radix4", self.summary(stage)), (by_leg,))
 
 
 def _twiddle_legs(asm: BaselineAssembler) -> None:

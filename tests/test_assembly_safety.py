@@ -1,0 +1,85 @@
+"""Kernels in assembly stay right whatever a compiler adds to functions or infers about them, or give way to plain C."""
+
+import re
+import shutil
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+from support.checks import compiled
+from support.firmware import C_FILES, Toolchain, run, symbols, write_model
+from support.models import Net
+from support.requirements import require
+
+CHECKS = "-fsanitize=undefined,kernel-address -fsanitize-coverage=trace-pc"
+INSTRUMENTED = [
+    Toolchain("cortex-m0", "gcc", "-O1 --coverage"),
+    Toolchain("cortex-m3", "gcc", "-O0 -pg -finstrument-functions -fstack-protector-all"),
+    Toolchain("cortex-m4", "gcc", "-O0 --coverage"),
+    Toolchain("cortex-m4", "gcc", f"-O1 {CHECKS}"),
+    Toolchain("cortex-m55", "gcc", "-O1 --coverage -pg"),
+    Toolchain("cortex-m0", "clang", "-O1 -fprofile-instr-generate -fcoverage-mapping"),
+    Toolchain("cortex-m4", "clang", "-O1 --coverage -pg -meabi gnu -finstrument-functions"),
+    Toolchain("cortex-m55", "clang", "-O1 -fsanitize=undefined -fsanitize-coverage=trace-pc"),
+]
+HOOK = re.compile(r"__(gcov|cyg_profile|asan|ubsan|sanitizer|llvm)_|llvm_")
+MAIN = '#include "net.h"\nstatic net_arena arena;\nint main(void) { return net_self_test(&arena); }\n'
+
+
+@pytest.fixture(scope="module")
+def sources(tmp_path_factory):
+    net, folder = Net(), tmp_path_factory.mktemp("sources")
+    x = net.Relu(net.conv(net.input(1, 3, 7, 7), 3, 16, (3, 3), pads=[1] * 4))
+    x = net.conv(net.Relu(net.conv(x, 16, 16, (3, 3), group=16, pads=[1] * 4)), 16, 48)
+    write_model(folder, compiled(net.model(x), net.samples()))
+    (folder / "main.c").write_text(MAIN)
+    return folder
+
+
+@pytest.fixture
+def folder(sources, tmp_path):
+    return shutil.copytree(sources, tmp_path, dirs_exist_ok=True)
+
+
+def kernels(command, folder):
+    macros = run(*command, "-E", "-dM", "net.c", folder=folder)
+    return re.search(r"#define KERNELS KERNELS_(\w+)", macros)[1]
+
+
+def assert_self_test_passes(toolchain, folder):
+    code = toolchain.compile(folder, "net")
+    hooks = [f"-Wl,--defsym={name}=any_hook" for name in symbols(code, defined=False) if HOOK.match(name)]
+    toolchain.execute(toolchain.link(folder, [code, "main.c", C_FILES / "hooks.c"], *hooks))
+
+
+@pytest.mark.parametrize("toolchain", INSTRUMENTED, ids=str)
+def test_instrumented_code_is_right_and_keeps_its_kernels(toolchain, folder):
+    assert kernels(toolchain.command, folder) != "PORTABLE"
+    assert_self_test_passes(toolchain, folder)
+
+
+@pytest.mark.parametrize("core", ["cortex-m0", "cortex-m3", "cortex-m4"])
+def test_a_gcc_that_allocates_registers_across_calls_and_has_no_noipa(core, folder):
+    """As versions 5 to 7 do. They also look into naked functions, so this one is not told which those are."""
+    assert_self_test_passes(Toolchain(core, "gcc", "-O2 -fipa-ra -U__GNUC__ -D__GNUC__=7 -Dnaked=noclone"), folder)
+
+
+@pytest.mark.parametrize("core", ["cortex-m0", "cortex-m3", "cortex-m4", "cortex-m55"])
+def test_r9_is_never_written_where_it_holds_the_address_of_the_data(core, folder):
+    code = Toolchain(core, "clang", "-O1 -frwpi").compile(folder, "net")
+    assert not re.search(r"\b(r9|sb)\b", run("arm-none-eabi-objdump", "-d", code))
+
+
+@pytest.mark.parametrize(("core", "usual"), [("cortex-m4", "DSP"), ("cortex-m55", "HELIUM")])
+def test_a_recent_clang_can_forbid_unaligned_accesses(core, usual, folder):
+    require(zig := find_spec("ziglang"), "ziglang is not installed")
+    clang = [sys.executable, "-m", "ziglang", "clang", "--target=arm-none-eabi", f"-mcpu={core}", "-mfloat-abi=hard"]
+    clang += ["-ffreestanding", "-isystem", Path(zig.origin).parent / "lib/include"]
+    assert kernels(clang, folder) == usual
+    assert kernels([*clang, "-mno-unaligned-access"], folder) == "V7M"
+
+
+def test_gcc_4_gets_plain_c_on_the_m0(folder):
+    old = Toolchain("cortex-m0", "gcc", "-U__GNUC__ -D__GNUC__=4")
+    assert kernels(old.command, folder) == "PORTABLE"
