@@ -122,6 +122,38 @@ def fed():
     return compiled(net.model(net.conv(net.input(1, 3, 8, 6), 3, 4, (3, 3))), net.samples(), feed_rows=True)
 
 
+def forest_and_machine():
+    """Boosted trees, and a support vector machine with probabilities for three classes."""
+    net = Net()
+    x, ml = net.input(1, 4), "ai.onnx.ml"
+    splits = {
+        "treeids": [0, 0, 0, 1, 1, 1],
+        "nodeids": [0, 1, 2] * 2,
+        "modes": ["BRANCH_LEQ", "LEAF", "LEAF"] * 2,
+        "featureids": [0, 0, 0, 2, 0, 0],
+        "values": [0.1, 0, 0, -0.4, 0, 0],
+        "truenodeids": [1, 0, 0] * 2,
+        "falsenodeids": [2, 0, 0] * 2,
+    }
+    leaves = {"treeids": [0, 0, 1, 1], "nodeids": [1, 2] * 2, "ids": [0] * 4, "weights": [0.5, -1, 2, 0.25]}
+    trees = {f"nodes_{key}": each for key, each in splits.items()}
+    trees |= {f"target_{key}": each for key, each in leaves.items()}
+    machine = {
+        "classlabels_ints": [0, 1, 2],
+        "vectors_per_class": [1, 1, 1],
+        "kernel_type": "RBF",
+        "kernel_params": [0.2, 0, 3],
+        "support_vectors": net.weights(3, 4).ravel(),
+        "coefficients": net.weights(2, 3).ravel(),
+        "rho": [0.1, 0, -0.1],
+        "prob_a": [-2.0] * 3,
+        "prob_b": [0.1] * 3,
+    }
+    _, probabilities = net.SVMClassifier(x, domain=ml, outputs=2, **machine)
+    outputs = net.TreeEnsembleRegressor(x, domain=ml, n_targets=1, **trees), probabilities
+    return compiled(net.model(*outputs), net.samples())
+
+
 def cut_sums():
     with pytest.MonkeyPatch.context() as patch:
         cut_every_sum(patch)
@@ -140,6 +172,7 @@ def models():
         "spectrum": spectrum_and_small_cell(),
         "streamed": streamed(),
         "fed": fed(),
+        "classic": forest_and_machine(),
     }
 
 
