@@ -5,7 +5,7 @@ from pathlib import Path
 
 from edgegen.frontend import limits
 from edgegen.frontend.registry import OPERATORS
-from edgegen.frontend.substitutes import REWRITES
+from edgegen.frontend.substitutes import SUBSTITUTES
 from edgegen.frontend.tflite import CONVERSIONS
 
 PAGE = Path(__file__).with_suffix(".md")
@@ -21,10 +21,10 @@ def tables() -> str:
         rows = sorted((bool(text), names, text) for (own, text), names in groups.items() if own == domain)
         lines += ["", f"## {title}", "", "| Operators | Limits |", "|---|---|"]
         lines += [f"| {', '.join(names)} | {text or 'none'} |" for _, names, text in rows]
-    rewritten = ", ".join(sorted({op_type for _, op_type in REWRITES}))
+    rewritten = ", ".join(sorted({op_type for domain, op_type in SUBSTITUTES if not domain.endswith(".nchwc")}))
     lines += [
         "",
-        "## Operators of onnxruntime's quantizers and of tf2onnx",
+        "## Operators of onnxruntime's optimizers and quantizers, and of tf2onnx",
         "",
         f"Compiled as standard float ones: {rewritten}.",
     ]

@@ -36,12 +36,14 @@ def test_static_quantization():
     check(net, *(net.DequantizeLinear(*each) for each in (scores, features)), min_db=EIGHT_BIT_DB)
 
 
-def test_dynamic_quantization_leaves_only_the_layer():
+def test_dynamic_quantization_leaves_only_the_layer_with_its_bytes():
     net = Net(opset=13)
     x, scale, zero = net.DynamicQuantizeLinear(net.input(1, 32), outputs=3)
     weights, scales, zeros = byte_weights(net, 32, 8, axis=1)
     sums = net.Cast(net.MatMulInteger(x, weights, zero, zeros), to=TensorProto.FLOAT)
-    assert layer_types(check(net, net.Mul(sums, net.Mul(scale, scales)), min_db=EIGHT_BIT_DB)) == ["conv"]
+    compilation = check(net, net.Mul(sums, net.Mul(scale, scales)), min_db=EIGHT_BIT_DB)
+    assert layer_types(compilation) == ["conv", "sum"]  # the sum applies the weights' scales
+    assert compilation.program.plan.layers[0].layer.node.op.has_byte_weights
 
 
 def test_a_dynamically_quantized_lstm():
@@ -56,6 +58,13 @@ def test_dynamic_integers_are_not_passed_off_as_an_output():
     net = Net(opset=13)
     with pytest.raises(EdgegenError, match="DynamicQuantizeLinear"):
         compiled(net.model(net.DynamicQuantizeLinear(net.input(1, 8), outputs=3)[0]))
+
+
+def test_sums_of_bytes_are_not_passed_off_as_exact():
+    net = Net(opset=13)
+    x, _, zero = net.DynamicQuantizeLinear(net.input(1, 8), outputs=3)
+    with pytest.raises(EdgegenError, match="MatMulInteger"):
+        compiled(net.model(net.MatMulInteger(x, np.ones((8, 2), np.int8), zero)))
 
 
 def test_a_dynamic_pair_is_nothing():

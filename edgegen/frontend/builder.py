@@ -52,6 +52,7 @@ class Builder:
         self.nodes: list[Node] = []
         self.producers: dict[Tensor, Node] = {}
         self.unrounded: dict[Tensor, tuple[Value, Array, Array]] = {}  # each quantized value's source, scale and zero
+        self.dequantizes_bytes = False  # whether any weights came as 8 bits or fewer
         # Those of the ONNX node that is being lowered.
         self.origin = ""
         self.result_name = ""

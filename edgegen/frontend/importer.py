@@ -14,7 +14,6 @@ from edgegen.frontend.limits import NEWEST_OPSET, OLDEST_OPSET
 from edgegen.frontend.refusal import Problem, UnsupportedModel
 from edgegen.frontend.source import Source
 from edgegen.frontend.state import state_pairs
-from edgegen.frontend.substitutes import with_substitutes
 from edgegen.frontend.text import score_names
 from edgegen.frontend.time_axes import with_time_axes
 from edgegen.frontend.walker import Scope, Walker, domain_name
@@ -40,7 +39,7 @@ def import_model(source: Source, options: Options) -> Imported:
     walker = Walker(Builder(), _opsets(proto))
     tensors = {port: Tensor(port.name, port.shape, integer_valued=port.dtype.kind != "f") for port in inputs}
     scope: Scope = {port.name: tensor for port, tensor in tensors.items()}
-    results = walker.lower_graph(with_substitutes(proto.graph), scope)
+    results = walker.lower_graph(proto.graph, scope)
     if walker.problems:
         raise _refusal(walker, proto.graph, scope, list(tensors.values()))
     outputs, names = [], score_names(proto.graph) | walker.texts
@@ -64,13 +63,8 @@ def import_model(source: Source, options: Options) -> Imported:
         raise UnsupportedModel(problems, graph, [])
     model = Model(graph, with_time_axes(inputs, options), outputs, state, bool(options.stream))
     model.states_ranges = source.states_ranges and not options.features
-    model.has_byte_weights = source.has_byte_weights or _dequantizes_bytes(proto.graph, scope)
+    model.has_byte_weights = source.has_byte_weights or walker.builder.dequantizes_bytes
     return Imported(model, proto)
-
-
-def _dequantizes_bytes(graph: onnx.GraphProto, scope: Scope) -> bool:
-    operands = (scope.get(name) for node in graph.node if node.op_type == "DequantizeLinear" for name in node.input[:1])
-    return any(isinstance(x, np.ndarray) and x.ndim > 1 and x.itemsize == 1 for x in operands)
 
 
 def _opsets(proto: onnx.ModelProto) -> dict[str, int]:

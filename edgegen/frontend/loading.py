@@ -19,6 +19,7 @@ _LOOKALIKES = [
     (0, b"version https://git-lfs", "a Git LFS pointer. Fetch the model itself with `git lfs pull`"),
     (0, b"\x89HDF", "a Keras HDF5 model. Convert it with tf2onnx"),
     (0, b"PK\x03\x04", "a zip archive, such as a PyTorch or Keras checkpoint. Export the model to ONNX"),
+    (4, b"ORTM", "in onnxruntime's own .ort format. Give the .onnx file that it was converted from"),
     (0, b"<!DOCTYPE", "a web page. Download the raw file"),
 ]
 

@@ -90,7 +90,7 @@ class OnnxNode:
         """The node's own value; or else the one that ONNX declares for this opset; or else `default`."""
         declared = [self.schema.attributes[name].default_value] if name in self.schema.attributes else []
         found = (attribute for attribute in [*self.proto.attribute, *declared] if attribute.name == name)
-        return next((_plain(helper.get_attribute_value(attribute)) for attribute in found), default)
+        return next(map(attribute_value, found), default)
 
     def choice(self, name: str, options: Mapping[Any, T], default: Any = None) -> T:
         """What `options` holds for the attribute's value."""
@@ -102,6 +102,10 @@ class OnnxNode:
         """What older opsets give as the attribute `name`, and newer ones as the constant input `index`."""
         value = self.optional_constant(index, name)
         return self.attribute(name, default) if value is None else value.tolist()
+
+
+def attribute_value(attribute: onnx.AttributeProto) -> Any:
+    return _plain(helper.get_attribute_value(attribute))
 
 
 def _plain(value: Any) -> Any:

@@ -19,6 +19,7 @@ from edgegen.frontend.limits import MAX_NESTING
 from edgegen.frontend.ordering import names_read, running_order, subgraphs
 from edgegen.frontend.refusal import REFUSED_DOMAIN, Problem
 from edgegen.frontend.registry import OPERATORS, OnnxNode, Operand, Operator
+from edgegen.frontend.substitutes import OPSETS, SUBSTITUTES, Rewrite, Substitute, substitute_graph, unsubstituted
 from edgegen.frontend.text import INDEX, Names, Text, is_text, moved_names
 from edgegen.graph import Array, Tensor
 
@@ -40,9 +41,11 @@ class Walker:
     problems: list[Problem] = field(default_factory=list)
     last_good: list[str] = field(default_factory=list)  # the tensors that go into what cannot be compiled
     texts: dict[str, Names] = field(default_factory=dict)  # for each tensor of text, what its indices stand for
+    unsubstituted: set[str] = field(default_factory=set)  # the outputs of nodes whose substitutes do not apply
 
     def lower_graph(self, graph: onnx.GraphProto, scope: Scope) -> list[Operand | None]:
         self.types |= declared_types([*graph.value_info, *graph.input, *graph.output])
+        self.unsubstituted = unsubstituted(graph)
         nodes = running_order(graph)
         wanted = {value.name for value in graph.output}.union(*map(names_read, nodes))
         for tensor in graph.initializer:
@@ -98,6 +101,9 @@ class Walker:
         if schema:
             _check_against(schema, node)
         known = {name: value for name in names if (value := scope[name]) is not None}
+        substitute = SUBSTITUTES.get((domain, node.op_type))
+        if substitute and not (operator and schema) and self.unsubstituted.isdisjoint(node.output):
+            return self._substituted(substitute, node, label, known, wanted) if len(known) == len(names) else {}
         constants = {name: value for name, value in known.items() if isinstance(value, np.ndarray)}
         foldable = schema is not None and node.op_type not in RANDOM and not any(subgraphs(node))
         if len(constants) == len(names) and foldable and not (operator and operator.takes_constants):
@@ -113,6 +119,18 @@ class Walker:
         view = OnnxNode(node, schema, self.opsets.get(domain, 1), known, self.types, wanted, self._call)
         self.builder.origin, self.builder.result_name = label, next(filter(None, node.output))
         return self._results(view, operator)
+
+    def _substituted(
+        self, substitute: Substitute, node: onnx.NodeProto, label: str, known: Mapping[str, Operand], wanted: set[str]
+    ) -> dict[str, Operand]:
+        graph, names = substitute_graph(substitute, Rewrite(node, label, known), wanted)
+        types = {name: self.types[name] for name in known if name in self.types}
+        inner = Walker(self.builder, OPSETS, types, self.depth)
+        results = inner.lower_graph(graph, Scope(known))
+        if inner.problems:
+            raise Unsupported(inner.problems[0].reason)
+        self.types |= {name: inner.types.get(y.name, FLOAT) for name, y in zip(names, graph.output, strict=True)}
+        return {name: result for name, result in zip(names, results, strict=True) if result is not None}
 
     def _schema(self, op_type: str, domain: str) -> onnx.defs.OpSchema | None:
         try:
@@ -150,6 +168,8 @@ class Walker:
         names = builder.origin, builder.result_name
         results = inner.lower_graph(graph, scope)
         builder.origin, builder.result_name = names
+        if inner.problems and all(node.name == names[0] for node in graph.node):  # ONNX's definition of the node
+            raise Unsupported(inner.problems[0].reason)
         if inner.problems:
             raise Unsupported("within it, " + "; ".join(map(str, inner.problems)))
         if any(value.name in inner.texts for value in graph.output):

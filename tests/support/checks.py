@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from edgegen.accuracy import sqnr_db
+from edgegen.accuracy import run_float, sqnr_db
 from edgegen.codegen import header_text, source_text
 from edgegen.compiler import compile_model
 from edgegen.data import load_samples
+from edgegen.frontend import import_model, load_model
+from edgegen.frontend.oracle import Oracle
 from edgegen.options import Options
 from edgegen.quantize import run_reference
 from edgegen.runners import Runner, Sources
@@ -100,6 +102,15 @@ def assert_close(compilation, min_db=45, data=None):
             assert sqnr_db(wanted, got) >= min_db, port.name
         else:
             assert (wanted == got).mean() >= 0.9, port.name
+
+
+def assert_same_meaning(model, samples, min_db=90):
+    """The float graph that the frontend makes agrees with onnxruntime. That is far quicker than a whole build."""
+    imported = import_model(load_model(model), Options.parse())
+    inputs = [samples[port.name] for port in imported.model.inputs]
+    exact = Oracle(imported.proto, imported.model).run(inputs)
+    for wanted, got in zip(exact, run_float(imported.model, inputs), strict=True):
+        assert sqnr_db(wanted, got) >= min_db
 
 
 def check(net, *outputs, data=None, min_db=45, on=("host",), **options):

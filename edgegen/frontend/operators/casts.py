@@ -54,6 +54,7 @@ def quantize_linear(b: Builder, node: OnnxNode) -> Value:
 @operator("DequantizeLinear", limits="integer types, unless constant", takes_constants=True)
 def dequantize_linear(b: Builder, node: OnnxNode) -> Value:
     x, (scale, zero) = node[0], _scale_and_zero(node)
+    b.dequantizes_bytes |= isinstance(x, np.ndarray) and x.ndim > 1 and x.itemsize == 1
     source, moved = b.behind_moves(x)
     if source and source.outputs[0] in b.unrounded:
         (real, own_scale, own_zero), (low, high) = b.unrounded[source.output], integer_range(node.input_type(0))

@@ -6,7 +6,8 @@ from math import ceil, floor
 
 import numpy as np
 
-from edgegen.frontend.builder import Builder, Unsupported, Value, check_size
+from edgegen.frontend.builder import Builder, Unsupported, Value, check_size, is_integer_valued
+from edgegen.frontend.element_types import is_integer
 from edgegen.frontend.registry import OnnxNode, axis_in, operator
 from edgegen.graph import Array
 from edgegen.graph.arrays import resized
@@ -44,6 +45,8 @@ def resize(b: Builder, node: OnnxNode) -> Value:
         if stretch.region != (0, 1):
             beyond = (positions < 0) | (positions > stretch.size - 1)
             outside = outside | beyond.reshape(resized((1,) * len(x.shape), stretch.axis, -1))
+    if is_integer(node.result_type) and not is_integer_valued(x):  # as in a quantized model
+        x = b.step("trunc", x)
     return b.select(outside, np.array(node.attribute("extrapolation_value", 0.0)), x)
 
 

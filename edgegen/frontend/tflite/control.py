@@ -5,7 +5,7 @@ import onnx
 
 from edgegen.frontend.builder import Unsupported
 from edgegen.frontend.tflite.conversion import Op, converts
-from edgegen.frontend.tflite.writer import Operand, Writer, declared
+from edgegen.frontend.writer import Operand, Writer, declared
 
 
 @converts("WHILE", limits="a fixed count; no variable within")

@@ -15,7 +15,7 @@ from edgegen.frontend.limits import MAX_NESTING, MAX_NODES
 from edgegen.frontend.refusal import REFUSED_DOMAIN
 from edgegen.frontend.source import Source
 from edgegen.frontend.tflite.file import DamagedFile, FileOperator, FileTensor, Subgraph
-from edgegen.frontend.tflite.writer import Names, Operand, Writer, declared
+from edgegen.frontend.writer import Names, Operand, Writer, declared
 from edgegen.graph import Array, Grid, Shape
 
 OPSET, IR_VERSION = 20, 9

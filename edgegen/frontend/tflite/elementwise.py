@@ -5,7 +5,7 @@ from functools import partial, reduce
 import numpy as np
 
 from edgegen.frontend.tflite.conversion import Op, converts
-from edgegen.frontend.tflite.writer import Operand, Writer, onnx_type
+from edgegen.frontend.writer import Operand, Writer, onnx_type
 
 # Operators that take the same operands as an ONNX one, and mean the same.
 _ALIKE = {

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from edgegen.frontend.tflite.conversion import Op, converts
-from edgegen.frontend.tflite.writer import Operand, Writer
+from edgegen.frontend.writer import Operand, Writer
 
 SAME = 0  # the schema's number for this padding
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from edgegen.frontend.builder import Unsupported
 from edgegen.frontend.tflite.conversion import Op, clipped, converts
-from edgegen.frontend.tflite.writer import Operand, Writer, declared
+from edgegen.frontend.writer import Operand, Writer, declared
 from edgegen.graph import Array
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from edgegen.frontend.tflite.conversion import Op, converts
-from edgegen.frontend.tflite.writer import Operand, Writer, onnx_type
+from edgegen.frontend.writer import Operand, Writer, onnx_type
 
 SYMMETRIC = 1  # the schema's number for a mirror that repeats the edge
 
