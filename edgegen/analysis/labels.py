@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,6 +17,7 @@ from edgegen.graph import Array, Port
 
 MOST_NAMES = 8
 MOST_SCORES_FOR_TWO_LABELS = 16  # a wider output is a reconstruction, and has no score for each class
+_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _NO_ACCURACY = dict.fromkeys(["accuracy", "float_accuracy", "labelled_samples", "class_order", "classes", "confusions"])
 
 
@@ -70,7 +73,7 @@ def label_results(outputs: Sequence[Answers], labels: Array | None, samples: Arr
         return _NO_ACCURACY, []
     match = replace(match, wanted=match.wanted[samples])
     if np.isnan(match.wanted).all():
-        return _NO_ACCURACY, ["There is no accuracy, since no sample has one of the model's classes all through."]
+        return _NO_ACCURACY, ["There is no accuracy, since no sample has the same label at all of its steps."]
     return _counted(match), [*match.warnings, *_about_the_order(match)]
 
 
@@ -82,9 +85,9 @@ def _matched(outputs: Sequence[Answers], labels: Array) -> _Match | None:
         numbers = _numbers(labels)
     except ValueError:
         names = list(map(_name, labels))
-        return _by_own_names(answers, names) if answers else _in_sorted_order(outputs, names)
-    if answers and _are_numbers(answers.port.class_names):  # trained on labels such as "10" and "20"
-        own = {float(name): name for name in answers.port.class_names}
+        return _by_own_names(answers, names) if answers else _in_sorted_order(outputs, names, sorted(set(names) - {""}))
+    # The model's own names may be numbers, such as "10" and "20".
+    if answers and (own := {float(name): name for name in answers.port.class_names if _NUMBER.fullmatch(name)}):
         return _by_own_names(answers, [own.get(number, _name(number)) for number in numbers])
     given = numbers[~np.isnan(numbers)]
     if (given % 1).any():  # the targets of a regression
@@ -92,6 +95,8 @@ def _matched(outputs: Sequence[Answers], labels: Array) -> _Match | None:
     for each in outputs:
         if _can_hold(each, given):
             return _Match(each, numbers, "numbers", dict(enumerate(each.port.class_names)))
+    with suppress(_NoMatch):  # numbers such as 1, 2 and 3 for three scores can only be names
+        return _in_sorted_order(outputs, list(map(_name, numbers)), list(map(_name, np.unique(given))))
     return None
 
 
@@ -101,10 +106,6 @@ def _numbers(labels: Array) -> Array:
         return np.array([float(_name(label) or "nan") for label in labels])
     rows = labels.reshape(len(labels), -1).astype(np.float64)
     return rows[:, 0] if rows.shape[1] == 1 else np.where(np.isnan(rows).any(axis=1), np.nan, rows.argmax(axis=1))
-
-
-def _are_numbers(names: Sequence[str]) -> bool:
-    return all(name.removeprefix("-").replace(".", "", 1).isdecimal() for name in names)
 
 
 def _name(label: str | float) -> str:
@@ -133,10 +134,9 @@ def _by_own_names(answers: Answers, names: list[str]) -> _Match:
     return _Match(answers, wanted, "model", dict(enumerate(own)), warnings)
 
 
-def _in_sorted_order(outputs: Sequence[Answers], names: list[str]) -> _Match | None:
-    """By character code, as scikit-learn, Keras and torchvision number their classes."""
-    distinct = sorted(set(names) - {""})
-    if not (candidates := list(_classifying(outputs, len(distinct)))):
+def _in_sorted_order(outputs: Sequence[Answers], names: list[str], distinct: list[str]) -> _Match | None:
+    """`distinct` has each name once and is sorted, as scikit-learn, Keras and torchvision number their classes."""
+    if not distinct or not (candidates := list(_classifying(outputs, len(distinct)))):
         return None
     for answers, numbers in candidates:
         if len(numbers) == len(distinct):
@@ -152,19 +152,24 @@ def _in_sorted_order(outputs: Sequence[Answers], names: list[str]) -> _Match | N
 
 def _classifying(outputs: Sequence[Answers], expected: int) -> Iterator[tuple[Answers, Sequence[int]]]:
     """The outputs that give a class, each with the numbers of all the classes that it has."""
-    scores = [each for each in outputs if is_scores(each.port)]
     for each in outputs:
         if is_scores(each.port):
             yield each, range(each.size)
         elif each.is_probability:
             yield each, range(2)
-        elif each.is_label and scores:
-            # The label has the last word, as where it comes from votes. But it may be a code that is no index.
-            if (each.float_classes == scores[0].float_classes).mean() > 0.5:
-                yield each, range(scores[0].size)
         elif each.is_label:
-            seen = np.unique(each.float_classes).tolist()
-            yield each, range(expected) if set(seen) <= set(range(expected)) else seen
+            yield each, _classes_of_a_label(each, outputs, expected)
+
+
+def _classes_of_a_label(label: Answers, outputs: Sequence[Answers], expected: int) -> Sequence[int]:
+    """ONNX does not list an integer output's values. They may be indices, or codes such as 10, 20 and 30."""
+    seen = np.unique(label.float_classes).tolist()
+    for scores in outputs:
+        is_index = is_scores(scores.port) and set(seen) <= set(range(scores.size))
+        # A label may come from votes, as an SVM's does, so it is not always that of the highest score.
+        if is_index and (label.float_classes == scores.float_classes).mean() > 0.5:
+            return range(scores.size)
+    return range(expected) if set(seen) <= set(range(expected)) else seen
 
 
 def _counted(match: _Match) -> dict[str, Any]:

@@ -135,7 +135,7 @@ def _model(result: Result) -> str:
 
 def _label_rows(result: Result) -> Rows:
     counted, confusions = result["labelled_samples"], result["confusions"]
-    some = f", on the {counted:,} samples that have one label all through" if counted < result["samples"] else ""
+    some = f", on {counted:,} of the {result['samples']:,} samples" if counted < result["samples"] else ""
     yield "accuracy", f"{result['accuracy']:.2%} (float: {result['float_accuracy']:.2%}){some}"
     if result["class_order"] == "sorted":
         numbered = (f"{each['number']} {quoted(each['name'])}" for each in result["classes"])

@@ -20,6 +20,7 @@ LONGEST_CELL_SHOWN = 40
 _DELIMITERS = "\t;|, "
 _TRUTHS = {"true": "1", "false": "0"}
 _TWO_LETTERS = re.compile(r"[^\W\d_]{2}")
+_MONITOR_TIME = re.compile(r"^\d\d:\d\d:\d\d\.\d{3} -> ", re.MULTILINE)  # as Arduino's serial monitor starts a line
 _INVISIBLE = "\ufeff\u200b"  # a byte-order mark, as where files were joined, and a zero-width space
 
 
@@ -54,6 +55,7 @@ def read_rows(path: Path) -> tuple[list[Row], str]:
         text = _decoded(path.read_bytes()).rstrip("\x1a")  # DOS's end-of-file mark
         if "\0" in text:
             raise ValueError("it holds binary data")
+        text = _MONITOR_TIME.sub("", text)
         delimiter = _delimiter(text)
         return list(_rows(text, delimiter)), delimiter
 

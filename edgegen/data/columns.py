@@ -13,53 +13,63 @@ from edgegen.data.tables import Table, numbers_in
 from edgegen.graph import Array
 
 ROWS_SNIFFED = 1000
+FEWEST_RISES_FOR_A_FALL = 20  # a timer falls only when it wraps around
 _LABEL_HEADING = re.compile(r"labels?|class|target", re.IGNORECASE)
+_OTHER_LABEL_HEADING = re.compile(r"(label|class|activity|gesture|category)[ _]?(id|name|label)?", re.IGNORECASE)
 _INDEX_HEADING = re.compile(r"|#|unnamed: 0|index|id|time|timestamp", re.IGNORECASE)
-# As a word of its own in `Time (s)`, `uptime_ms` or `seconds_elapsed`, or at the start of `timeMs`
+_CLOCK_WORD = r"(date|up)?time(stamp)?|date|epoch|elapsed|ticks|millis|micros|(milli|micro|nano)?seconds"
+# One of those words, as in `Time (s)`, `uptime_ms` or `timeMs`; or else a whole heading such as `ms` or `t [s]`
 _CLOCK_HEADING = re.compile(
-    r"(?<![A-Za-z])(?i:(date|up)?time(stamp)?|date|epoch|elapsed|ticks|millis|micros|(milli|micro|nano)?seconds)(?![a-z])"
+    rf"(?<![A-Za-z])(?i:{_CLOCK_WORD})(?![a-z])|^(?i:ts|ms|secs?|sample|seq|t[\W_]+[mnuµ]?s\W*)$"
 )
 _CLASS_NAME = re.compile(r"[^\W\d][^:]*")  # which no date or time is
 
 
 @dataclass(frozen=True)
 class Roles:
-    """Columns that may be no values of the model's, by the reason. Each list but `clocks` has at most one."""
+    """Columns that may be no values of the model's, by the reason. Only the clocks and counters can be several."""
 
     label: list[int]
+    other_label: list[int]  # headed as labels often are, such as `activity`, which could also be a channel
+    words: list[int]  # the last column of words, which may well hold labels
     index: list[int]  # the first column, if it is headed as the rows' numbers are
     clocks: list[int]  # headed as times are
-    counter: list[int]  # the first column, if it keeps rising whatever its heading
-    words: list[int]  # the last column of words, which may well hold labels
+    counters: list[int]  # the first column and one headed `t`, if they keep rising
 
     @staticmethod
     def of(table: Table, input_names: Sequence[str]) -> Roles:
         headings = {c: table.header.at(c) for c in table.filled if table.header.cells}
         headings = {c: heading for c, heading in headings.items() if heading not in input_names}
-        first, *others = table.filled
-        # If all columns rise, that is the signal.
-        counts = _rises(table, first) and not all(_rises(table, c) for c in others if c in table.numeric)
-        index = [first] if first in headings and _INDEX_HEADING.fullmatch(headings[first]) else []
+
+        def first_headed(pattern: re.Pattern[str]) -> list[int]:
+            return [c for c, heading in headings.items() if pattern.fullmatch(heading)][:1]
+
+        first, label = table.filled[0], first_headed(_LABEL_HEADING)
+        index = [c for c in first_headed(_INDEX_HEADING) if c == first]
         clocks = [c for c, heading in headings.items() if _CLOCK_HEADING.search(heading)]
+        counters = [c for c in table.filled if (c == first or headings.get(c) == "t") and _rises(table, c)]
         return Roles(
-            label=[c for c, heading in headings.items() if _LABEL_HEADING.fullmatch(heading)][:1],
+            label=label,
+            other_label=[] if label else first_headed(_OTHER_LABEL_HEADING),
+            words=[c for c in table.text if c not in index + clocks and _holds_words(table, c)][-1:],
             index=index,
             clocks=clocks,
-            counter=[first] if counts else [],
-            words=[c for c in table.text if c not in index + clocks and _holds_words(table, c)][-1:],
+            counters=[] if all(_rises(table, c) for c in table.numeric) else counters,  # which is then the signal
         )
 
 
 def _rises(table: Table, column: int) -> bool:
-    """Whether it never falls, and rises more often than not, over rows from all through the table."""
+    """Whether it rises more often than not and hardly ever falls, over rows from all through the table."""
     rows = table.rows[:: 1 + len(table.rows) // ROWS_SNIFFED]
     steps = np.diff([min(readings(row.at(column)).values(), default=np.nan) for row in rows])
-    return bool((steps >= 0).all() and 2 * (steps > 0).sum() > len(steps))
+    rises, falls = (steps > 0).sum(), (steps < 0).sum()
+    return bool(2 * rises > len(steps) and rises >= FEWEST_RISES_FOR_A_FALL * falls)
 
 
 def _holds_words(table: Table, column: int) -> bool:
-    cells = {row.at(column) for row in table.rows} - {""}
-    return bool(cells) and all(map(_CLASS_NAME.fullmatch, cells))
+    """In most rows, unlike a column of remarks."""
+    cells = [cell for row in table.rows if (cell := row.at(column))]
+    return 2 * len(cells) > len(table.rows) and all(map(_CLASS_NAME.fullmatch, set(cells)))
 
 
 def values_and_labels(table: Table, columns: list[int], label: list[int]) -> tuple[Array, Array | None]:

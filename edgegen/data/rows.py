@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from math import prod
 from pathlib import Path
 
@@ -32,10 +33,11 @@ def read_csv(path: Path, request: Request) -> Arrays:
         if len(names) > 1:
             request.note(table.where, f"the columns were dealt to the inputs in the order {listed(names)}")
     check_count(len(table.rows) * len(columns), table.where)
-    values, labels = values_and_labels(table, columns, label)
     if len(columns) < sum(sizes):
         _note_doubts_about_a_log(table, roles, columns, request)
+        values, labels = values_and_labels(_without_a_cut_off_row(table, columns, request), columns, label)
         return cut_into_samples(values, labels, request, table.where)
+    values, labels = values_and_labels(table, columns, label)
     parts = np.split(values, np.cumsum(sizes)[:-1], axis=1)
     arrays = {port.name: part.reshape(-1, *port.shape) for port, part in zip(ports, parts, strict=True)}
     return arrays if labels is None else {LABELS: labels} | arrays
@@ -43,20 +45,21 @@ def read_csv(path: Path, request: Request) -> Arrays:
 
 def _chosen_columns(table: Table, roles: Roles, request: Request) -> list[int]:
     """Those of the model's values: as many as a sample has, or else the channels of a log."""
-    as_planned = _with_count(table, roles, _expected_count(table, roles, request))
-    as_log = next((c for c in _channels(table, roles) if steps_in_a_sample(request.inputs, len(c))), None)
-    if as_planned is None or (
-        as_log and set(as_planned) & set(table.text) & {*roles.label, *roles.clocks, *roles.words}
-    ):
-        if as_log is None:
+    by_count = _with_count(table, roles, _expected_count(table, roles, request))
+    channels = next((c for c in _channels(table, roles) if steps_in_a_sample(request.inputs, len(c))), None)
+    if channels is None:
+        if by_count is None:
             raise EdgegenError(_misfit(table, roles, request))
-        return as_log
-    if as_log and (extra := sorted(set(as_planned) - set(as_log))):
+        return by_count
+    # A log's dates and labels may bring it to a sample's number of columns by chance.
+    if by_count is None or set(by_count) & set(table.text) & {*roles.label, *roles.clocks, *roles.words}:
+        return channels
+    if extra := _without(by_count, channels):
         request.note(
             table.where,
             f"each row was read as a sample, but could be one step of a log. If it is, remove {_named(table, extra)}",
         )
-    return as_planned
+    return by_count
 
 
 def _expected_count(table: Table, roles: Roles, request: Request) -> int:
@@ -71,7 +74,7 @@ def _expected_count(table: Table, roles: Roles, request: Request) -> int:
 def _with_count(table: Table, roles: Roles, count: int) -> list[int] | None:
     """Leaves out as little as gives that many columns."""
     columns = table.filled
-    for spare in ([], roles.label, table.text, roles.index, roles.clocks):
+    for spare in ([], roles.label, table.text, roles.index, roles.other_label, roles.clocks):
         if len(columns := _without(columns, spare)) == count:
             return columns
     return None
@@ -83,7 +86,9 @@ def _channels(table: Table, roles: Roles) -> Iterator[list[int]]:
     Several counts may fit a flattened window, so this leaves out as much as it can.
     """
     numeric = _without(table.filled, table.text + roles.label + roles.index)
-    yield _without(numeric, roles.clocks + roles.counter)
+    yield _without(numeric, roles.clocks + roles.counters + roles.other_label)
+    yield _without(numeric, roles.clocks + roles.counters)
+    yield _without(numeric, roles.clocks + roles.other_label)
     yield _without(numeric, roles.clocks)
     if roles.index or len(roles.clocks) > 1:  # a later one may be a channel, such as a time of flight
         yield _without(numeric, [] if roles.index else roles.clocks[:1])
@@ -95,8 +100,9 @@ def _without(columns: list[int], spare: list[int]) -> list[int]:
 
 def _label_column(table: Table, roles: Roles, columns: list[int], request: Request) -> list[int]:
     """That of the labels, if there is one. Also tells what becomes of each column that is in doubt."""
-    label = _without(roles.label, columns)
-    if not roles.label and not request.folder_class and (label := _without(roles.words, columns)):
+    headed = roles.label + roles.other_label
+    label = _without(headed, columns)
+    if not headed and not request.folder_class and (label := _without(roles.words, columns)):
         request.note(table.where, f"{table.name(label[0])} was left out of the values, and taken for the labels")
     for column in _without(table.filled, columns + label):
         request.note(table.where, f"{table.name(column)} was left out")
@@ -112,7 +118,7 @@ def _note_doubts_about_a_log(table: Table, roles: Roles, channels: list[int], re
     is_flat = not all(time_axes(port, steps) for port in request.inputs) or any(
         len(port.sample_shape) == 1 and not port.time for port in request.inputs
     )
-    has_time = roles.index or roles.clocks or roles.counter or any(port.time for port in request.inputs)
+    has_time = roles.index or roles.clocks or roles.counters or any(port.time for port in request.inputs)
     if is_flat or not has_time:
         layout = ", with all of a step's channels before the next step's" if is_flat else ""
         request.note(
@@ -120,8 +126,16 @@ def _note_doubts_about_a_log(table: Table, roles: Roles, channels: list[int], re
             f"the rows were read as steps of {_named(table, channels)}, and each {steps:,} of them as a sample"
             f"{layout}. If a row is a whole sample, it needs {steps * len(channels):,} values",
         )
-    for column in set(roles.counter) & set(channels):
+    for column in set(roles.counters) & set(channels):
         request.note(table.where, f"{table.name(column)} rises as a time does, but was taken for a channel")
+
+
+def _without_a_cut_off_row(table: Table, channels: list[int], request: Request) -> Table:
+    """A logger that is switched off stops in the middle of a row."""
+    if len(table.rows[-1].cells) > max(channels):
+        return table
+    request.note(table.where, "the last row was left out, since it is cut short")
+    return replace(table, rows=table.rows[:-1])
 
 
 def _check_order(headings: list[str], where: str, request: Request) -> None:

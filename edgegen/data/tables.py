@@ -20,7 +20,8 @@ from edgegen.graph import Array
 
 ROWS_SNIFFED = 20
 _FAILED_NUMBER = re.compile(r"[-+]?(nan|inf|infinity)|n/?a|null|none|#[a-z/0]+[!?]?", re.IGNORECASE)
-_SUMMARY = re.compile(r"(grand |sub)?totals?|sum|average|mean", re.IGNORECASE)
+_TOTAL = re.compile(r"(grand |sub)?totals?|sum", re.IGNORECASE)
+_AVERAGE = re.compile(r"average|mean", re.IGNORECASE)
 
 
 @dataclass
@@ -59,20 +60,26 @@ def read_table(path: Path, request: Request) -> Table:
         numbers = sum(is_number(cell) for column, cell in enumerate(row.cells) if column in numeric)
         return _is_comment(row) or (has_words and numbers < len(numeric) / 2)
 
-    above = list(takewhile(is_heading, rows))
+    def is_no_sample(row: Row) -> bool:
+        return is_heading(row) or any(cell and c in numeric and not is_number(cell) for c, cell in enumerate(row.cells))
+
+    # A logger's settings, such as "Offsets,3,-1,2", are mostly numbers. Only a header under them shows what they are.
+    headings = [i for i, row in enumerate(takewhile(is_no_sample, rows)) if is_heading(row) and not _is_comment(row)]
+    start = max(headings, default=0)
+    above = rows[:start] + list(takewhile(is_heading, rows[start:]))
     body = rows[len(above) :]
-    if not above and _numbers_its_columns(body, where, request):
-        above, body = body[:1], body[1:]
-    header = _header(above, numeric)
     for row in above:
-        if is_heading(row) and any(map(is_number, row.cells)):
+        if any(map(is_number, row.cells)):
             request.note(where, f"line {row.line} was taken for a heading, and not for a sample")
+    if not above and _numbers_its_columns(body, where, request):
+        header, *body = body
+    else:
+        header = _header(list(filter(is_heading, above)), numeric, max(len(row.cells) for row in with_numbers))
     # Files that were joined repeat their header.
     body = [row for row in body if row.cells != header.cells and not _is_comment(row)]
     if not body:
         raise EdgegenError(f"{where} has no row of numbers under its headings. Give one sample a row.")
-    if summary := [c for c, cell in enumerate(body[-1].cells) if _SUMMARY.fullmatch(cell.rstrip(":"))]:
-        raise EdgegenError(f"{where} ends with a summary: {body[-1].describe(summary[0])}. Remove that row.")
+    _check_last_row(body, where)
     table = Table(where, delimiter, header, body, sorted(_counts([header, *body], bool)), numeric)
     _check_row_lengths(table)
     return table
@@ -83,16 +90,18 @@ def _counts(rows: list[Row], test: Callable[[str], bool]) -> Counter[int]:
     return Counter(column for row in rows for column, cell in enumerate(row.cells) if test(cell))
 
 
-def _header(above: list[Row], numeric: set[int]) -> Row:
-    """The first row above the samples that names most of the numeric columns. A title names too few."""
-    width = max(numeric, default=0) + 1
-    for row in above:
-        # numpy.savetxt starts its header with "# ", which is a cell too many if spaces are the delimiter.
-        has_extra_cell = row.at(0) == "#" and len(row.cells) > width
-        header = Row(row.line, row.cells[1:]) if has_extra_cell else row
-        if len(_counts([header], bool).keys() & numeric) > len(numeric) / 2:
-            return header
-    return Row(0, [])
+def _header(above: list[Row], numeric: set[int], width: int) -> Row:
+    """Of the rows above the samples, the first that names the most columns. A title names too few of the numeric ones.
+
+    The first column does not count, since pandas leaves its heading blank.
+    """
+    # numpy.savetxt starts its header with "# ", which is a cell too many if spaces are the delimiter.
+    rows = [
+        Row(row.line, row.cells[1:]) if row.at(0) == "#" and len(row.cells) > max(numeric, default=0) + 1 else row
+        for row in above
+    ]
+    headers = [row for row in rows if len(_counts([row], bool).keys() & numeric) > len(numeric) / 2]
+    return max(headers, key=lambda row: sum(map(bool, row.cells[1:width])), default=Row(0, []))
 
 
 def _is_comment(row: Row) -> bool:
@@ -110,6 +119,15 @@ def _numbers_its_columns(rows: list[Row], where: str, request: Request) -> bool:
     taken_for = "a header" if is_header else "a sample. Remove it if it is a header"
     request.note(where, f"line {rows[0].line} counts 0, 1, 2... and was taken for {taken_for}")
     return is_header
+
+
+def _check_last_row(body: list[Row], where: str) -> None:
+    """A spreadsheet may end with a summary. But "average" is a class if other rows have it too."""
+    *others, last = body
+    for column, cell in enumerate(last.cells):
+        word = cell.rstrip(":")
+        if _TOTAL.fullmatch(word) or (_AVERAGE.fullmatch(word) and all(row.at(column) != cell for row in others)):
+            raise EdgegenError(f"{where} ends with a summary: {last.describe(column)}. Remove that row.")
 
 
 def _check_row_lengths(table: Table) -> None:
