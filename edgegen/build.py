@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,12 +12,16 @@ from edgegen.codegen import header_text, source_text, vectors_text
 from edgegen.comparison import Comparison, data_warnings
 from edgegen.compiler import Compilation
 from edgegen.data import Data, Samples, load_samples
+from edgegen.errors import printable
 from edgegen.graph import Array
 from edgegen.hops import calibration_by_hops
 from edgegen.packages import laid_out
 from edgegen.progress import working
 from edgegen.quantize import run_reference
+from edgegen.quantize.reference import real_outputs
 from edgegen.runners import Runner, Sources, runner_for
+from edgegen.runners.board import board_at, is_board
+from edgegen.runners.board.firmware import firmware_files
 from edgegen.summary import summarize
 
 
@@ -47,9 +52,13 @@ class Build:
         with working("Generating C"):
             return Sources(self.name, source_text(program, self.name), header_text(program, self.name), program.model)
 
-    def files(self, directory: Path, package: str | None = None, vectors: Samples | None = None) -> dict[Path, str]:
-        test = vectors_text(self.compilation.program, self.name, vectors.inputs) if vectors else None
-        return laid_out(directory, package, self.name, self.sources.source, self.sources.header, test)
+    def files(
+        self, directory: Path, package: str | None = None, vectors: Samples | None = None, test_firmware: bool = False
+    ) -> dict[Path, str]:
+        program, name = self.compilation.program, self.name
+        firmware = firmware_files(program, name)
+        tests = {f"{name}_test.c": vectors_text(program, name, vectors.inputs)} if vectors else {}
+        return laid_out(directory, package, self.sources, tests | firmware if test_firmware else tests, firmware)
 
     def samples(self, data: Data | None) -> Samples:
         """Those of `data`, or else of the calibration, as the C takes them."""
@@ -58,10 +67,20 @@ class Build:
             return calibration_by_hops(compilation) if model.timing else compilation.samples
         return load_samples(data, replace(model, state=compilation.interface.state), compilation.options)
 
-    def run(self, samples: Samples, on: str) -> dict[str, Array]:
-        model, inputs = self.compilation.program.model, samples.inputs
-        if on != "reference" and on not in self._runners:
+    def run(self, samples: Samples, on: str, warn: Callable[[str], None]) -> dict[str, Array]:
+        with working(f"Running on {printable(on)}"):
+            results = self._results(samples.inputs, on, warn)
+        ports = self.compilation.program.model.outputs
+        return {port.name: y.reshape(-1, *port.sample_shape) for port, y in zip(ports, results, strict=True)}
+
+    def _results(self, inputs: Sequence[Array], on: str, warn: Callable[[str], None]) -> list[Array]:
+        model = self.compilation.program.model
+        if on == "reference":
+            return run_reference(model, inputs)
+        if is_board(on):
+            with board_at(on, self.sources, warn) as board:
+                board.require_self_test()
+                return real_outputs(model, board.run(inputs))
+        if on not in self._runners:
             self._runners[on] = runner_for(on, self.sources)
-        with working(f"Running on {on}"):
-            results = run_reference(model, inputs) if on == "reference" else self._runners[on].run(inputs)
-        return {port.name: y.reshape(-1, *port.sample_shape) for port, y in zip(model.outputs, results, strict=True)}
+        return self._runners[on].run(inputs)

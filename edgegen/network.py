@@ -82,11 +82,13 @@ class Network:
         return list(files)
 
     def run(self, data: Data, on: str = "reference") -> dict[str, Array]:
-        """Real outputs by ONNX name, samples first. `on` is "reference", "host" or a core such as "cortex-m4"."""
+        """Real outputs by ONNX name, samples first. `on` is as the command line's `--on`."""
         samples = self._build.samples(data)
-        for warning in data_warnings(self._build.compilation.program.model, samples):
-            warnings.warn(warning, stacklevel=2)
-        return self._build.run(samples, on)
+        notes = list(data_warnings(self._build.compilation.program.model, samples))
+        outputs = self._build.run(samples, on, notes.append)
+        for note in notes:
+            warnings.warn(note, stacklevel=2)
+        return outputs
 
     def __repr__(self) -> str:
         return aligned_pairs(build_rows(self.summary))

@@ -20,8 +20,8 @@ from edgegen.memory.timeline import Execution, executions, trips_by_node
 from edgegen.quantize import run_reference
 from edgegen.quantize.reference import saturate
 from edgegen.runners import Probe, Sources, runner_for
-
-MULTIPLIER = 0x9E3779B1  # odd, so that no change to a single element goes unseen
+from edgegen.runners.board import Board
+from edgegen.runners.board.protocol import HASH_MULTIPLIER as MULTIPLIER
 
 
 @dataclass(frozen=True)
@@ -60,16 +60,20 @@ class Written:
         """As the probe's table has them."""
         call, channels = self.execution.call, (self.tensor.shape or (1,))[-1]
         place = [int(call.result.buffer.in_state), call.result.address.at(self.execution.counters)]
-        return [*place, self.tensor.format.item_bytes, len(self.elements) // channels, channels, call.layer.layer.pitch]
+        item = [self.tensor.format.item_bytes, int(self.tensor.format.dtype != "uint8")]
+        return [*place, *item, len(self.elements) // channels, channels, call.layer.layer.pitch]
 
 
-def first_divergence(plan: Plan, sources: Sources, inputs: Sequence[Array], where: str) -> Divergence | None:
+def first_divergence(plan: Plan, sources: Sources, inputs: Sequence[Array], where: str | Board) -> Divergence | None:
     model, writes = sources.model, [Written(execution) for execution in executions(plan.steps)]
     if not writes:
         return None
 
     def probe(words: int, samples: Sequence[Array], dumped: int | None = None) -> Array:
-        values = {"table": [each.fields for each in writes], "arena_bytes": plan.arena_bytes, "multiplier": MULTIPLIER}
+        table = [each.fields for each in writes]
+        if isinstance(where, Board):
+            return where.writes(samples, table, dumped)
+        values = {"table": table, "arena_bytes": plan.arena_bytes, "multiplier": MULTIPLIER}
         probed = replace(sources, probe=Probe("writes", words, values | {"dumped": dumped}))
         return runner_for(where, probed).probe(samples)
 

@@ -1,4 +1,4 @@
-"""What each layer costs: in time on the host, or in instructions and estimated cycles on an emulated core or part."""
+"""What each layer costs: time on the host, instructions and estimated cycles under emulation, or cycles on a board."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -13,6 +13,7 @@ from edgegen.memory import Copy, Plan
 from edgegen.memory.plan import flattened
 from edgegen.memory.timeline import executions
 from edgegen.runners import Probe, Sources
+from edgegen.runners.board import board_at, is_board
 from edgegen.runners.emulator import core_of
 from edgegen.runners.host import HostRunner, host_compiler
 from edgegen.runners.meter import Cost, MeteredRunner
@@ -31,6 +32,8 @@ def profile_of(build: Build, where: str, mhz: float | None = None) -> Result:
     sample = [values[:1] for values in build.samples(None).inputs]
     if where == "host":
         totals, costs = _on_host(plan, sources, sample)
+    elif is_board(where):
+        totals, costs = _on_board(plan, sources, sample, where, mhz)
     elif where == RV32:
         totals, costs = _on_rv32(plan, sources, sample)
     else:
@@ -42,9 +45,8 @@ def profile_of(build: Build, where: str, mhz: float | None = None) -> Result:
     types = [{"type": kind} | _added_up([each for each in rows if each["type"] == kind]) for kind in kinds]
     sums = {key: value for key, value in _added_up(rows).items() if key not in summary}
     totals["warnings"] = [*summary["warnings"], *totals.get("warnings", [])]
-    return (
-        summary | {"on": where, "mhz": mhz} | sums | totals | {"layers": layers, "copies": copies, "layer_types": types}
-    )
+    place = {"on": where, "mhz": mhz, "cycle_counter": None}
+    return summary | place | sums | totals | {"layers": layers, "copies": copies, "layer_types": types}
 
 
 def _has_copies(plan: Plan) -> bool:
@@ -87,6 +89,29 @@ def _on_rv32(plan: Plan, sources: Sources, sample: Sequence[Array]) -> tuple[Res
     untimed = dict.fromkeys(["cycles", "stalls", "code_stalls", "data_stalls", "seconds"])
     totals = {"cycle_model": None, "flash_model": None} | sizes
     return totals, [untimed | {"instructions": cost.instructions} for cost in costs]
+
+
+def _on_board(
+    plan: Plan, sources: Sources, sample: Sequence[Array], where: str, mhz: float | None
+) -> tuple[Result, list[Result]]:
+    warnings: list[str] = []
+    with board_at(where, sources, warnings.append) as board:
+        board.require_self_test()
+        timing = board.timing(sample, len(plan.layers))
+
+    def cost(cycles: int | None) -> Result:
+        seconds = cycles / mhz / 1e6 if mhz and cycles is not None else None
+        return dict.fromkeys(["instructions", "stalls", "code_stalls", "data_stalls"]) | {
+            "cycles": cycles,
+            "seconds": seconds,
+        }
+
+    unknown = dict.fromkeys(["cycle_model", "flash_model", "code_bytes", "constant_bytes", "stack_bytes"])
+    totals = unknown | {"cycle_counter": timing.counter, "warnings": warnings}
+    if timing.layers is None:
+        warnings.append(f"Only the whole run was timed. To time each layer: {board.hooks_remedy}")
+        return totals | cost(timing.rest), [cost(None)] * (len(plan.layers) + 1)
+    return totals, [cost(cycles) for cycles in [*timing.layers, timing.rest]]
 
 
 def _by_layer(plan: Plan, calls: Sequence[tuple[str, Cost]]) -> list[Cost]:

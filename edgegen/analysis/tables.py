@@ -77,8 +77,9 @@ ACCURACY = [
 ]
 INSTRUCTIONS = Column("instructions", "instructions", ",")
 CYCLES = Column("cycles", "est. cycles", ",")
+COUNTED_CYCLES = Column("cycles", "cycles", ",")
 STALLS = Column("stalls", "stalls", ",")
-MILLISECONDS = Column("milliseconds", "ms", ",.3f", lambda row: row["seconds"] * 1e3)
+MILLISECONDS = Column("milliseconds", "ms", ",.3f", lambda row: row["seconds"] and row["seconds"] * 1e3)
 MICROSECONDS = Column("microseconds", "us", ",.1f", lambda row: row["seconds"] * 1e6)
 
 
@@ -89,16 +90,16 @@ def cost_key(profile: Result) -> str:
 
 def cost_columns(profile: Result) -> list[Column]:
     key = cost_key(profile)
-    share = Column("share", "share", ".1%", lambda row: row[key] / profile[key] if profile[key] else None)
+    share = Column("share", "share", ".1%", lambda row: row[key] and row[key] / profile[key])
 
     def a_mac(scale: float) -> Callable[[Result], float | None]:
-        return lambda row: row[key] * scale / row["macs"] if row["macs"] else None
+        return lambda row: row[key] and row[key] * scale / row["macs"] if row["macs"] else None
 
     if key == "seconds":
         return [MICROSECONDS, share, Column("nanoseconds_a_mac", "ns/MAC", ".3f", a_mac(1e9))]
     if key == "instructions":
         return [INSTRUCTIONS, share, Column("instructions_a_mac", "/MAC", ".2f", a_mac(1))]
-    counts = [INSTRUCTIONS, CYCLES]
+    counts = [COUNTED_CYCLES] if profile["cycle_counter"] else [INSTRUCTIONS, CYCLES]
     if profile["flash_model"]:
         counts.append(STALLS)
     if profile["mhz"]:

@@ -68,7 +68,10 @@ def need_rows(result: Result) -> Rows:
 
 
 def verify_rows(result: Result) -> Rows:
-    yield "model", f"{result['name']} for {result['target']}, on {result['on']}, {result['samples']:,} samples"
+    yield (
+        "model",
+        f"{result['name']} for {result['target']}, on {printable(result['on'])}, {result['samples']:,} samples",
+    )
     if result["bit_exact"] is not None:
         yield "bit-exact", "yes" if result["bit_exact"] else "NO"
     for port in result["outputs"]:
@@ -97,7 +100,12 @@ def profile_rows(result: Result) -> Rows:
 
 
 def cost_rows(result: Result) -> Rows:
-    if result["instructions"] is None:
+    if result["cycle_counter"]:
+        each = f", {result['cycles'] / result['macs']:.2f} a MAC" if result["macs"] else ""
+        yield "cycles", f"{result['cycles']:,}{each}, counted by {result['cycle_counter']} on {printable(result['on'])}"
+        if result["mhz"]:
+            yield "time", f"{result['seconds'] * 1e3:,.3f} ms at {result['mhz']:g} MHz"
+    elif result["instructions"] is None:
         yield "time", f"{result['seconds'] * 1e3:,.3f} ms, measured on the host"
     elif result["cycles"] is None:
         each = f", {result['instructions'] / result['macs']:.2f} a MAC" if result["macs"] else ""
@@ -115,7 +123,8 @@ def cost_rows(result: Result) -> Rows:
             yield "time", f"{result['seconds'] * 1e3:,.3f} ms at {result['mhz']:g} MHz, estimated"
     if result["code_bytes"] is not None:
         yield "flash", f"{result['code_bytes']:,} B of code and {result['constant_bytes']:,} B of constants"
-    yield "stack", f"{result['stack_bytes']:,} B"
+    if result["stack_bytes"] is not None:
+        yield "stack", f"{result['stack_bytes']:,} B"
 
 
 def layer_text(layer: Result) -> str:

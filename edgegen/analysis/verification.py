@@ -20,10 +20,13 @@ from edgegen.diagnosis import shortfall
 from edgegen.errors import EdgegenError, listed, quoted
 from edgegen.files import text_of
 from edgegen.graph import Array, Model, Tensor
+from edgegen.graph.interpreter import run_model
 from edgegen.packages import edits
 from edgegen.progress import working
 from edgegen.quantize.layer_errors import tensor_errors
+from edgegen.quantize.reference import saturate, stored_inputs
 from edgegen.runners import RunFailed, Sources, runner_for
+from edgegen.runners.board import board_at, is_board
 
 
 def shipped_sources(folder: Path, name: str, model: Model) -> Sources:
@@ -47,12 +50,18 @@ def verify(
     summary, inputs, saturations = build.summary_with(comparison), comparison.inputs, comparison.saturations
     stale = {banner_hash(sources.source), banner_hash(sources.header)} != {program.digest}
     mismatches: list[str] = []
-    divergence = None
+    board_warnings: list[str] = []
+    divergence, compares_layers = None, by_layer and not stale  # another build's layers lie elsewhere in the arena
     try:
-        if where != "reference":
+        if is_board(where):
+            with board_at(where, sources, board_warnings.append) as board:
+                mismatches += board.self_test_faults()
+                integers = run_model(program.model, stored_inputs(program.model, inputs), saturate)
+                mismatches += _mismatches(program.model, integers, board.run(inputs))
+                divergence = first_divergence(program.plan, sources, inputs, board) if compares_layers else None
+        elif where != "reference":
             mismatches += _mismatches(program.model, comparison.results, runner_for(where, sources).run(inputs))
-        if where != "reference" and by_layer and not stale:  # another build's layers lie elsewhere in the arena
-            divergence = first_divergence(program.plan, sources, inputs, where)
+            divergence = first_divergence(program.plan, sources, inputs, where) if compares_layers else None
     except RunFailed as failure:
         mismatches.append(str(failure))
     if divergence:
@@ -72,7 +81,7 @@ def verify(
         **by_labels,
         "saturations": saturations.total(),
         "saturated_tensors": [{"name": tensor.name, "count": count} for tensor, count in (+saturations).most_common()],
-        "warnings": [*summary["warnings"], *about_labels, *_edits(build, sources)],
+        "warnings": [*summary["warnings"], *about_labels, *_edits(build, sources), *board_warnings],
         "failures": failures,
     }
     if by_layer:

@@ -1,6 +1,6 @@
 """The arguments that every verb takes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
@@ -14,9 +14,25 @@ from edgegen.compiler import StageListener, compile_model
 from edgegen.network import checked_name
 from edgegen.options import Options
 from edgegen.progress import working
+from edgegen.runners.board import is_board
+from edgegen.runners.board.link import Address
 from edgegen.targets import TARGETS
 
 PATH = click.Path(path_type=Path, readable=False)
+
+
+class PlaceOrBoard(click.Choice):
+    """One of the choices, or `serial:PORT`."""
+
+    def __init__(self, places: Sequence[str]) -> None:
+        super().__init__([*places, "serial:PORT"])
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not is_board(value):
+            return super().convert(value, param, ctx)
+        Address.of(value)  # refuses a wrong one before the model is compiled
+        return value
+
 
 _COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
     "target": {"metavar": "TARGET", "help": f"{', '.join(TARGETS)}. The first is the default."},

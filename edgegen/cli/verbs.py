@@ -12,7 +12,7 @@ from edgegen.analysis.int8_hint import int8_hint
 from edgegen.analysis.onnx_listing import listing_rows, onnx_listing
 from edgegen.analysis.profile import profile_of
 from edgegen.analysis.report import report_page, report_result
-from edgegen.cli.shared import PATH, Job, takes_job
+from edgegen.cli.shared import PATH, Job, PlaceOrBoard, takes_job
 from edgegen.cli.terminal import Outcome
 from edgegen.data import npz_bytes
 from edgegen.errors import EdgegenError, quoted
@@ -40,9 +40,16 @@ def _written(result: text.Result, files: dict[Path, str] | dict[Path, bytes]) ->
 @click.option("--dump-ir", is_flag=True, help="Also writes the program as text after each stage.")
 @click.option("--package", type=click.Choice(list(PACKAGES)), help="Lays DIR out as that ecosystem's library.")
 @click.option("--test-vectors", type=PATH, metavar="DATA", help="Also writes NAME_test.c, which checks these samples.")
+@click.option("--test-firmware", is_flag=True, help="Also writes NAME_serial.c and .h, for --on serial:PORT.")
 @click.option("--check", is_flag=True, help="Writes nothing, and fails if the files in DIR are not of this build.")
 def build(
-    job: Job, directory: Path, dump_ir: bool, package: str | None, test_vectors: Path | None, check: bool
+    job: Job,
+    directory: Path,
+    dump_ir: bool,
+    package: str | None,
+    test_vectors: Path | None,
+    test_firmware: bool,
+    check: bool,
 ) -> Outcome:
     """Writes DIR/NAME.c and DIR/NAME.h.
 
@@ -54,7 +61,8 @@ def build(
     built = job.build(stages.__setitem__ if dump_ir else None)
     vectors = built.samples(test_vectors) if test_vectors else None
     warnings = dict.fromkeys([*built.summary["warnings"], *(vectors.notes if vectors else ())])
-    result, files = built.summary | {"warnings": list(warnings)}, built.files(directory, package, vectors)
+    result = built.summary | {"warnings": list(warnings)}
+    files = built.files(directory, package, vectors, test_firmware)
     if check:
         failures = list(stale_files(files))
         result["warnings"] += [edit for path, fresh in files.items() for edit in edits(path, text_of(path), fresh)]
@@ -68,7 +76,7 @@ def build(
 @click.command()
 @takes_job
 @click.option("--data", type=PATH, required=True, metavar="DATA", help="The samples to run.")
-@click.option("--on", type=click.Choice(PLACES), default="reference", help="By default the numpy reference.")
+@click.option("--on", type=PlaceOrBoard(PLACES), default="reference", help="By default the numpy reference.")
 @click.option("-o", "file", type=PATH, required=True, metavar="OUT.npz", help="Gets the real outputs by ONNX name.")
 def run(job: Job, data: Path, on: str, file: Path) -> Outcome:
     """Runs the compiled model on samples.
@@ -81,13 +89,14 @@ def run(job: Job, data: Path, on: str, file: Path) -> Outcome:
     built = job.build()
     samples = built.samples(data)
     result = built.summary_on(samples)
-    return _written(result, {file: npz_bytes(built.run(samples, on))})
+    outputs = built.run(samples, on, result["warnings"].append)
+    return _written(result, {file: npz_bytes(outputs)})
 
 
 @click.command(short_help="Checks the C against the reference, and that against onnxruntime.")
 @takes_job
 @click.option("--data", type=PATH, metavar="DATA", help="The samples to check. By default those of the calibration.")
-@click.option("--on", type=click.Choice(PLACES), default="host", help="By default the host.")
+@click.option("--on", type=PlaceOrBoard(PLACES), default="host", help="By default the host.")
 @click.option("--min-sqnr", type=float, metavar="DB", help="Fails if an output is further than this from onnxruntime.")
 @click.option("--source", type=PATH, metavar="DIR", help="Checks the C that is in DIR, rather than a fresh build.")
 @click.option("--layers", is_flag=True, help="Also checks each layer, and shows its range and its error.")
@@ -97,6 +106,7 @@ def verify(job: Job, data: Path | None, on: str, min_sqnr: float | None, source:
     \b
     edgegen verify kws.onnx --calibration samples.npz --data test.npz --source firmware/model
     edgegen verify kws.onnx --calibration samples.npz --layers --on cortex-m4
+    edgegen verify kws.onnx --calibration samples.npz --on serial:/dev/ttyACM0
     """
     if source and on == "reference":
         raise click.UsageError("--source checks C, so --on must be the host or a core.")
@@ -110,9 +120,9 @@ def verify(job: Job, data: Path | None, on: str, min_sqnr: float | None, source:
 @click.command()
 @takes_job
 @click.option(
-    "--on", type=click.Choice(PLACES[1:]), help="By default the target's core. A part adds its flash's stalls."
+    "--on", type=PlaceOrBoard(PLACES[1:]), help="By default the target's core. A part adds its flash's stalls."
 )
-@click.option("--mhz", type=float, metavar="MHZ", help="Adds milliseconds at this clock of an emulated core.")
+@click.option("--mhz", type=float, metavar="MHZ", help="Adds milliseconds at this clock of the core.")
 @click.option("--csv", "as_csv", is_flag=True, help="Prints the layers as CSV.")
 def profile(job: Job, on: str | None, mhz: float | None, as_csv: bool) -> Outcome:
     """Shows what each layer costs in time and memory.
@@ -125,7 +135,9 @@ def profile(job: Job, on: str | None, mhz: float | None, as_csv: bool) -> Outcom
         raise click.UsageError("Choose one of --csv and --json.")
     on = on or target_named(job.options.target).core
     if mhz is not None and (on == "host" or not 0 < mhz < inf):
-        raise click.UsageError("--mhz takes the clock of an emulated core, such as 120. The host's time is measured.")
+        raise click.UsageError(
+            "--mhz takes the clock of a board or an emulated core, such as 120. The host's time is measured."
+        )
     if mhz is not None and on == RV32:
         raise click.UsageError("On rv32 only instructions are counted, and they give no time. Leave out --mhz.")
     result = profile_of(job.build(), on, mhz)

@@ -8,7 +8,7 @@ from edgegen.codegen.files import Program, shared_values
 from edgegen.errors import EdgegenError
 from edgegen.graph import Array
 from edgegen.graph.interpreter import run_model
-from edgegen.quantize.reference import saturate
+from edgegen.quantize.reference import saturate, stored_inputs
 from edgegen.resources import render
 
 MAX_VALUES = 1 << 23
@@ -20,10 +20,7 @@ def vectors_text(program: Program, name: str, samples: Sequence[Array]) -> str:
     sample_values = sum(tensor.size for _, tensor in [*model.input_tensors, *model.output_tensors])
     if count > (most := max(1, MAX_VALUES // sample_values)):
         raise EdgegenError(f"--test-vectors has {count:,} samples, too many for a C file. Give at most {most:,}.")
-    inputs = [
-        saturate(tensor, port.to_integers(x, tensor.format), None)
-        for (port, tensor), x in zip(model.input_tensors, samples, strict=True)
-    ]
+    inputs = stored_inputs(model, samples)
     digest = hashlib.sha256(b"".join([program.digest.encode(), *(x.astype("<i4").tobytes() for x in inputs)]))
     values = shared_values(program, name, digest.hexdigest()[: len(program.digest)])
     tables = [[integer_list(sample) for sample in array] for array in [*inputs, *run_model(model, inputs, saturate)]]

@@ -28,10 +28,20 @@ class Saturations(Counter[Tensor]):
         return saturate(tensor, value, node)
 
 
+def stored_inputs(model: Model, inputs: Sequence[Array]) -> list[Array]:
+    """The integers that `set_input` leaves in the arena for real inputs."""
+    pairs = zip(model.input_tensors, inputs, strict=True)
+    return [saturate(tensor, port.to_integers(x, tensor.format), None) for (port, tensor), x in pairs]
+
+
+def real_outputs(model: Model, integers: Sequence[Array]) -> list[Array]:
+    """What `get_output` gives for the outputs' integers."""
+    return [port.to_reals(y, tensor.format) for (port, tensor), y in zip(model.output_tensors, integers, strict=True)]
+
+
 def run_reference(model: Model, inputs: Sequence[Array], hook: Hook = saturate) -> list[Array]:
     """The real outputs for real inputs, as the C gives them from `set_input` to `get_output`."""
     integers = [
         port.to_integers(x, tensor.format) for (port, tensor), x in zip(model.input_tensors, inputs, strict=True)
     ]
-    results = run_model(model, integers, hook)
-    return [port.to_reals(y, tensor.format) for (port, tensor), y in zip(model.output_tensors, results, strict=True)]
+    return real_outputs(model, run_model(model, integers, hook))

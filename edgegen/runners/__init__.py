@@ -1,4 +1,4 @@
-"""Runs generated C: on the host through cffi, or under QEMU on a Cortex-M core, a part or RV32."""
+"""Runs generated C: on the host through cffi, under QEMU on a Cortex-M core, a part or RV32, or on a board."""
 
 from edgegen.errors import EdgegenError, listed, quoted
 from edgegen.runners.emulator import CORES, EmulatedRunner, core_of
@@ -19,5 +19,5 @@ def runner_for(where: str, sources: Sources) -> Runner:
     if where == RV32:
         return RiscvRunner(sources)
     if where not in CORES and where not in PARTS:
-        raise EdgegenError(f"Cannot run on {quoted(where)}. The choices are {listed(PLACES)}.")
+        raise EdgegenError(f"Cannot run on {quoted(where)}. The choices are {listed([*PLACES, 'serial:PORT'])}.")
     return EmulatedRunner(sources, core_of(where))

@@ -38,7 +38,7 @@ def _compiler() -> str:
     return gcc
 
 
-def _machine() -> Machine:
+def machine() -> Machine:
     compiler = [_compiler(), *COMPILER_FLAGS]
     qemu = find_tool(["qemu-system-riscv32"], PURPOSE, "Install QEMU (on Debian: apt-get install qemu-system-misc).")
     layout = [f"-Wl,--defsym=__{name}={value}" for name, value in LAYOUT.items()]
@@ -48,4 +48,4 @@ def _machine() -> Machine:
 
 class RiscvRunner(FirmwareRunner):
     def __init__(self, sources: Sources, flags: Sequence[str] = ("-O2",)) -> None:
-        super().__init__(sources, _machine(), flags)
+        super().__init__(sources, machine(), flags)
