@@ -49,6 +49,9 @@ class Comparison:
         with working("Comparing with the float model"):
             self.results = run_reference(self._model, self.inputs, saturate if quick else self.saturations)
             self._match_float_outputs()
+        # An input that only trees read is meant to saturate beyond their thresholds.
+        only_split = {port.name for port in self._model.inputs if port.split_range}
+        self.saturations = Saturations({x: n for x, n in self.saturations.items() if x.name not in only_split})
         self.outputs = output_accuracies(self._model, self.exact, self.ours)
         self._is_start = bool(self._model.state) and len(self.inputs[0]) < len(samples)
         # A few samples may be quieter than the rest, as the start of a recording often is.

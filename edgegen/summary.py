@@ -19,7 +19,7 @@ from edgegen.graph.arrays import shape_text
 from edgegen.graph.printer import operation_text
 from edgegen.memory.lifetimes import arena_bytes_by_layer
 from edgegen.memory.timeline import trips_by_node
-from edgegen.primitives import Choice, Fused, IntConv
+from edgegen.primitives import Choice, Fused, IntConv, IntTrees
 from edgegen.primitives.movement import Movement
 
 
@@ -133,9 +133,11 @@ def _weight_type(node: Node) -> str | None:
 
 
 def _parameters(node: Node) -> int:
-    """Weights, biases and constant operands; not the shifts and tables that the compiler adds."""
+    """Weights, biases, thresholds, leaves and constant operands; not the tables that the compiler adds."""
     if isinstance(node.op, Fused):
         return sum(map(_parameters, node.op.body.nodes))
+    if isinstance(node.op, IntTrees):
+        return node.op.thresholds.size + node.op.leaves.size
     own = node.op.weights.size + node.op.bias.size if isinstance(node.op, IntConv) else 0
     return own + sum(tensor.value.size for tensor in node.inputs if tensor.value is not None)
 

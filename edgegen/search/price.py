@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgegen.graph import Graph, Loop, Node
-from edgegen.primitives import IntConv, IntFourier, IntMagnitude, IntMatMul
+from edgegen.primitives import IntConv, IntFourier, IntMagnitude, IntMatMul, IntTrees
 
 CALL_CYCLES = 60
 # For each element of a layer's largest tensor: if all are int16, and if any is int32.
@@ -23,6 +23,7 @@ PLAIN_C_MAC_CYCLES = 9  # where int32 operands have no tuned kernel
 WIDE_MAC_PENALTY = 30
 EPILOGUE_CYCLES, LONG_EPILOGUE_CYCLES = 5, 14  # for each sum
 FFT_CYCLES, ROOT_CYCLES, BAND_POWER_CYCLES = 12, 40, 14  # for each point and doubling, result, and weight
+SPLIT_CYCLES, LEAF_CYCLES = 14, 25  # for each split on the way, and each tree
 CYCLES_A_BYTE = 0.25  # what a byte of flash or RAM is worth
 
 
@@ -70,6 +71,10 @@ def _cycles(node: Node) -> float:
     if isinstance(node.op, IntMagnitude):
         weights = 0 if node.op.bands is None else np.count_nonzero(node.op.bands) / len(node.op.bands)
         return node.output.size * (ROOT_CYCLES + float(weights) * BAND_POWER_CYCLES)
+    if isinstance(node.op, IntTrees):
+        trees = len(node.op.roots)
+        depth = float(np.log2(len(node.op.leaves) / trees))
+        return node.output.shape[0] * trees * (depth * SPLIT_CYCLES + LEAF_CYCLES)
     if not isinstance(op := node.op, IntConv | IntMatMul):
         tensors = [*node.inputs, node.output]
         narrow, wide = ELEMENT_CYCLES.get(op.name, OTHER_ELEMENT_CYCLES)
@@ -97,5 +102,7 @@ def _wide_macs(node: Node) -> float:
 def _constant_bytes(node: Node) -> int:
     if isinstance(op := node.op, IntConv):
         return op.weights.nbytes + op.filters * (4 if op.part is None else 8)
+    if isinstance(op, IntTrees):  # a split is two words of the operand's type, and a leaf is one
+        return (2 * len(op.features) + len(op.leaves)) * node.inputs[0].format.item_bytes + 2 * op.leaves.size
     assert not isinstance(op, Loop)
     return sum(array.size for array in op.constants().values()) * node.output.format.item_bytes

@@ -136,18 +136,21 @@ def class_count(node: OnnxNode) -> int:
 def label_of(b: Builder, node: OnnxNode, winner: Value) -> Value | Text:
     """The label of the class with this index, for each row."""
     labels, winner = _labels(node), b.reshape(winner, winner.shape[:1])
-    return Text(winner, tuple(labels)) if is_text(labels) else _looked_up(b, labels, winner)
+    if is_text(labels):
+        return Text(winner, tuple(labels))
+    return winner if _counts_from_zero(labels) else b.gather(labels, 0, winner)
 
 
-def _looked_up(b: Builder, table: Value, indices: Value) -> Value:
-    if not isinstance(table, Tensor) and np.array_equal(table, np.arange(table.size)):
-        return b.clip(indices, 0, table.size - 1)
-    return b.gather(table, len(table.shape) - 1, indices)
+def _counts_from_zero(table: Value) -> bool:
+    return not isinstance(table, Tensor) and np.array_equal(table, np.arange(table.size))
 
 
 @ml_operator("ArrayFeatureExtractor")
 def array_feature_extractor(b: Builder, node: OnnxNode) -> Value:
-    return as_rows(b, _looked_up(b, node[0], b.reshape(node[1], (node[1].size,))))
+    table, indices = node[0], b.reshape(node[1], (node[1].size,))
+    if _counts_from_zero(table):
+        return as_rows(b, b.clip(indices, 0, table.size - 1))
+    return as_rows(b, b.gather(table, len(table.shape) - 1, indices))
 
 
 @ml_operator("FeatureVectorizer")

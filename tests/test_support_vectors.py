@@ -1,0 +1,51 @@
+"""Support vector machines, as scikit-learn trains and exports them."""
+
+import numpy as np
+import pytest
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC, SVR, OneClassSVM
+from support.checks import layer_types
+from support.scikit import FEATURES, check_estimator
+
+from edgegen.quantize import run_reference
+
+KERNELS = ["linear", "poly", "rbf", "sigmoid"]
+# scikit-learn is moving away from this option, but the models that have it remain.
+pytestmark = pytest.mark.filterwarnings("ignore:.*prob.*:FutureWarning")
+
+
+def scaled(machine):
+    return make_pipeline(StandardScaler(), machine)
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("answers", ["two", "named"])
+def test_probabilities(kernel, answers):
+    compilation = check_estimator(scaled(SVC(kernel=kernel, probability=True, random_state=0)), answers)
+    assert ("coupling" in layer_types(compilation)) == (answers == "named")
+
+
+@pytest.mark.parametrize("answers", ["two", "numbered"])
+def test_decisions_and_votes(answers):
+    check_estimator(scaled(SVC()), answers)
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_regression(kernel):
+    check_estimator(scaled(SVR(kernel=kernel)), "real")
+
+
+def test_features_that_are_not_scaled_on_a_core():
+    check_estimator(SVC(probability=True, random_state=0), "four", on=["cortex-m4"], target="cortex-m4")
+
+
+def test_one_class_calls_every_far_sample_an_outlier():
+    """Calibration has none of those, as is usual for such a model."""
+    detector = scaled(OneClassSVM(nu=0.1))
+    model = check_estimator(detector, "none").program.model
+    directions = np.random.default_rng(0).standard_normal((200, FEATURES.shape[1]))
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    far = FEATURES.mean(axis=0) + FEATURES.std(axis=0) * directions * np.geomspace(6, 1e6, 200)[:, None]
+    assert (detector.predict(far) == -1).all()
+    assert (run_reference(model, [far[:, None]])[0] == -1).all()

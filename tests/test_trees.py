@@ -1,0 +1,174 @@
+"""Tree ensembles: trained ones as they are exported, and small ones that are written out."""
+
+import numpy as np
+import pytest
+from onnx import helper, numpy_helper
+from sklearn import ensemble
+from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
+from sklearn.tree import DecisionTreeClassifier
+from support.checks import assert_bit_exact, compiled, layer_types
+from support.command import edgegen, saved
+from support.models import Net
+from support.scikit import FEATURES, check_estimator, exported
+
+from edgegen.errors import EdgegenError
+from edgegen.quantize import run_reference
+
+ML = "ai.onnx.ml"
+SMALL = {"n_estimators": 7, "random_state": 0}
+OLD_MODES = ["BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ"]
+COLUMNS = make_column_transformer((StandardScaler(), [4, 0, 1]), (MinMaxScaler(), [2, 3, 5]))
+
+
+@pytest.mark.parametrize(
+    ("estimator", "answers"),
+    [
+        (DecisionTreeClassifier(random_state=0), "named"),
+        (ensemble.RandomForestClassifier(**SMALL), "two"),
+        (ensemble.RandomForestClassifier(max_depth=4, **SMALL), "numbered"),
+        (ensemble.ExtraTreesRegressor(max_depth=6, **SMALL), "real"),
+        (ensemble.GradientBoostingClassifier(**SMALL), "two"),
+        (ensemble.GradientBoostingClassifier(**SMALL), "four"),
+        (ensemble.GradientBoostingRegressor(**SMALL), "real"),
+        (ensemble.AdaBoostClassifier(**SMALL), "four"),
+        (ensemble.IsolationForest(max_samples=32, **SMALL), "none"),
+        (make_pipeline(StandardScaler(), PCA(4), ensemble.RandomForestClassifier(**SMALL)), "four"),
+    ],
+    ids=lambda each: each if isinstance(each, str) else type(each).__name__,
+)
+def test_a_trained_ensemble_is_one_layer(estimator, answers):
+    assert layer_types(check_estimator(estimator, answers)).count("trees") == 1
+
+
+@pytest.mark.parametrize("core", ["cortex-m0", "cortex-m4"])
+def test_a_forest_on_a_core(core):
+    check_estimator(ensemble.RandomForestClassifier(**SMALL), "four", on=[core], target=core)
+
+
+@pytest.mark.parametrize("scaler", [StandardScaler(), COLUMNS], ids=["scaler", "columns"])
+def test_scalers_fold_into_the_thresholds(scaler):
+    forest = make_pipeline(scaler, ensemble.RandomForestRegressor(**SMALL))
+    compilation = compiled(
+        exported(forest, "real"), FEATURES[:, None], input_type="int16", input_range=(-3276.8, 3276.7)
+    )
+    assert layer_types(compilation) == ["trees", "sum"]
+
+
+def test_a_tie_between_two_classes_goes_to_the_first_as_in_scikit_learn():
+    forest = ensemble.RandomForestClassifier(n_estimators=20, random_state=0)
+    model = compiled(exported(forest, "two"), FEATURES[:, None]).program.model
+    mixed = np.random.default_rng(0).permuted(FEATURES, axis=0)
+    ties = mixed[forest.predict_proba(mixed)[:, 0] == 0.5]
+    assert len(ties) > 3
+    assert not run_reference(model, [ties[:, None]])[0].any()
+
+
+def stumps(net, x, modes, thresholds, **attributes):
+    """A tree for each threshold, on the first feature. It gives its own target 1 if its branch holds, and else 0."""
+    trees = range(len(thresholds))
+    return net.TreeEnsembleRegressor(
+        x,
+        domain=ML,
+        **{
+            "n_targets": len(trees),
+            "nodes_treeids": [tree for tree in trees for _ in range(3)],
+            "nodes_nodeids": [0, 1, 2] * len(trees),
+            "nodes_modes": [each for mode in modes for each in (mode, "LEAF", "LEAF")],
+            "nodes_featureids": [0, 0, 0] * len(trees),
+            "nodes_values": [float(each) for threshold in thresholds for each in (threshold, 0, 0)],
+            "nodes_truenodeids": [1, 0, 0] * len(trees),
+            "nodes_falsenodeids": [2, 0, 0] * len(trees),
+            "target_treeids": [tree for tree in trees for _ in range(2)],
+            "target_nodeids": [1, 2] * len(trees),
+            "target_ids": [tree for tree in trees for _ in range(2)],
+            "target_weights": [1.0, 0.0] * len(trees),
+        }
+        | attributes,
+    )
+
+
+def assert_same_as_onnxruntime(compilation, values):
+    inputs = [np.asarray(values, np.float32).reshape(-1, *compilation.program.model.inputs[0].shape)]
+    exact, no_oracle = compilation.float_outputs(inputs)
+    assert no_oracle is None
+    np.testing.assert_allclose(run_reference(compilation.program.model, inputs)[0], exact[0], atol=0.01)
+    assert_bit_exact(compilation, inputs=inputs)
+
+
+@pytest.mark.parametrize("options", [{}, {"input_type": "int16", "input_range": (-2, 2)}], ids=["real", "counts"])
+@pytest.mark.parametrize("scale", [None, -0.3])
+def test_every_value_of_the_format_splits_as_in_float(scale, options):
+    net, thresholds = Net(), [-1.5, -0.3, 0, 2**-20, 0.25, 1.9]
+    x = net.input(1, 1)
+    x = x if scale is None else net.Scaler(x, domain=ML, offset=[0.125], scale=[scale])
+    y = stumps(net, x, np.repeat(OLD_MODES, len(thresholds)), thresholds * len(OLD_MODES))
+    compilation = compiled(net.model(y), net.samples(), **options)
+    ((port, tensor),) = compilation.program.model.input_tensors
+    integers = np.arange(-32768, 32768).reshape(-1, 1, 1)
+    assert_same_as_onnxruntime(compilation, port.to_reals(integers, tensor.format))
+
+
+def test_an_input_far_beyond_calibration_is_still_beyond_the_last_threshold(tmp_path):
+    net = Net()
+    y = stumps(net, net.input(1, 1), ["BRANCH_LEQ"] * 2, [-64, 128])
+    assert_same_as_onnxruntime(compiled(net.model(y), net.samples()), [-1e9, -64, -63, 128, 129, 1e9])
+    np.save(tmp_path / "far.npy", np.array([-1e9, 0, 1e9], np.float32).reshape(3, 1, 1))
+    said = edgegen("verify", *saved(tmp_path, net, y), "--data", tmp_path / "far.npy", "--json")
+    assert (said.json["saturations"], said.json["warnings"]) == (0, [])
+
+
+@pytest.mark.parametrize("aggregate", ["SUM", "AVERAGE", "MIN", "MAX"])
+def test_aggregates_over_several_rows(aggregate):
+    net, votes = Net(), {"target_ids": [0] * 6, "target_weights": [1.0, -2, 0.5, 3, -1, 2], "n_targets": 1}
+    y = stumps(net, net.input(3, 2), OLD_MODES[:3], [-1, 0, 1], aggregate_function=aggregate, **votes)
+    assert_same_as_onnxruntime(compiled(net.model(y), net.samples()), np.arange(-15, 15) / 8)
+
+
+def test_tree_ensemble_with_a_set_of_categories():
+    net = Net(opset=21)
+
+    def tensor(*values, dtype=np.float32):
+        return numpy_helper.from_array(np.array(values, dtype))
+
+    y = net.TreeEnsemble(
+        net.input(1, 2),
+        domain=ML,
+        n_targets=2,
+        tree_roots=[0],
+        nodes_modes=tensor(6, 1, dtype=np.uint8),
+        nodes_featureids=[0, 1],
+        nodes_splits=tensor(0, 2),
+        membership_values=tensor(1, 4, 5, np.nan),
+        nodes_trueleafs=[0, 1],
+        nodes_truenodeids=[1, 0],
+        nodes_falseleafs=[1, 1],
+        nodes_falsenodeids=[2, 1],
+        leaf_targetids=[0, 1, 1],
+        leaf_weights=tensor(1, 2, -3),
+    )
+    model = net.model(y)
+    (opset,) = (each for each in model.opset_import if each.domain == ML)
+    opset.version = 5
+    model.graph.output[0].CopyFrom(helper.make_tensor_value_info(y, 1, [1, 2]))
+    pairs = [(category, value) for category in np.arange(0, 7, 0.5) for value in (1.5, 2, 2.5)]
+    assert_same_as_onnxruntime(compiled(model, net.samples()), pairs)
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        ({"nodes_truenodeids": [0, 0, 0]}, "leads back to itself"),
+        ({"nodes_falsenodeids": [9, 0, 0]}, "leads to no node"),
+        ({"nodes_featureids": [5, 0, 0]}, "do not fit 2 features"),
+        ({"target_ids": [0, 3]}, "do not fit 2 features and 1 scores"),
+        ({"base_values": [1.0, 2.0]}, "2 base values for 1 scores"),
+    ],
+)
+def test_a_damaged_tree_is_refused(fault, words):
+    net = Net()
+    y = stumps(net, net.input(1, 2), ["BRANCH_LEQ"], [0], **fault)
+    with pytest.raises(EdgegenError, match=words):
+        compiled(net.model(y), net.samples())
