@@ -96,3 +96,12 @@ def test_counts_with_no_range_are_refused():
     net, y = dense()
     with pytest.raises(EdgegenError, match="needs --input-range for 'x': the values that -32768 and 32767 stand for"):
         compiled(net.model(y), input_type="int16")
+
+
+def test_counts_that_the_model_takes_as_they_are_cost_no_layer():
+    net = Net()
+    x = net.input(1, 16, 3)
+    span = net.Sub(net.ReduceMax(x, [1]), net.ReduceMin(x, [1]))
+    counts = np.rint(net.samples(scale=4000)["x"])
+    compilation = check(net, span, data=counts, input_type="int16", input_range=(-32768, 32767))
+    assert layer_types(compilation) == ["extreme", "extreme", "sum"]

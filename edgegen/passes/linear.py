@@ -14,6 +14,7 @@ MAX_TERMS = 4
 
 def fold_linear(graph: Graph) -> None:
     rewrite(graph, [scale_after_conv, scale_after_total, sum_of_sum, scale_before_conv])
+    rewrite(graph, [scale_of_one])
 
 
 def _unclipped_producer(tensor: Tensor, uses: Uses) -> Node | None:
@@ -88,3 +89,12 @@ def scale_before_conv(node: Node, uses: Uses) -> list[Node] | None:
     )
     source = moves[0].output if moves else before.inputs[0]
     return [*moves, merged(before, node, op=conv, inputs=[source, *node.inputs[1:]])]
+
+
+def scale_of_one(node: Node, uses: Uses) -> list[Node] | None:
+    """What is left of a sensor's counts that the model takes as they are."""
+    if not isinstance(node.op, Sum) or [x.shape for x in node.inputs] != [node.output.shape]:
+        return None
+    if (node.op.gains[0] != 1).any() or node.op.bias.any() or node.clip != NO_CLIP or node.output.reaches:
+        return None
+    return [replace(node, op=Rearrange.reshape(node.output.shape))]
