@@ -49,3 +49,10 @@ def test_sliding_window(tmp_path):
 def test_keywords(tmp_path):
     require_tools("cc")
     assert fenced("keywords", "text") in follow_readme("keywords", tmp_path)
+
+
+def test_motion(tmp_path):
+    require_tools("cc")
+    said = follow_readme("motion", tmp_path)
+    assert fenced("motion", "text") in said
+    assert float(re.search(r"accuracy +([\d.]+)%", said)[1]) > 95
