@@ -175,3 +175,12 @@ def test_verify_counts_no_sliding_window_that_spans_two_files_or_two_labels(tmp_
     # Each file has six windows. Of the second file's, three end before the label changes.
     assert (result.json["samples"], result.json["labelled_samples"]) == (18, 9)
     assert result.json["sqnr_db"] > 50
+
+
+def test_a_stream_takes_the_logs_one_after_another(tmp_path):
+    net, logs = Net(), tmp_path / "logs"
+    model = saved(tmp_path, net, net.Neg(net.input(*CHANNELS_FIRST), outputs=["y"]))[0]
+    written(logs / "1.csv", log(steps=STEPS[:23]))
+    written(logs / "2.csv", log(steps=STEPS[20:]))
+    y = outputs(tmp_path, model, "--calibration", logs, "--data", logs, "--stream", "2:5", "--input-range=-12:12")
+    np.testing.assert_allclose(y, -STEPS.reshape(9, 5, 3).swapaxes(1, 2), atol=0.01)

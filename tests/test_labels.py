@@ -52,7 +52,7 @@ def test_labels_find_their_classes(tmp_path, model, labels, order):
 
 @pytest.mark.parametrize(
     ("names", "labels"),
-    [(["up", "down", "left"], [0, 1]), (["up", "down", "left"], ["UP", "Down"]), (["1", "2", "stop"], [1, 2])],
+    [(["up", "down", "left"], [0, 1]), (["up", "caf\xe9", "left"], ["UP", "Cafe\u0301"]), (["1", "2", "stop"], [1, 2])],
 )
 def test_a_model_with_names_needs_no_sample_of_every_class(tmp_path, names, labels):
     said = verify(tmp_path, classifier(classlabels_strings=names), np.repeat(labels, 2), "--json", x=X[:4])

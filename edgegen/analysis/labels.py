@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -121,10 +122,10 @@ def _can_hold(answers: Answers, numbers: Array) -> bool:
 
 
 def _by_own_names(answers: Answers, names: list[str]) -> _Match:
-    """A label that is not spelled as any of the model's names may differ from one in case."""
+    """A label that is not spelled as any of the model's names may be another spelling of one."""
     own = answers.port.class_names
-    numbers = {name.casefold(): number for number, name in enumerate(own)} | {n: i for i, n in enumerate(own)}
-    wanted = np.array([numbers.get(name, numbers.get(name.casefold(), np.nan)) for name in names], np.float64)
+    numbers = {_folded(name): number for number, name in enumerate(own)} | {n: i for i, n in enumerate(own)}
+    wanted = np.array([numbers.get(name, numbers.get(_folded(name), np.nan)) for name in names], np.float64)
     warnings = []
     if unknown := sorted({name for name, number in zip(names, wanted, strict=True) if name and np.isnan(number)}):
         cause = f"the model's classes are {_some(own)}, and the data has {_some(unknown)}. Give those the model's names"
@@ -132,6 +133,11 @@ def _by_own_names(answers: Answers, names: list[str]) -> _Match:
             raise _NoMatch(cause)
         warnings.append(f"The accuracy leaves some labels out, since {cause}.")
     return _Match(answers, wanted, "model", dict(enumerate(own)), warnings)
+
+
+def _folded(name: str) -> str:
+    """In one case, and with accents joined to their letters: macOS keeps them apart in the names of folders."""
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def _in_sorted_order(outputs: Sequence[Answers], names: list[str], distinct: list[str]) -> _Match | None:

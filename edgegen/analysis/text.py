@@ -154,7 +154,7 @@ def _label_rows(result: Result) -> Rows:
         share = f"{each['samples']:,} of {samples[each['label']]:,}"
         yield "" if row else "confused", f"{quoted(each['label'])} taken for {quoted(each['taken_for'])} in {share}"
     if rest := confusions[MOST_CONFUSIONS:]:
-        yield "", f"and {sum(each['samples'] for each in rest):,} more in other pairs, which --json lists"
+        yield "", f"and {sum(each['samples'] for each in rest):,} samples in other pairs, which --json lists"
 
 
 def _widened_rows(widened: Result) -> Rows:
