@@ -16,9 +16,19 @@ def fenced(example, language):
     return re.search(rf"```{language}\n(.*?)```", (EXAMPLES / example / "README.md").read_text(), re.DOTALL)[1]
 
 
+def copied(example, tmp_path):
+    return shutil.copytree(EXAMPLES, tmp_path / "my examples", ignore=shutil.ignore_patterns("build")) / example
+
+
 def follow_readme(example, tmp_path):
-    folder = shutil.copytree(EXAMPLES, tmp_path / "my examples", ignore=shutil.ignore_patterns("build")) / example
-    return run("sh", "-e", "-c", fenced(example, "sh"), folder=folder)
+    return run("sh", "-e", "-c", fenced(example, "sh"), folder=copied(example, tmp_path))
+
+
+def test_the_projects_readme(tmp_path):
+    folder = copied("keywords", tmp_path)
+    (folder / "listen.c").write_text(fenced("..", "c"))
+    run("sh", "-e", "-c", fenced("..", "sh"), folder=folder)
+    run("cc", "-Wall", "-Werror", "-Ibuild", "-c", "listen.c", folder=folder)
 
 
 def test_bare_metal_firmware_gives_the_references_classes(tmp_path):
