@@ -6,14 +6,13 @@ Each value of each axis occurs, with each family of kernels where it bears on as
 import re
 import shutil
 
-import numpy as np
 import pytest
 from elftools.elf.constants import SH_FLAGS
+from support import all_kernels
 from support.checks import compiled
 from support.command import EXAMPLE
 from support.firmware import SOFT, Toolchain, run, section_sizes, symbols, write_checker, write_model
-from support.layers import compiled_side_by_side, cut_every_sum, random_convs, random_pools
-from support.models import Net
+from support.layers import compiled_side_by_side, random_convs, random_pools
 
 from edgegen.kernels import instruction_sets_of
 from edgegen.kernels.arm.dsp import DSP
@@ -60,119 +59,19 @@ MAY_BE_UNDEFINED = re.compile(
 )
 
 
-def every_primitive():
-    net = Net()
-    image, rows = net.input(1, 4, 6, 6), net.input(1, 5, 8)
-    tokens, state = net.input(1, 3, dtype=np.int64), net.input(1, 1, 6, name="h")
-    gated = net.Mul(image, net.Sigmoid(net.conv(net.GlobalAveragePool(image), 4, 4)))
-    pools = [getattr(net, op)(gated, kernel_shape=[2, 2], strides=[2, 2]) for op in ("MaxPool", "AveragePool")]
-    larger = net.Resize(net.Concat(*pools, axis=1), "", np.array([1.0, 1, 2, 2]), mode="linear")
-    normal = net.LayerNormalization(rows, np.ones(8), np.zeros(8))
-    attention = net.MatMul(net.Softmax(net.MatMul(normal, net.Transpose(rows, perm=[0, 2, 1]))), rows)
-    chosen = net.Where(net.Greater(attention, rows), net.Add(attention, rows), net.Log(net.Add(net.Abs(rows), 0.1)))
-    steps = net.Transpose(rows, perm=[1, 0, 2])
-    weights = net.weights(1, 18, 8) * 4, net.weights(1, 18, 6) * 4
-    sequence, _ = net.GRU(steps, *weights, "", "", state, hidden_size=6, outputs=["sequence", "next_h"])
-    outputs = [
-        net.Pad(larger, np.array([0, 0, 1, 0, 0, 0, 0, 1])),
-        net.Concat(chosen, rows, axis=1),
-        net.Slice(attention, *np.array([[1], [8], [2], [3]])),
-        net.ArgMax(attention, axis=2),
-        net.ReduceMax(net.Max(rows, normal), np.array([1])),
-        net.Gather(net.weights(7, 4), tokens),
-        net.ReduceSumSquare(sequence, np.array([0])),
-        net.dense(net.Flatten(rows), 40, 18),
-        net.conv(net.Reshape(image, np.array([1, 3, 48])), 3, 4, (5,), pads=[2, 2]),
-    ]
-    return compiled(net.model(*outputs, "next_h"), net.samples(scale=2), state="next_h=h")
-
-
-def row_by_row():
-    net = Net()
-    x = net.Relu(net.conv(net.input(1, 3, 24, 12), 3, 8, (3, 3), pads=[1] * 4))
-    x = net.Relu(net.conv(net.Relu(net.conv(x, 8, 8, (3, 3), group=8, pads=[1] * 4)), 8, 16))
-    x = net.conv(net.MaxPool(x, kernel_shape=[2, 2], strides=[2, 2]), 16, 6, (3, 3))
-    model, samples = net.model(net.GlobalAveragePool(x)), net.samples()
-    options = {"input_range": "-4:4", "input_type": "uint8", "input_layout": "channels-last"}
-    roomy = compiled(model, samples, **options).program.plan.arena_bytes
-    return compiled(model, samples, ram=roomy * 2 // 3, **options)
-
-
-def spectrum_and_small_cell():
-    net = Net()
-    spectrum = net.STFT(net.input(1, 384, 1), np.array(128), np.hanning(257)[:-1], np.array(256))
-    weights = net.weights(1, 9, 2) * 4, net.weights(1, 9, 3) * 4
-    _, last = net.GRU(net.input(6, 1, 2), *weights, hidden_size=3, outputs=2)
-    bins = net.DFT(net.input(1, 128, 1), axis=1, onesided=1)  # an output too, so it stays apart from its magnitudes
-    magnitudes = [net.ReduceL2(each, np.array([-1]), keepdims=0) for each in (spectrum, bins)]
-    bank = np.maximum(0, 1 - np.abs(np.arange(129)[:, None] - np.linspace(4, 124, 24)) / 3)
-    bands = net.Log(net.Add(net.MatMul(net.Mul(magnitudes[0], magnitudes[0]), bank), 1e-6))
-    return compiled(net.model(bands, magnitudes[1], bins, last), net.samples())
-
-
-def streamed():
-    """Its first layer has a short delay line, and its second a ring."""
-    net = Net()
-    x = net.Relu(net.conv(net.input(1, 2, 32), 2, 8, (3,), pads=[2, 0]))
-    return compiled(net.model(net.conv(x, 8, 4, (3,), dilations=[12], pads=[24, 0])), net.samples(), stream="2:1")
-
-
-def fed():
-    net = Net()
-    return compiled(net.model(net.conv(net.input(1, 3, 8, 6), 3, 4, (3, 3))), net.samples(), feed_rows=True)
-
-
-def forest_and_machine():
-    """Boosted trees, and a support vector machine with probabilities for three classes."""
-    net = Net()
-    x, ml = net.input(1, 4), "ai.onnx.ml"
-    splits = {
-        "treeids": [0, 0, 0, 1, 1, 1],
-        "nodeids": [0, 1, 2] * 2,
-        "modes": ["BRANCH_LEQ", "LEAF", "LEAF"] * 2,
-        "featureids": [0, 0, 0, 2, 0, 0],
-        "values": [0.1, 0, 0, -0.4, 0, 0],
-        "truenodeids": [1, 0, 0] * 2,
-        "falsenodeids": [2, 0, 0] * 2,
-    }
-    leaves = {"treeids": [0, 0, 1, 1], "nodeids": [1, 2] * 2, "ids": [0] * 4, "weights": [0.5, -1, 2, 0.25]}
-    trees = {f"nodes_{key}": each for key, each in splits.items()}
-    trees |= {f"target_{key}": each for key, each in leaves.items()}
-    machine = {
-        "classlabels_ints": [0, 1, 2],
-        "vectors_per_class": [1, 1, 1],
-        "kernel_type": "RBF",
-        "kernel_params": [0.2, 0, 3],
-        "support_vectors": net.weights(3, 4).ravel(),
-        "coefficients": net.weights(2, 3).ravel(),
-        "rho": [0.1, 0, -0.1],
-        "prob_a": [-2.0] * 3,
-        "prob_b": [0.1] * 3,
-    }
-    _, probabilities = net.SVMClassifier(x, domain=ml, outputs=2, **machine)
-    outputs = net.TreeEnsembleRegressor(x, domain=ml, n_targets=1, **trees), probabilities
-    return compiled(net.model(*outputs), net.samples())
-
-
-def cut_sums():
-    with pytest.MonkeyPatch.context() as patch:
-        cut_every_sum(patch)
-        return compiled_side_by_side(random_convs(2, 7))
-
-
 @pytest.fixture(scope="module")
 def models():
     return {
         "example": compiled(EXAMPLE / "model.onnx", EXAMPLE / "calibration.npz"),
-        "primitives": every_primitive(),
+        "primitives": all_kernels.every_primitive(),
         "kernels": compiled_side_by_side(random_convs(1, 14) + random_pools(1, 8)),
-        "cut_sums": cut_sums(),
+        "cut_sums": all_kernels.cut_sums(),
         "int8_weights": compiled_side_by_side(random_convs(3, 7), weights="int8"),
-        "row_by_row": row_by_row(),
-        "spectrum": spectrum_and_small_cell(),
-        "streamed": streamed(),
-        "fed": fed(),
-        "classic": forest_and_machine(),
+        "row_by_row": all_kernels.row_by_row(),
+        "spectrum": all_kernels.spectrum_and_small_cell(),
+        "streamed": all_kernels.streamed(),
+        "fed": all_kernels.fed(),
+        "classic": all_kernels.forest_and_machine(),
     }
 
 
