@@ -72,6 +72,7 @@ def models():
         "streamed": all_kernels.streamed(),
         "fed": all_kernels.fed(),
         "classic": all_kernels.forest_and_machine(),
+        "indices": all_kernels.indices_and_computed_filters(),
     }
 
 

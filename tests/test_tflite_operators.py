@@ -126,6 +126,19 @@ def moves(g):
     yield from (g.op("MIRROR_PAD", [x, padding], (1, 9, 7, 4), "MirrorPad", Mode=mode) for mode in (0, 1))
 
 
+def run_time_indices(g):
+    def integers(kind, operands, *shape, table=None, **options):
+        return g.op(kind, operands, g.tensor(*shape, type="int32"), table, **options)
+
+    x, scores = g.input(*IMAGE), g.input(4)
+    best, ranks = g.op("TOPK_V2", [scores, whole(3)], [g.tensor(3), g.tensor(3, type="int32")])
+    at = integers("ARG_MAX", [scores, ints(0)], table="ArgMax", OutputType=2)
+    corner = integers("PACK", [whole(0), at, whole(1), whole(0)], 4, table="Pack", ValuesCount=4)
+    yield from (best, ranks, g.op("SLICE", [x, corner, ints(-1, 2, 3, -1)], (1, 2, 3, 4)))
+    yield from (g.op("DYNAMIC_UPDATE_SLICE", [x, g.input(1, 4, width, 4), corner], IMAGE) for width in (2, 5))
+    yield g.op("SCATTER_ND", [integers("RESHAPE", [ranks, ints(3, 1)], 3, 1), g.input(3, 2), ints(5, 2)], (5, 2))
+
+
 def computed_shapes(g):
     x = g.input(*IMAGE)
     sizes = g.op("SHAPE", [x], g.tensor(4, type="int32"), "Shape", OutType=2)
@@ -202,6 +215,7 @@ MODELS = [
     arithmetic,
     steps,
     moves,
+    run_time_indices,
     computed_shapes,
     half_precision,
     recurrent,

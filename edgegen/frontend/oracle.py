@@ -47,11 +47,9 @@ class Oracle:
             feed = {port.name: np.asarray(x, port.dtype) for port, x in zip(model.inputs, sample, strict=True)}
             try:
                 results = self._session.run([port.name for port in ports], feed | state)
-            except Exception as error:
+                rows.append([_numbers(y, port).reshape(port.shape) for y, port in zip(results, ports, strict=True)])
+            except Exception as error:  # also when a Slice runs off its tensor, and so gives another shape
                 raise OracleUnavailable(error) from error
-            rows.append(
-                [_numbers(result, port).reshape(port.shape) for result, port in zip(results, ports, strict=True)]
-            )
             state = dict(zip(state, rows[-1][len(model.outputs) :], strict=True))
         return [np.stack(column) for column in zip(*rows, strict=True)][: len(model.outputs)]
 

@@ -13,7 +13,18 @@ import numpy as np
 from edgegen.errors import InternalError
 from edgegen.graph import Array, Loop, Model, Node, Tensor
 from edgegen.memory.plan import Call, Copy, Place, Plan, Repeat, Step
-from edgegen.primitives import Advance, Elementwise, Feed, Fused, IntConv, IntSoftmax, RingWrite, RunningPool, Shift
+from edgegen.primitives import (
+    Advance,
+    Elementwise,
+    Feed,
+    Fused,
+    IntConv,
+    IntSoftmax,
+    RingWrite,
+    RunningPool,
+    Scatter,
+    Shift,
+)
 
 GARBAGE = -1
 WEIGHTS = -2  # less a layer's index, this labels the copy of its weights
@@ -167,7 +178,7 @@ class _Machine:
 
 def _may_overwrite(node: Node, operand: int) -> bool:
     """Stated here afresh, and not read from the `Access`, so that a wrong declaration is caught."""
-    if isinstance(node.op, Advance | RingWrite | Shift):
+    if isinstance(node.op, Advance | RingWrite | Scatter | Shift):
         return operand == 0
     return isinstance(node.op, Elementwise | Fused | IntSoftmax) or (isinstance(node.op, IntConv) and operand == 1)
 

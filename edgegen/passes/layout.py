@@ -13,7 +13,7 @@ import numpy as np
 
 from edgegen.graph import Array, Graph, Node, Operation, Tensor
 from edgegen.graph.arrays import with_rank
-from edgegen.primitives import AxisPrimitive, Conv, Elementwise, Gather, Rearrange
+from edgegen.primitives import AxisPrimitive, Conv, Elementwise, Indexed, Rearrange
 
 
 @dataclass(frozen=True)
@@ -97,8 +97,9 @@ class _Layout:
         return replace(leader, source=self._emit(node, moved, [self._then(operand, back) for operand in operands]))
 
     def _in_storage_order(self, node: Node, op: Elementwise | AxisPrimitive, operands: list[Lazy]) -> Lazy | None:
-        data = operands[:1] if isinstance(op, Gather) else operands
-        if (order := _leader(data).pending.storage_order()) is None:
+        data = operands[:-1] if isinstance(op, Indexed) else operands
+        leader = data[0] if isinstance(op, Indexed) else _leader(data)
+        if (order := leader.pending.storage_order()) is None:
             return None
 
         def transposed(array: Array) -> Array:

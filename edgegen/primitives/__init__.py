@@ -5,18 +5,19 @@ integer operation that the rule gives, whose `evaluate` is the reference that th
 have no real counterpart: only `integer_passes` makes them.
 """
 
-from edgegen.primitives.argmax import ArgMax
+from edgegen.primitives.argmax import ArgMax, ArgMaxPool, TopK
 from edgegen.primitives.base import AxisPrimitive, Elementwise, Need, Observed, Primitive, Site
 from edgegen.primitives.choices import Choice
 from edgegen.primitives.concat import Concat
 from edgegen.primitives.conv import Conv, IntConv
+from edgegen.primitives.correlation import Correlation, IntCorrelation
 from edgegen.primitives.coupling import Coupling, IntCoupling
 from edgegen.primitives.delay_line import Advance, RingRead, RingWrite, Shift
 from edgegen.primitives.feed import Feed
 from edgegen.primitives.fourier import Fourier, IntFourier
 from edgegen.primitives.function import Function
 from edgegen.primitives.fused import Fused
-from edgegen.primitives.gather import Gather, Slice
+from edgegen.primitives.gather import Gather, Indexed, Slice
 from edgegen.primitives.magnitude import IntMagnitude, Magnitude
 from edgegen.primitives.matmul import IntMatMul, MatMul
 from edgegen.primitives.pool import AveragePool, IntAveragePool, MaxPool
@@ -26,6 +27,7 @@ from edgegen.primitives.reduce import Extreme, IntTotal, Total
 from edgegen.primitives.resample import IntResample, Resample
 from edgegen.primitives.running_pool import RunningPool
 from edgegen.primitives.scaled_pool import ScaledPool
+from edgegen.primitives.scatter import Scatter
 from edgegen.primitives.select import Select
 from edgegen.primitives.softmax import IntSoftmax, Softmax
 from edgegen.primitives.spectrogram import Spectrogram
@@ -37,11 +39,13 @@ from edgegen.primitives.trees import IntTrees, Trees
 __all__ = [
     "Advance",
     "ArgMax",
+    "ArgMaxPool",
     "AveragePool",
     "AxisPrimitive",
     "Choice",
     "Concat",
     "Conv",
+    "Correlation",
     "Coupling",
     "Elementwise",
     "Extreme",
@@ -50,8 +54,10 @@ __all__ = [
     "Function",
     "Fused",
     "Gather",
+    "Indexed",
     "IntAveragePool",
     "IntConv",
+    "IntCorrelation",
     "IntCoupling",
     "IntFourier",
     "IntMagnitude",
@@ -76,6 +82,7 @@ __all__ = [
     "RingWrite",
     "RunningPool",
     "ScaledPool",
+    "Scatter",
     "Select",
     "Shift",
     "Site",
@@ -85,6 +92,7 @@ __all__ = [
     "StepFunction",
     "Sum",
     "Table",
+    "TopK",
     "Total",
     "Trees",
 ]

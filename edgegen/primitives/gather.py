@@ -58,8 +58,29 @@ class Slice(AxisPrimitive, Movement):
 
 
 @dataclass(frozen=True, eq=False)
-class Gather(AxisPrimitive):
-    """The operands are the data and a vector of indices. Negative ones count from the end; bad ones are clamped."""
+class Indexed(AxisPrimitive):
+    """The last operand lists indices into the first. Negative ones count from the end; bad ones are clamped."""
+
+    def _positions(self, data: Array, indices: Array) -> Array:
+        return self.positions(data.shape[self.axis + 1], indices)
+
+    @staticmethod
+    def positions(size: int, indices: Array) -> Array:
+        """What `indices` pick from an axis of `size`."""
+        indices = np.nan_to_num(indices).astype(np.int64)
+        return np.clip(np.where(indices < 0, indices + size, indices), 0, size - 1)
+
+    def _of_indices(self, site: Site) -> Need:
+        return Need(WIDE_BITS if site.shapes[0][self.axis] > 1 << NARROW_BITS else NARROW_BITS, any_type=True)
+
+    def _make_indices_integers(self, site: Site) -> None:
+        if site.formats[-1].frac_bits != 0:
+            site.formats[-1] = Format.of(0, WIDE_BITS)
+
+
+@dataclass(frozen=True, eq=False)
+class Gather(Indexed):
+    """The operands are the data and the indices."""
 
     name = "gather"
     keeps_format = True
@@ -77,26 +98,15 @@ class Gather(AxisPrimitive):
         of_data = np.stack([_put_back(each, chosen, self.axis, shape) for each, chosen in pairs])
         return [of_data, along_errors(self, gradient, exact, [exact[0], ours[1]], axis=None)[1]]
 
-    def _positions(self, data: Array, indices: Array) -> Array:
-        return self.positions(data.shape[self.axis + 1], indices)
-
-    @staticmethod
-    def positions(size: int, indices: Array) -> Array:
-        """What `indices` pick from an axis of `size`."""
-        indices = np.nan_to_num(indices).astype(np.int64)
-        return np.clip(np.where(indices < 0, indices + size, indices), 0, size - 1)
-
     def is_integer_valued(self, *inputs: bool) -> bool:
         return inputs[0]
 
     def needs(self, site: Site) -> list[Need]:
-        bits = WIDE_BITS if site.shapes[0][self.axis] > 1 << NARROW_BITS else NARROW_BITS
         is_fixed = site.node.inputs[1].value is not None
-        return [site.need if is_fixed else site.need.without(self.axis), Need(bits, any_type=True)]
+        return [site.need if is_fixed else site.need.without(self.axis), self._of_indices(site)]
 
     def quantize(self, site: Site) -> tuple[Operation, Format]:
-        if site.formats[1].frac_bits != 0:
-            site.formats[1] = Format.of(0, WIDE_BITS)
+        self._make_indices_integers(site)
         x, indices = site.formats[0], site.node.inputs[1]
         if self.axis in varying_axes(x.frac_bits, len(site.shapes[0])):
             x = replace(x, frac_bits=self.moved(x.frac_bits, site.shapes[0], indices))

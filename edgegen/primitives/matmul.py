@@ -31,28 +31,23 @@ class RowProducts(Operation):
         return prod(inputs[0]) * inputs[1][1]
 
 
-@dataclass(frozen=True)
-class MatMul(RowProducts, Primitive):
+class SumsOfProducts(Primitive):
+    """Of two operands, neither of which is known in advance."""
+
     saturates = True
 
     @property
     def choices(self) -> Choice:
         return Choice.WIDE_RESULT | Choice.CUT_SUM | Choice.WIDE_OPERANDS
 
-    def evaluate(self, *inputs: Array) -> Array:
-        return inputs[0] @ inputs[1].swapaxes(-1, -2)
-
-    def backward(self, gradient: Array, exact: Sequence[Array], ours: Sequence[Array]) -> list[Array]:
-        left, right = ((a + b) / 2 for a, b in zip(exact, ours, strict=True))
-        return [gradient @ right, gradient.swapaxes(-1, -2) @ left]
-
     def needs(self, site: Site) -> list[Need]:
         if Choice.WIDE_OPERANDS in site.choices:
             return [Need(WIDE_BITS, any_type=True)] * 2
         return [Need(bits) for bits in (CUT_OPERAND_BITS if Choice.CUT_SUM in site.choices else OPERAND_BITS)]
 
-    def quantize(self, site: Site) -> tuple[Operation, Format]:
-        terms, is_wide = site.shapes[0][2], Choice.WIDE_OPERANDS in site.choices
+    def _arithmetic(self, site: Site, terms: int) -> tuple[int, int | None, Format]:
+        """The shift, the most terms that 32 bits hold unless that is all of them, and the result's format."""
+        is_wide = Choice.WIDE_OPERANDS in site.choices
         if is_wide:
             site.formats[:] = [format.widened().within(factor_bits(terms)) for format in site.formats]
         elif site.formats[0].max_magnitude * site.formats[1].max_magnitude > INT32_MAX // 2:
@@ -66,7 +61,21 @@ class MatMul(RowProducts, Primitive):
             result, shift = site.clipped(Format.of(exact - most, max(site.chosen_bits, NARROW_BITS))), most
         largest = max(a.max_magnitude * b.max_magnitude, 1)
         fits = not is_wide and terms * largest + (1 << shift) <= INT32_MAX
-        return IntMatMul(shift, None if fits else max(INT32_MAX // largest, 1)), result
+        return shift, None if fits else max(INT32_MAX // largest, 1), result
+
+
+@dataclass(frozen=True)
+class MatMul(RowProducts, SumsOfProducts):
+    def evaluate(self, *inputs: Array) -> Array:
+        return inputs[0] @ inputs[1].swapaxes(-1, -2)
+
+    def backward(self, gradient: Array, exact: Sequence[Array], ours: Sequence[Array]) -> list[Array]:
+        left, right = ((a + b) / 2 for a, b in zip(exact, ours, strict=True))
+        return [gradient @ right, gradient.swapaxes(-1, -2) @ left]
+
+    def quantize(self, site: Site) -> tuple[Operation, Format]:
+        shift, part, result = self._arithmetic(site, site.shapes[0][2])
+        return IntMatMul(shift, part), result
 
 
 @dataclass(frozen=True)

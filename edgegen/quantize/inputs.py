@@ -25,7 +25,19 @@ from edgegen.graph import (
 from edgegen.graph.arrays import by_channel, shape_text, varying_axes, with_rank
 from edgegen.graph.formats import frac_bits_for
 from edgegen.options import Options, Range
-from edgegen.primitives import Concat, Conv, Elementwise, Extreme, Gather, Need, Rearrange, StepFunction, Sum, Total
+from edgegen.primitives import (
+    Concat,
+    Conv,
+    Elementwise,
+    Extreme,
+    Gather,
+    Indexed,
+    Need,
+    Rearrange,
+    StepFunction,
+    Sum,
+    Total,
+)
 from edgegen.primitives.base import CHANNEL_HEADROOM
 from edgegen.primitives.choices import MORE_HEADROOM, Choice
 from edgegen.primitives.movement import Movement
@@ -281,7 +293,7 @@ def table_lengths(graph: Graph, tensor: Tensor) -> list[int]:
             continue
         if isinstance(node.op, Loop):
             indices.update(inner for x, inner in zip(node.inputs, node.op.body.inputs, strict=True) if x in indices)
-        elif isinstance(node.op, Gather) and node.inputs[1] in indices:
+        elif isinstance(node.op, Indexed) and node.inputs[-1] in indices:
             lengths.append(node.inputs[0].shape[node.op.axis])
         elif isinstance(node.op, StepFunction) and node.op.kind in TESTS:
             continue

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from edgegen.graph import WIDE_BITS, Graph, Loop, Node, Tensor
-from edgegen.primitives import Choice, Concat, Need, Primitive, Site, Sum
+from edgegen.primitives import Choice, Concat, Need, Primitive, Scatter, Site, Sum
 from edgegen.primitives.choices import MORE_HEADROOM
 from edgegen.primitives.movement import Movement
 from edgegen.quantize.calibrated import Fit
@@ -85,7 +85,8 @@ def of_carried(graph: Graph, next_value: Tensor) -> Need:
     producers, waiting = graph.producers(), [next_value]
     while waiting:
         if node := producers.get(waiting.pop()):
-            if isinstance(node.op, Sum) and len(node.inputs) > 1:
+            adds_at = isinstance(node.op, Scatter) and node.op.kind == "add"
+            if adds_at or (isinstance(node.op, Sum) and len(node.inputs) > 1):
                 return Need(WIDE_BITS, any_type=True)
             waiting += node.inputs if isinstance(node.op, Movement | Concat) else []
     return Need(any_type=next_value.integer_valued)

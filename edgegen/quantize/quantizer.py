@@ -10,7 +10,7 @@ import numpy as np
 
 from edgegen.graph import NARROW_BITS, WIDE_BITS, Format, Graph, Loop, Model, Node, Tensor, compact
 from edgegen.graph.formats import frac_bits_for
-from edgegen.primitives import Concat, Need, Primitive, Rearrange, Shift, Site, Sum
+from edgegen.primitives import Concat, Need, Primitive, Rearrange, Scatter, Shift, Site, Sum
 from edgegen.quantize.calibrated import Calibrated
 from edgegen.quantize.calibration import MAX_HEADROOM
 from edgegen.quantize.inputs import input_format
@@ -151,6 +151,7 @@ def _destinations(graph: Graph, outputs: Sequence[Need | Format]) -> dict[Tensor
         if goal := found.get(node.outputs[0]):
             adds = isinstance(node.op, Sum) and goal.is_wide and node.op.only_adds
             found |= dict.fromkeys(node.inputs if adds or isinstance(node.op, Rearrange | Concat | Shift) else [], goal)
+            found |= dict.fromkeys(node.inputs[:1] if isinstance(node.op, Scatter) else [], goal)
     return found
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgegen.graph import Graph, Loop, Node
-from edgegen.primitives import IntConv, IntFourier, IntMagnitude, IntMatMul, IntTrees
+from edgegen.primitives import IntConv, IntCorrelation, IntFourier, IntMagnitude, IntMatMul, IntTrees
 
 CALL_CYCLES = 60
 # For each element of a layer's largest tensor: if all are int16, and if any is int32.
@@ -75,7 +75,7 @@ def _cycles(node: Node) -> float:
         trees = len(node.op.roots)
         depth = float(np.log2(len(node.op.leaves) / trees))
         return node.output.shape[0] * trees * (depth * SPLIT_CYCLES + LEAF_CYCLES)
-    if not isinstance(op := node.op, IntConv | IntMatMul):
+    if not isinstance(op := node.op, IntConv | IntMatMul | IntCorrelation):
         tensors = [*node.inputs, node.output]
         narrow, wide = ELEMENT_CYCLES.get(op.name, OTHER_ELEMENT_CYCLES)
         return max(x.size for x in tensors) * (wide if any(x.format.is_wide for x in tensors) else narrow)
@@ -86,7 +86,7 @@ def _cycles(node: Node) -> float:
         return node.macs * a_mac + node.output.size * EPILOGUE_CYCLES
     if not node.inputs[0].format.is_wide:
         a_mac *= CUT_SUM_FACTOR
-    elif isinstance(op, IntMatMul):
+    elif not isinstance(op, IntConv):
         a_mac = PLAIN_C_MAC_CYCLES
     else:
         a_mac = min(a_mac * WIDE_FACTOR, PLAIN_C_MAC_CYCLES * op.banded_share)
@@ -94,7 +94,7 @@ def _cycles(node: Node) -> float:
 
 
 def _wide_macs(node: Node) -> float:
-    if not isinstance(node.op, IntConv | IntMatMul) or not node.inputs[0].format.is_wide:
+    if not isinstance(node.op, IntConv | IntMatMul | IntCorrelation) or not node.inputs[0].format.is_wide:
         return 0
     return node.macs * node.op.banded_share if isinstance(node.op, IntConv) else node.macs
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from edgegen.graph import NARROW_BITS, Loop, Node, Tensor
-from edgegen.primitives import Choice, Function, Gather, Primitive, Select
+from edgegen.primitives import Choice, Function, Indexed, Primitive, Select
 from edgegen.primitives.base import CHANNEL_HEADROOM
 from edgegen.quantize import Calibrated, Precision, Quantized
 from edgegen.quantize.outputs import disparity, output_offset
@@ -125,7 +125,7 @@ class Remedies:
             return
         assert isinstance(op, Primitive)
         for index, operand in enumerate(node.inputs):
-            picks = (isinstance(op, Gather) and index == 1) or (isinstance(op, Select) and index == 0)
+            picks = index == len(node.inputs) - 1 if isinstance(op, Indexed) else isinstance(op, Select) and index == 0
             if op.keeps_format and not picks:
                 self._passed_to[operand].append(node.output)
             else:

@@ -35,6 +35,19 @@ def every_primitive(**options):
     return compiled(net.model(*outputs, "next_h"), net.samples(scale=2), state="next_h=h", **options)
 
 
+def indices_and_computed_filters():
+    net, window = Net(), {"kernel_shape": [2, 2], "strides": [2, 2]}
+    image, row = net.input(1, 4, 6, 6), net.input(1, 8)
+    pooled, indices = net.MaxPool(image, outputs=2, **window)
+    best, ranks = net.TopK(row, np.array([3]), outputs=2)
+    outputs = [
+        net.MaxUnpool(pooled, indices, **window),
+        net.Conv(image, pooled),
+        *(net.ScatterElements(row, ranks, net.Neg(best), axis=1, reduction=kind) for kind in ("add", "min")),
+    ]
+    return compiled(net.model(*outputs), net.samples())
+
+
 def row_by_row(**options):
     net = Net()
     x = net.Relu(net.conv(net.input(1, 3, 24, 12), 3, 8, (3, 3), pads=[1] * 4))

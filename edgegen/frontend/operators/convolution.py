@@ -1,25 +1,27 @@
 """Convolutions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import gcd
 
 import numpy as np
 
 from edgegen.frontend.builder import Builder, Unsupported, Value, check_size
 from edgegen.frontend.operators.images import window_axes_of, windowed
+from edgegen.frontend.operators.matrices import matrix_product, swapped
 from edgegen.frontend.registry import OnnxNode, operator
-from edgegen.graph import Array, Window, WindowAxis
-from edgegen.primitives import Conv
+from edgegen.graph import Array, Tensor, Window, WindowAxis
+from edgegen.graph.arrays import resized
+from edgegen.primitives import Conv, Correlation
 
 
-@operator("Conv", limits="1-D to 3-D; constant weights")
+@operator("Conv", limits="1-D to 3-D")
 def conv(b: Builder, node: OnnxNode) -> Value:
-    x, weights, bias = node[0], node.constant(1, "weights").astype(np.float64), node.optional_constant(2, "bias")
+    x, weights = node[0], node[1]
     filters, group_channels, *kernel = weights.shape
     groups, window_axes = node.attribute("group", 1), window_axes_of(node, x.shape[2:], kernel)
     if x.shape[1] != groups * group_channels or filters % groups:
         raise Unsupported(f"its weights are for {groups * group_channels} channels, but its input has {x.shape[1]}")
-    bias = np.zeros(filters) if bias is None else bias.astype(np.float64).reshape(filters)
+    bias = _bias(b, node, filters)
     if len(window_axes) != 3:
         return _convolved(b, x, weights, bias, window_axes, groups)
     # The depths under a window become channels, and the window's positions in depth a batch.
@@ -28,40 +30,65 @@ def conv(b: Builder, node: OnnxNode) -> Value:
     layers = np.add.outer(np.arange(deep.length(depth)) * deep.stride, np.arange(deep.kernel) * deep.dilation)
     stacks = b.move_axis(b.gather(b.concat([zeros[0], x, zeros[1]], 2), 2, layers), 2, 1)
     planes = b.reshape(stacks, (batch * len(layers), channels * deep.kernel, *plane))
-    result = _convolved(b, planes, weights.reshape(filters, -1, *kernel[1:]), bias, window_axes[1:], groups)
+    weights = b.reshape(weights, (filters, group_channels * deep.kernel, *kernel[1:]))
+    result = _convolved(b, planes, weights, bias, window_axes[1:], groups)
     return b.move_axis(b.reshape(result, (batch, len(layers), *result.shape[1:])), 1, 2)
 
 
-def _convolved(b: Builder, x: Value, weights: Array, bias: Array, window_axes: list[WindowAxis], groups: int) -> Value:
+def _bias(b: Builder, node: OnnxNode, filters: int) -> Value:
+    return np.zeros(filters) if (given := node.optional(2)) is None else b.reshape(given, (filters,))
+
+
+def _convolved(b: Builder, x: Value, weights: Value, bias: Value, window_axes: list[WindowAxis], groups: int) -> Value:
     def apply(image: Value, window: Window) -> Value:
-        taps = weights.reshape(*weights.shape[:2], window.rows.kernel, window.cols.kernel)
-        return b.apply(Conv(np.ascontiguousarray(taps.transpose(0, 2, 3, 1)), bias, window, groups), image)
+        taps = b.reshape(weights, (*weights.shape[:2], window.rows.kernel, window.cols.kernel))
+        return _filtered(b, image, b.transpose(taps, (0, 2, 3, 1)), bias, window, groups)
 
     return windowed(b, x, window_axes, apply)
 
 
-@operator("ConvTranspose", limits="1-D and 2-D; constant weights")
+def _filtered(b: Builder, image: Value, filters: Value, bias: Value, window: Window, groups: int) -> Value:
+    """Both the image and the filters have their channels last."""
+    if isinstance(filters, Tensor):
+        return b.add(_correlated(b, image, filters, window, groups), bias)
+    if isinstance(bias, Tensor):
+        return b.add(_filtered(b, image, filters, np.zeros(bias.shape), window, groups), bias)
+    return b.apply(Conv(np.ascontiguousarray(filters, np.float64), bias.astype(np.float64), window, groups), image)
+
+
+def _correlated(b: Builder, image: Value, filters: Tensor, window: Window, groups: int) -> Value:
+    if window.is_pointwise and groups == 1:
+        return matrix_product(b, image, swapped(b, b.reshape(filters, (filters.shape[0], filters.shape[3]))))
+    for axis, each in ((1, window.rows), (2, window.cols)):
+        before, after = (np.broadcast_to(0.0, resized(image.shape, axis, n)) for n in (each.before, each.after))
+        image = b.concat([before, image, after], axis)
+    unpadded = Window(*(replace(each, before=0, after=0) for each in (window.rows, window.cols)))
+    return b.apply(Correlation(unpadded, groups), image, filters)
+
+
+@operator("ConvTranspose", limits="1-D and 2-D")
 def conv_transpose(b: Builder, node: OnnxNode) -> Value:
     """An ordinary convolution gives every phase of the stride as channels, which are then interleaved."""
-    x, weights, groups = node[0], node.constant(1, "weights").astype(np.float64), node.attribute("group")
+    x, weights, groups = node[0], node[1], node.attribute("group")
     (batch, channels, *sizes), (_, group_filters, *kernel) = x.shape, weights.shape
-    if len(sizes) not in (1, 2) or len(weights) != channels or channels % groups:
+    if len(sizes) not in (1, 2) or weights.shape[0] != channels or channels % groups:
         raise Unsupported(f"it must be 1-D or 2-D, with weights for its input's {channels} channels")
     axes = _spreads(node, sizes, kernel)
     check_size(b.result_name, (batch, groups * group_filters, *(axis.length for axis in axes)))
     rows, cols = [*axes, _Spread(WindowAxis(), 1, 0, 1)][:2]
     dense_shape = (channels, group_filters, rows.taps * rows.window_axis.stride, cols.taps * cols.window_axis.stride)
     check_size(b.result_name, dense_shape)
-    spaced = np.zeros(dense_shape)
-    spaced[..., rows.tap_positions[:, None], cols.tap_positions] = weights.reshape(
-        channels, group_filters, kernel[0], -1
-    )
+    # The number of the weight at each tap, from 1, where 0 stands for a zero
+    spaced = np.zeros(dense_shape, np.int64)
+    numbers = np.arange(1, weights.size + 1).reshape(channels, group_filters, kernel[0], -1)
+    spaced[..., rows.tap_positions[:, None], cols.tap_positions] = numbers
     split = spaced.reshape(groups, channels // groups, group_filters, rows.taps, rows.window_axis.stride, cols.taps, -1)
     taps = np.flip(split, (3, 5)).transpose(0, 4, 6, 2, 3, 5, 1)  # group, phases, filter, taps, channel
-    given = node.optional_constant(2, "bias")
-    bias = np.zeros(taps.shape[:4]) + (0 if given is None else given.reshape(groups, 1, 1, group_filters))
-    op = Conv(taps.reshape(-1, *taps.shape[4:]), bias.reshape(-1), Window(rows.phases, cols.phases), groups)
-    phases = b.apply(op, b.transpose(b.reshape(x, (batch, channels, rows.size, cols.size)), (0, 2, 3, 1)))
+    numbered = b.concat([np.zeros(1), b.reshape(weights, (weights.size,))], 0)
+    filters = b.gather(numbered, 0, taps.reshape(-1, *taps.shape[4:]))
+    bias = b.expand(b.reshape(_bias(b, node, groups * group_filters), (groups, 1, 1, group_filters)), taps.shape[:4])
+    image = b.transpose(b.reshape(x, (batch, channels, rows.size, cols.size)), (0, 2, 3, 1))
+    phases = _filtered(b, image, filters, b.reshape(bias, (bias.size,)), Window(rows.phases, cols.phases), groups)
     _, height, width, _ = phases.shape
     image = b.transpose(b.reshape(phases, (batch, height, width, *taps.shape[:4])), (0, 1, 4, 2, 5, 3, 6))
     image = b.reshape(

@@ -1,32 +1,55 @@
-"""Operators that pick, replace or add elements by position."""
+"""Operators that pick or add elements by position."""
 
-from collections.abc import Callable
-from functools import partial
-from itertools import pairwise
 from math import prod
 
 import numpy as np
 
-from edgegen.frontend.builder import Builder, Unsupported, Value, check_size
-from edgegen.frontend.operators.arithmetic import extreme_of_two
+from edgegen.frontend.builder import Builder, Unsupported, Value, check_size, is_integer_valued
+from edgegen.frontend.limits import MAX_TENSOR_ELEMENTS
 from edgegen.frontend.operators.softmax import one_hot
 from edgegen.frontend.registry import OnnxNode, axis_in, operator
-from edgegen.graph import Array, Shape, Tensor
+from edgegen.frontend.spans import distance, element
+from edgegen.graph import Shape, Tensor
 from edgegen.graph.arrays import resized
 
-MOST_PIECES = 8  # a scatter with more is done through a table of indices
-MOST_COLLISIONS = 64
+CLAMPED = "a bad index at run time is clamped"
 
 
-@operator("Slice", limits="constant bounds", takes_constants=True)
+@operator("Slice", limits=f"a fixed length; {CLAMPED}", takes_constants=True)
 def slice_(b: Builder, node: OnnxNode) -> Value:
-    x, starts, ends = node[0], node.setting("starts", 1), node.setting("ends", 2)
+    x, (starts, ends) = node[0], (_bounds(b, node, name, index) for name, index in [("starts", 1), ("ends", 2)])
     axes, steps = node.setting("axes", 3, range(len(starts))), node.setting("steps", 4, [1] * len(starts))
     for given, start, end, step in zip(axes, starts, ends, steps, strict=True):
         size = x.shape[axis := axis_in(given, len(x.shape))]
-        # ONNX clamps a start before the axis to its first element, even when going backwards.
-        x = b.slice(x, axis, range(size)[max(start, -size) : end : step])
+        if isinstance(start, Tensor) or isinstance(end, Tensor):
+            x = b.gather(x, axis, _span(b, start, end, step, most=size))
+        else:  # ONNX clamps a start before the axis to its first element, even when going backwards.
+            x = b.slice(x, axis, range(size)[max(int(start.item()), -size) : int(end.item()) : step])
     return x
+
+
+def _bounds(b: Builder, node: OnnxNode, name: str, index: int) -> list[Value]:
+    if isinstance(given := node.optional(index), Tensor):
+        return [element(b, given, at) for at in range(given.size)]
+    return [np.array([bound]) for bound in node.setting(name, index)]
+
+
+def _span(b: Builder, start: Value, end: Value, step: int, most: int) -> Value:
+    """The integers from `start` towards `end`, which must be as many for every input."""
+    length = distance(b, start, end) if is_integer_valued(start) else None
+    if length is None or len(offsets := range(0, length, step)) > most:
+        raise Unsupported(
+            "its length depends on the model's input, and every shape must be fixed. "
+            "Write its end as its start plus a constant, or keep all elements and mask them"
+        )
+    return b.add(b.reshape(start, (1,)), np.array(offsets)) if offsets else np.zeros(0, np.int64)
+
+
+@operator("Range", limits="integers, and a fixed length")
+def range_(b: Builder, node: OnnxNode) -> Value:
+    if (step := node.constant(2, "step").item()) != int(step):
+        raise Unsupported("its step is a fraction. Scale a range of integers instead")
+    return _span(b, node[0], node[1], int(step), most=MAX_TENSOR_ELEMENTS)
 
 
 @operator("Split", takes_constants=True)
@@ -60,7 +83,7 @@ def pad(b: Builder, node: OnnxNode) -> Value:
     return x
 
 
-@operator("Gather", limits="a bad index at run time is clamped", takes_constants=True)
+@operator("Gather", limits=CLAMPED, takes_constants=True)
 def gather(b: Builder, node: OnnxNode) -> Value:
     return b.gather(node[0], axis_in(node.attribute("axis"), len(node[0].shape)), node[1])
 
@@ -74,17 +97,21 @@ def _from_start(b: Builder, indices: Value, size: int) -> Value:
     return indices.astype(np.int64) % size
 
 
-def _flat_positions(b: Builder, coordinates: list[Value], shape: Shape) -> Value:
+def flat_positions(b: Builder, coordinates: list[Value], shape: Shape) -> Value:
+    """Indices into the flattened `shape`. Those into its only long axis stay as they are, since the kernels clamp."""
+    for x, size in zip(coordinates, shape, strict=True):
+        if isinstance(x, Tensor) and size == prod(shape):
+            return b.expand(x, np.broadcast_shapes(*(each.shape for each in coordinates)))
     terms = [(prod(shape[axis + 1 :]), _from_start(b, x, shape[axis])) for axis, x in enumerate(coordinates)]
     positions = b.linear(*terms)
     return positions if isinstance(positions, Tensor) else positions.astype(np.int64)
 
 
-def _element_coordinates(indices: Value, axis: int) -> list[Value]:
+def element_coordinates(indices: Value, axis: int) -> list[Value]:
     return [indices if each == axis else grid for each, grid in enumerate(np.indices(indices.shape, sparse=True))]
 
 
-def _tuple_coordinates(b: Builder, indices: Value, batch_axes: int = 0) -> list[Value]:
+def tuple_coordinates(b: Builder, indices: Value, batch_axes: int = 0) -> list[Value]:
     *outer, depth = indices.shape
     own = [b.reshape(column, outer) for column in b.split(indices, len(outer), [1] * depth)]
     return [*np.indices(outer, sparse=True)[:batch_axes], *own]
@@ -92,14 +119,14 @@ def _tuple_coordinates(b: Builder, indices: Value, batch_axes: int = 0) -> list[
 
 def gathered(b: Builder, x: Value, coordinates: list[Value]) -> Value:
     indexed, rest = x.shape[: len(coordinates)], x.shape[len(coordinates) :]
-    return b.gather(b.reshape(x, (prod(indexed), *rest)), 0, _flat_positions(b, coordinates, indexed))
+    return b.gather(b.reshape(x, (prod(indexed), *rest)), 0, flat_positions(b, coordinates, indexed))
 
 
 def take_along(b: Builder, x: Value, axis: int, indices: Value) -> Value:
-    return gathered(b, x, _element_coordinates(indices, axis))
+    return gathered(b, x, element_coordinates(indices, axis))
 
 
-@operator("GatherElements", limits="a bad index at run time is clamped")
+@operator("GatherElements", limits=CLAMPED)
 def gather_elements(b: Builder, node: OnnxNode) -> Value:
     return take_along(b, node[0], axis_in(node.attribute("axis"), len(node[0].shape)), node[1])
 
@@ -130,57 +157,9 @@ def eye_like(b: Builder, node: OnnxNode) -> Value:
     return np.eye(rows, columns, node.attribute("k"))
 
 
-@operator("GatherND", limits="a bad index at run time is clamped")
+@operator("GatherND", limits=CLAMPED)
 def gather_nd(b: Builder, node: OnnxNode) -> Value:
-    return gathered(b, node[0], _tuple_coordinates(b, node[1], node.attribute("batch_dims", 0)))
-
-
-@operator("ScatterND", "ScatterElements", "Scatter", limits="constant indices")
-def scatter(b: Builder, node: OnnxNode) -> Value:
-    x, indices = node[0], node.constant(1, "indices")
-    if node.op_type == "ScatterND":
-        coordinates = _tuple_coordinates(b, indices)
-    else:
-        coordinates = _element_coordinates(indices, axis_in(node.attribute("axis"), len(x.shape)))
-    combine: dict[str, Callable[[Value, Value], Value]] = {
-        "none": lambda old, new: new,
-        "add": b.add,
-        "mul": b.multiply,
-        "max": partial(extreme_of_two, b, largest=True),
-        "min": partial(extreme_of_two, b, largest=False),
-    }
-    indexed, rest = x.shape[: len(coordinates)], x.shape[len(coordinates) :]
-    positions = np.ravel(np.asarray(_flat_positions(b, coordinates, indexed)))
-    if np.bincount(positions).max(initial=0) > MOST_COLLISIONS:
-        raise Unsupported(f"it writes one element more than {MOST_COLLISIONS} times. Write it as a reduction")
-    updates, waiting = b.reshape(node[2], (len(positions), *rest)), np.arange(len(positions))
-    while waiting.size:  # updates to one position take turns
-        targets, first = np.unique(positions[waiting], return_index=True)
-        old = b.gather(b.reshape(x, (prod(indexed), *rest)), 0, targets)
-        new = node.choice("reduction", combine, "none")(old, b.gather(updates, 0, waiting[first]))
-        x, waiting = _replaced(b, x, len(indexed), targets, new), np.delete(waiting, first)
-    return x
-
-
-def _replaced(b: Builder, x: Value, depth: int, targets: Array, rows: Value) -> Value:
-    """`x` with `rows` at the rising positions `targets` of its first `depth` axes, flattened."""
-    written = np.isin(np.arange(prod(x.shape[:depth])), targets).reshape(x.shape[:depth])
-    for axis in range(depth):  # an assignment to slices of one axis, as `y[..., :2] = ...` gives
-        along = np.moveaxis(written, axis, 0).reshape(x.shape[axis], -1)
-        edges = [0, *(np.flatnonzero(np.diff(along[:, 0])) + 1).tolist(), len(along)]
-        if (along == along[:, :1]).all() and len(edges) <= MOST_PIECES + 1:
-            new, before = b.reshape(rows, resized(x.shape, axis, int(along[:, 0].sum()))), np.cumsum([0, *along[:, 0]])
-            pieces = [
-                b.slice(new, axis, range(int(before[start]), int(before[end])))
-                if along[start, 0]
-                else b.slice(x, axis, range(start, end))
-                for start, end in pairwise(edges)
-            ]
-            return b.concat(pieces, axis)
-    sources = np.arange(written.size)
-    sources[targets] = written.size + np.arange(len(targets))
-    both = b.concat([b.reshape(x, (written.size, *x.shape[depth:])), rows], 0)
-    return b.reshape(b.gather(both, 0, sources), x.shape)
+    return gathered(b, node[0], tuple_coordinates(b, node[1], node.attribute("batch_dims", 0)))
 
 
 @operator("OneHot", limits="constant depth and values")

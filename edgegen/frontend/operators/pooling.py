@@ -8,11 +8,12 @@ import numpy as np
 from edgegen.frontend.builder import Builder, Unsupported, Value
 from edgegen.frontend.operators.arithmetic import magnitude, power
 from edgegen.frontend.operators.images import window_axes_of, windowed
+from edgegen.frontend.operators.indexing import take_along
 from edgegen.frontend.operators.masks import saturate_masks
 from edgegen.frontend.operators.reductions import largest, mean, norm, reduced
 from edgegen.frontend.registry import OnnxNode, operator
 from edgegen.graph import Array, Window, WindowAxis
-from edgegen.primitives import AveragePool, MaxPool
+from edgegen.primitives import ArgMaxPool, AveragePool, MaxPool
 
 
 @operator("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool")
@@ -21,15 +22,50 @@ def global_pool(b: Builder, node: OnnxNode) -> Value:
     return reduced(b, node[0], range(2, len(node[0].shape)), reduction)
 
 
-@operator("AveragePool", "LpPool")
-@operator("MaxPool", limits="no Indices output")
-def pool(b: Builder, node: OnnxNode) -> Value:
-    x = node[0]
-    sizes = x.shape[2:]
+def _window_axes(node: OnnxNode) -> tuple[list[WindowAxis], list[WindowAxis]]:
+    """As declared, and with the padding that `ceil_mode` adds."""
+    sizes = node[0].shape[2:]
     declared = window_axes_of(node, sizes, node.attribute("kernel_shape"))
-    window_axes = [
-        _ceiled(s, size) if node.attribute("ceil_mode") else s for s, size in zip(declared, sizes, strict=True)
-    ]
+    return declared, list(map(_ceiled, declared, sizes)) if node.attribute("ceil_mode") else declared
+
+
+@operator("MaxPool")
+def max_pool(b: Builder, node: OnnxNode) -> list[Value]:
+    values, x, (_, window_axes) = pool(b, node), node[0], _window_axes(node)
+    if not node.wants(1):
+        return [values]
+    (batch, channels, *sizes), positions = x.shape, _positions_of_largest(b, x, window_axes)
+    if node.attribute("storage_order"):
+        positions = b.gather(np.arange(prod(sizes)).reshape(sizes[::-1]).T.reshape(-1), 0, positions)
+    starts = np.arange(0, x.size, prod(sizes)).reshape(batch, channels, *[1] * len(sizes))
+    return [values, b.add(positions, starts)]
+
+
+def _positions_of_largest(b: Builder, x: Value, window_axes: list[WindowAxis]) -> Value:
+    """Within the element's own channel, flattened."""
+    sizes = x.shape[2:]
+    if all(s.kernel == 1 for s in window_axes):  # PyTorch finds where each channel starts in this way
+        x = np.arange(prod(sizes), dtype=np.float64).reshape(1, 1, *sizes)
+    if len(sizes) <= 2:
+        return windowed(b, x, window_axes, lambda image, window: b.apply(ArgMaxPool(window), image))
+    # The best of each plane's window, and then the best of those along the first axis.
+    planes = b.reshape(x, (x.shape[0], x.shape[1] * sizes[0], *sizes[1:]))
+    within, best = _positions_of_largest(b, planes, window_axes[1:]), _pooled(b, planes, window_axes[1:], [])
+    stack = (*x.shape[:2], sizes[0], prod(best.shape[2:]))
+    chosen = _positions_of_largest(b, b.reshape(best, stack), [window_axes[0], WindowAxis()])
+    places = b.add(b.reshape(b.expand(within, best.shape), stack), np.arange(sizes[0])[:, None] * prod(sizes[1:]))
+    picked = take_along(b, _flattened(b, places), 2, _flattened(b, b.expand(chosen, (*stack[:2], *chosen.shape[2:]))))
+    return b.reshape(picked, (*stack[:2], chosen.shape[2], *best.shape[2:]))
+
+
+def _flattened(b: Builder, x: Value) -> Value:
+    return b.reshape(x, (*x.shape[:2], prod(x.shape[2:])))
+
+
+@operator("AveragePool", "LpPool")
+def pool(b: Builder, node: OnnxNode) -> Value:
+    x, (declared, window_axes) = node[0], _window_axes(node)
+    sizes = x.shape[2:]
     if all(s.kernel == s.extent == size and not s.before + s.after for s, size in zip(window_axes, sizes, strict=True)):
         return global_pool(b, node)
     if node.op_type == "LpPool":

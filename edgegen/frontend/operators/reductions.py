@@ -9,12 +9,11 @@ from edgegen.frontend.builder import Builder, Unsupported, Value
 from edgegen.frontend.operators.arithmetic import LOG, SQRT, magnitude, power
 from edgegen.frontend.operators.indexing import take_along
 from edgegen.frontend.operators.masks import saturate_masks
-from edgegen.frontend.operators.softmax import log_sum_exp, one_hot
+from edgegen.frontend.operators.softmax import log_sum_exp
 from edgegen.frontend.registry import OnnxNode, axis_in, operator
 from edgegen.graph.arrays import resized
-from edgegen.primitives import ArgMax, Extreme, Softmax, Total
+from edgegen.primitives import ArgMax, Extreme, Softmax, TopK, Total
 
-MOST_WINNERS = 128
 # Reduces one axis, and keeps it with size one.
 Reduction = Callable[[Builder, Value, int], Value]
 
@@ -118,20 +117,17 @@ def arg_extreme(b: Builder, node: OnnxNode) -> Value:
     return _kept_or_dropped(b, node, b.apply(op, _ranked_like(b, node[0], axis, largest=op.largest)), {axis})
 
 
-@operator("TopK", limits=f"a constant k, up to {MOST_WINNERS}")
+@operator("TopK", limits="a constant k")
 def top_k(b: Builder, node: OnnxNode) -> list[Value]:
-    """Each round finds a winner, and hides it from the next."""
     x, is_largest, (count,) = node[0], bool(node.attribute("largest", 1)), np.ravel(node.setting("k", 1)).tolist()
     axis = axis_in(node.attribute("axis"), len(x.shape))
-    if not 1 <= count <= min(MOST_WINNERS, x.shape[axis]):
-        raise Unsupported(f"its k is {count}, and must be from 1 to {min(MOST_WINNERS, x.shape[axis])}")
-    rest, winners = _ranked_like(b, x, axis, largest=is_largest), list[Value]()
-    filler = np.array(-np.inf if is_largest else np.inf)
-    for _ in range(count):
-        rest = b.select(one_hot(b, winners[-1], axis, x.shape[axis]), filler, rest) if winners else rest
-        winners.append(b.apply(ArgMax(axis, is_largest), rest))
-    indices = b.concat(winners, axis)
-    return [take_along(b, x, axis, indices) if count > 1 else b.apply(Extreme(axis, is_largest), x), indices]
+    if not 1 <= count <= x.shape[axis]:
+        raise Unsupported(f"its k is {count}, and must be from 1 to {x.shape[axis]}")
+    scores = _ranked_like(b, x, axis, largest=is_largest)
+    if count == 1:
+        return [b.apply(Extreme(axis, is_largest), x), b.apply(ArgMax(axis, is_largest), scores)]
+    indices = b.apply(TopK(axis, count, is_largest), scores)
+    return [take_along(b, x, axis, indices), indices]
 
 
 @operator("CumSum")

@@ -140,6 +140,31 @@ def gather_nd(w: Writer, op: Op) -> str:
     return w("GatherND", op[0], _indices(w, op, 1))
 
 
+@converts("SCATTER_ND")
+def scatter_nd(w: Writer, op: Op) -> str:
+    zeros = w("Expand", w("CastLike", 0.0, op[1]), _indices(w, op, 2))
+    return w("ScatterND", zeros, _indices(w, op, 0), op[1], reduction="add")
+
+
+@converts("DYNAMIC_UPDATE_SLICE", keeps_range=True)
+def update_slice(w: Writer, op: Op) -> str:
+    """The update is moved as far as it takes to fit. Only the axes that it does not fill get indices."""
+    (x, shape), (update, sizes), starts = op.shaped(w, 0), op.shaped(w, 1), _indices(w, op, 2)
+    if not (partial := [axis for axis in range(len(shape)) if sizes[axis] < shape[axis]]):
+        return w("Identity", update)
+    order, block = [*partial, *(axis for axis in range(len(shape)) if axis not in partial)], np.take(sizes, partial)
+    corner = w("Min", w("Max", w("Gather", starts, partial), [0]), np.take(shape, partial) - block)
+    places = w("Add", corner, np.moveaxis(np.indices(block.tolist()), 0, -1))
+    written = w("ScatterND", w("Transpose", x, perm=order), places, w("Transpose", update, perm=order))
+    return w("Transpose", written, perm=np.argsort(order).tolist())
+
+
+@converts("TOPK_V2", limits="a constant k")
+def top_k(w: Writer, op: Op) -> list[str]:
+    values, indices = w.several(2, "TopK", op[0], [op.constant(1, "k").item()])
+    return [values, w("Cast", indices, to=onnx_type(op.file.outputs[1].dtype))]
+
+
 @converts("EMBEDDING_LOOKUP", keeps_range=True)
 def embedding_lookup(w: Writer, op: Op) -> str:
     return w("Gather", op[1], _indices(w, op, 0))

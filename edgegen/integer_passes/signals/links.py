@@ -13,7 +13,7 @@ import numpy as np
 from edgegen.graph import Array, Loop, Node, Operation, Tensor, Window, WindowAxis, compact, varying_axes
 from edgegen.graph.arrays import around
 from edgegen.integer_passes.signals.timeline import Timeline
-from edgegen.primitives import Concat, Elementwise, Gather, IntAveragePool, MaxPool, Rearrange, Slice
+from edgegen.primitives import Concat, Elementwise, Gather, Indexed, IntAveragePool, MaxPool, Rearrange, Scatter, Slice
 from edgegen.primitives.rearrange import Run
 
 
@@ -250,6 +250,8 @@ def link_of(node: Node, timelines: Mapping[Tensor, Timeline]) -> Link:
         return Rearranged(node, op, timeline)
     if isinstance(op, Gather) and first == 1:  # a table of embeddings
         return Link(node, operands, replace(timeline, axis=op.axis))
+    if isinstance(op, Scatter) and len(node.inputs) - 1 in operands:
+        raise Unlinked("its indices move with the signal")
     access, axis = node.access, timeline.axis
     window = access.window if axis in (1, 2) else None
     is_pointwise = window and (window.rows if axis == 1 else window.cols) == WindowAxis()
@@ -270,7 +272,7 @@ def _same_step(node: Node, operands: dict[int, Timeline]) -> Link:
     size = timeline.length * timeline.repeats
     if any(other != timeline for other in others) or node.output.shape[timeline.axis] != size:
         raise Unlinked("it combines different steps")
-    data = node.inputs[:1] if isinstance(node.op, Gather) else node.inputs
+    data = node.inputs[:-1] if isinstance(node.op, Indexed) else node.inputs
     if len(operands) > len(data):
         raise Unlinked("it combines different steps")
     for index, x in enumerate(data):

@@ -27,6 +27,7 @@ from edgegen.targets.costs import SCALAR, Costs
 _KERNELS: dict[type, Callable[[Layer, Any], Kernel]] = {
     primitives.Advance: delay_lines.advance,
     primitives.ArgMax: along_axis.argmax,
+    primitives.ArgMaxPool: windowed.argmax_pool,
     primitives.Concat: copies.concat,
     primitives.Extreme: along_axis.extreme,
     primitives.Feed: copies.feed,
@@ -48,14 +49,17 @@ _KERNELS: dict[type, Callable[[Layer, Any], Kernel]] = {
     primitives.RingRead: delay_lines.ring_read,
     primitives.RingWrite: delay_lines.ring_write,
     primitives.RunningPool: windowed.running_pool,
+    primitives.Scatter: along_axis.scatter,
     primitives.Select: elementwise.select,
     primitives.Shift: delay_lines.shift,
     primitives.Slice: copies.slice_,
     primitives.Table: tables.table,
+    primitives.TopK: along_axis.top_k,
 }
 # These have tiles, whose size depends on the target.
 _TILED: dict[type, Callable[[Layer, Any, Costs], Kernel]] = {
     primitives.IntConv: lambda layer, op, costs: bands.banded_conv(layer) or conv.conv(layer, op, costs),
+    primitives.IntCorrelation: matmul.correlation,
     primitives.IntMatMul: matmul.matmul,
 }
 

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from edgegen.graph.arrays import around
-from edgegen.kernels.common.kernel import Kernel, Layer
+from edgegen.kernels.common.kernel import Kernel, Layer, shared_function
 from edgegen.kernels.common.loops import Nest, times, written_out
 from edgegen.kernels.common.syntax import accumulator_type, affine, element_type, literal, rounded, saturated, shifted
-from edgegen.primitives import ArgMax, Extreme, Gather, IntResample, IntSoftmax, IntTotal
+from edgegen.kernels.portable.copies import SHORTEST_MEMCPY
+from edgegen.primitives import ArgMax, Extreme, Gather, IntResample, IntSoftmax, IntTotal, Scatter, TopK
 from edgegen.primitives.softmax import POWERS
 from edgegen.resources import render
 
@@ -22,6 +23,16 @@ def extreme(layer: Layer, op: Extreme) -> Kernel:
 def argmax(layer: Layer, op: ArgMax) -> Kernel:
     beats = ">" if op.largest else "<"
     return Kernel(_for_each_line("argmax", layer, op.axis, beats=f"{beats}=" if op.last else beats))
+
+
+def top_k(layer: Layer, op: TopK) -> Kernel:
+    (x,), beats = layer.operands, ">" if op.largest else "<"
+    types = {"x_type": element_type(x.format), "y_type": element_type(layer.result.format)}
+    inner = around(x.shape, op.axis)[2]
+    sink = shared_function(
+        "portable_heap_sink", "kernels/heap_sink.c", beats=beats, at=lambda index: affine([(index, inner)]), **types
+    )
+    return Kernel(_for_each_line("top_k", layer, op.axis, count=op.count, beats=beats, sink=sink.name), (sink,))
 
 
 def total(layer: Layer, op: IntTotal) -> Kernel:
@@ -76,6 +87,28 @@ def gather(layer: Layer, op: Gather) -> Kernel:
         "kernels/fixed_gather.c", count=indices.size, positions=positions.name, lines=written_out(outer), **sizes
     )
     return Kernel(body, (positions,))
+
+
+def scatter(layer: Layer, op: Scatter) -> Kernel:
+    (data, _, indices), y = layer.operands, layer.result
+    outer, length, inner = around(y.shape, op.axis)
+    value = {
+        "replace": "in[at]",
+        "add": saturated("out[at] + in[at]", y.format),
+        "max": "(in[at] > out[at]) ? in[at] : out[at]",
+        "min": "(in[at] < out[at]) ? in[at] : out[at]",
+    }[op.kind]
+    body = render(
+        "kernels/scatter.c",
+        fill=None if data.value is None or data.value.ndim else literal(int(data.value)),
+        outer=outer,
+        length=length,
+        inner=inner,
+        count=indices.size,
+        element_type=element_type(y.format),
+        value=None if op.kind == "replace" and inner >= SHORTEST_MEMCPY else value,
+    )
+    return Kernel(body)
 
 
 def _for_each_line(template: str, layer: Layer, axis: int, **values: Any) -> str:

@@ -1,18 +1,72 @@
-"""The product of two activations, on a convolution's tiles: the left rows are the pixels, and the right the filters."""
+"""Sums of products of two activations, on a convolution's tiles. The left one gives pixels, and the right filters."""
 
-from edgegen.kernels.common.kernel import Kernel, Layer
+from collections.abc import Sequence
+from math import prod
+
+from edgegen.kernels.common.kernel import Code, Kernel, Layer
 from edgegen.kernels.common.syntax import affine, element_type, literal, saturated, shifted
 from edgegen.kernels.portable.tile import Arithmetic, Loop, Tile, TileShape, fastest_shape
-from edgegen.primitives import IntMatMul
+from edgegen.primitives import IntCorrelation, IntMatMul
 from edgegen.resources import render
 from edgegen.targets import Costs
 
+Call = tuple[range, range, Code]  # a stretch of pixels, a stretch of filters, and the function for their tiles
+
 
 def matmul(layer: Layer, op: IntMatMul, costs: Costs) -> Kernel:
-    (left, right), y = layer.operands, layer.result
-    (batch, rows, terms), columns = left.shape, y.shape[2]
+    (batch, rows, terms), columns = layer.operands[0].shape, layer.result.shape[2]
+    calls = _calls(layer, op, costs, [Loop("term", terms, 1, 1)], pixels=rows, filters=columns, x_a_pixel=terms)
+    body = render("kernels/matmul.c", batch=batch, rows=rows, columns=columns, terms=terms, calls=calls, affine=affine)
+    return Kernel(body, tuple(function for _, _, function in calls))
+
+
+def correlation(layer: Layer, op: IntCorrelation, costs: Costs) -> Kernel:
+    (batch, height, width, channels), (filters, *kernel, depth) = (x.shape for x in layer.operands)
+    rows, cols, (_, lines, pixels, _) = op.window.rows, op.window.cols, layer.result.shape
+    x_a_line, x_a_pixel = rows.stride * width * channels, cols.stride * channels
+    if pixels == 1:  # a signal, which runs along the rows
+        lines, pixels, x_a_pixel = 1, lines, x_a_line
+    loops = [
+        Loop("tap_row", rows.kernel, rows.dilation * width * channels, cols.kernel * depth),
+        Loop("tap_col", cols.kernel, cols.dilation * channels, depth),
+        Loop("term", depth, 1, 1),
+    ]
+    is_depthwise = filters == channels == op.groups
+    groups, terms = 1 if is_depthwise else op.groups, prod(kernel) * depth
+    loops = [loop for loop in loops if loop.trips > 1] or loops[-1:]
+    calls = _calls(
+        layer, op, costs, loops, pixels=pixels, filters=filters // groups, x_a_pixel=x_a_pixel, x_a_filter=is_depthwise
+    )
+
+    def arguments(across: range) -> list[str]:
+        x = [("image", height * width * channels), ("group", depth), ("line", x_a_line), ("pixel", x_a_pixel)]
+        y = [("image", lines * pixels * filters), ("group", filters // groups), ("line", pixels * filters)]
+        return [
+            f"&x0[{affine(x, across.start * is_depthwise)}]",
+            f"&x1[{affine([('group', filters // groups * terms)], across.start * terms)}]",
+            f"&y[{affine([*y, ('pixel', filters)], across.start)}]",
+            str(across.stop - across.start),
+        ]
+
+    body = render("kernels/correlation.c", batch=batch, groups=groups, lines=lines, calls=calls, arguments=arguments)
+    return Kernel(body, tuple(function for _, _, function in calls))
+
+
+def _calls(
+    layer: Layer,
+    op: IntMatMul | IntCorrelation,
+    costs: Costs,
+    loops: Sequence[Loop],
+    *,
+    pixels: int,
+    filters: int,
+    x_a_pixel: int,
+    x_a_filter: int = 0,
+) -> list[Call]:
+    """What covers a line of `pixels` by `filters`."""
+    (left, right), y, terms = layer.operands, layer.result, prod(loop.trips for loop in loops)
     arithmetic = Arithmetic.of(left.format, op.part)
-    height, width, _ = fastest_shape(costs.registers, arithmetic, columns, rows, rows)
+    height, width, _ = fastest_shape(costs.registers, arithmetic, filters, pixels, 1 if x_a_filter else pixels)
     parameters = {
         "x": f"const {element_type(left.format)} *",
         "weights": f"const {element_type(right.format)} *",
@@ -22,29 +76,27 @@ def matmul(layer: Layer, op: IntMatMul, costs: Costs) -> Kernel:
 
     def store(row: int, column: int, total: str) -> str:
         value = saturated(shifted(total, op.shift), y.format, arithmetic.total_type)
-        return f"y[{affine([('filter', 1)], row * columns + column)}] = {value};"
+        return f"y[{affine([('filter', 1)], row * y.shape[-1] + column)}] = {value};"
 
-    def tile(pixels: int, filters: int) -> Tile:
+    def tile(shape: TileShape) -> Tile:
         return Tile(
-            TileShape(pixels, filters),
+            shape,
             parameters,
-            [Loop("term", terms, 1, 1)],
+            loops,
             arithmetic,
             terms,
-            x_a_pixel=terms,
-            x_a_filter=0,
+            x_a_pixel=x_a_pixel,
+            x_a_filter=x_a_filter,
             weights_a_filter=terms,
             start=lambda row, column: literal(1 << op.shift >> 1),
             store=store,
         )
 
-    calls = [
-        (down, across, tile(down.step, across.step).function("matmul"))
-        for down in _stretches(rows, height)
-        for across in _stretches(columns, width)
+    return [
+        (down, across, tile(TileShape(down.step, across.step)).function(op.name))
+        for down in _stretches(pixels, height)
+        for across in _stretches(filters, width)
     ]
-    body = render("kernels/matmul.c", batch=batch, rows=rows, columns=columns, terms=terms, calls=calls, affine=affine)
-    return Kernel(body, tuple(function for _, _, function in calls))
 
 
 def _stretches(length: int, size: int) -> list[range]:

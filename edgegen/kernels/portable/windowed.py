@@ -8,12 +8,16 @@ from edgegen.kernels.common.geometry import geometry
 from edgegen.kernels.common.kernel import Kernel, Layer
 from edgegen.kernels.common.loops import times
 from edgegen.kernels.common.syntax import accumulator_type, element_type, literal, rounded, saturated
-from edgegen.primitives import IntAveragePool, MaxPool, RunningPool
+from edgegen.primitives import ArgMaxPool, IntAveragePool, MaxPool, RunningPool
 from edgegen.resources import render
 
 
 def max_pool(layer: Layer, op: MaxPool) -> Kernel:
     return Kernel(_windowed("max_pool", layer, op.window, lowest=literal(layer.result.format.low)))
+
+
+def argmax_pool(layer: Layer, op: ArgMaxPool) -> Kernel:
+    return Kernel(_windowed("argmax_pool", layer, op.window))
 
 
 def average_pool(layer: Layer, op: IntAveragePool) -> Kernel:
