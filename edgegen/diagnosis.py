@@ -9,7 +9,9 @@ import numpy as np
 
 from edgegen.accuracy import OutputAccuracy, run_float, sqnr_db, variation_db
 from edgegen.compiler import Compilation
-from edgegen.errors import listed, quoted
+from edgegen.errors import listed, quoted, shell_word
+from edgegen.frontend.ordering import label_of
+from edgegen.frontend.remedies import is_worth_compiling
 from edgegen.graph import Array, Node
 from edgegen.graph.printer import operation_text
 from edgegen.passes.spectra.bases import basis_of
@@ -92,9 +94,10 @@ def _remedy(compilation: Compilation, culprit: Culprit, on_other_data: bool) -> 
         return "New samples go far beyond the others there, so calibrate on more of them, with the largest among them."
     if not node:
         return "Its values span more decades than any format holds. Bring them closer together before the model."
-    if tensor := _tensor_before(compilation, node):
+    if (tensor := _tensor_before(compilation, node)) and is_worth_compiling(compilation.proto.graph, [tensor]):
         return (
-            f"No wider format helps. End the graph before it with --output {quoted(tensor)}, and do the rest in float."
+            "No wider format helps. "
+            f"End the graph before it with --output {shell_word(tensor)}, and do the rest in float."
         )
     return "No wider format helps, so this part of the model must be done in float."
 
@@ -104,7 +107,7 @@ def _tensor_before(compilation: Compilation, node: Node) -> str | None:
     graph = compilation.proto.graph
     computed = {tensor.name for each in compilation.as_quantized.float_model.graph.nodes for tensor in each.outputs}
     computed -= {each.name for each in graph.input}
-    sources = (each for each in graph.node if (each.name or next(iter(each.output), "")) in node.origins)
+    sources = (each for each in graph.node if label_of(each) in node.origins)
     return next((name for each in list(sources)[:1] for name in each.input if name in computed), None)
 
 
@@ -134,7 +137,7 @@ def about_quiet_inputs(compilation: Compilation, inputs: Sequence[Array], exact:
 
 def about_fourier_matrices(compilation: Compilation) -> Iterator[str]:
     """The large transforms whose length has no FFT."""
-    operators = {node.name or next(iter(node.output), ""): node.op_type for node in compilation.proto.graph.node}
+    operators = {label_of(node): node.op_type for node in compilation.proto.graph.node}
     for node in compilation.as_quantized.float_model.graph.walk():
         if not isinstance(op := node.op, Conv) or op.weights.size < LARGE_MATRIX:
             continue

@@ -20,6 +20,11 @@ def quoted(text: object) -> str:
     return f"'{printable(str(text))}'"
 
 
+def shell_word(text: str) -> str:
+    """Quoted so that it can be pasted into a command."""
+    return quoted(text.replace("'", "'\\''"))
+
+
 def listed(names: Iterable[object]) -> str:
     return ", ".join(map(quoted, names)) or "none"
 

@@ -13,7 +13,7 @@ from edgegen.errors import EdgegenError
 from edgegen.frontend.oracle import OracleUnavailable, run_on_any_length
 from edgegen.graph import Array, Port
 from edgegen.graph.arrays import resized
-from edgegen.graph.timing import cut_up, joined
+from edgegen.graph.timing import LONGER_CLIP, cut_up, joined
 
 FEWEST_RUNS, FEWEST_WHOLES = 64, 2  # of the calibration's samples, that are run by hops
 
@@ -107,7 +107,7 @@ def _of_stream(compilation: Compilation, hops: Sequence[Array]) -> Expected:
     settled = max(runs - model.settling_runs, 0)
     due = [cut_up(y, time.axis, time.hop)[:settled] for y, time in zip(results, times, strict=True)]
     if not (count := min(map(len, due))):
-        raise EdgegenError("A clip gives the model less than a hop of output to compare. Give a longer --input-shape.")
+        raise EdgegenError(f"A clip gives the model less than a hop of output to compare. So {LONGER_CLIP}.")
     return Expected([y[:count] for y in due], clips, no_oracle, note)
 
 

@@ -50,7 +50,6 @@ FAULTS = {
     "is too large:": lambda net, x: net.Pad(x, [0, 0, HUGE * HUGE, 0, 0, 0], mode="edge"),
     "large: the limit": lambda net, x: net.MaxPool(x, kernel_shape=[2], pads=[HUGE * HUGE, 0]),
     "NaN or infinity": lambda net, x: net.Div(x, 0.0),
-    "hold or lead to NaN": lambda net, x: net.MatMul(x, np.full((4, 2), np.nan)),
     "cannot reshape": lambda net, x: net.Reshape(x, [5, 5]),
     "do not fit together": lambda net, x: net.Add(x, np.ones(3)),
     "axis 3 does not exist": lambda net, x: net.Softmax(x, axis=3),

@@ -8,7 +8,7 @@ import onnx
 from edgegen.analysis.text import Result, Rows
 from edgegen.errors import EdgegenError, printable, quoted
 from edgegen.frontend import UnsupportedModel
-from edgegen.frontend.ordering import subgraphs
+from edgegen.frontend.ordering import label_of, subgraphs
 from edgegen.graph.arrays import shape_text
 
 # A size is a number, or the name of a symbolic one.
@@ -18,7 +18,7 @@ UNKNOWN: Sizes = ["?"]
 
 def onnx_listing(proto: onnx.ModelProto, refusal: EdgegenError) -> Result:
     problems = refusal.problems if isinstance(refusal, UnsupportedModel) else []
-    unsupported = {(problem.op_type, problem.node) for problem in problems}
+    unsupported = {problem.node for problem in problems}
     with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
         proto = onnx.shape_inference.infer_shapes(proto)
     graph = proto.graph
@@ -27,14 +27,14 @@ def onnx_listing(proto: onnx.ModelProto, refusal: EdgegenError) -> Result:
 
     def is_supported(node: onnx.NodeProto) -> bool:
         inner = (each for body in subgraphs(node) for each in body.node)
-        return (node.op_type, _label(node)) not in unsupported and all(map(is_supported, inner))
+        return label_of(node) not in unsupported and all(map(is_supported, inner))
 
     def layer(index: int, node: onnx.NodeProto) -> Result:
         result = shapes.get(next(iter(node.output), ""), UNKNOWN)
         return {
             "index": index,
             "type": str(node.op_type),
-            "onnx_names": [_label(node)],
+            "onnx_names": [label_of(node)],
             "output_shape": result,
             "macs": _macs(node, [shapes.get(name, UNKNOWN) for name in node.input], result),
             "parameters": sum(_count(constants[name]) or 0 for name in node.input if name in constants),
@@ -55,10 +55,6 @@ def listing_rows(listing: Result) -> Rows:
     for side in ("input", "output"):
         for port in listing[f"{side}s"]:
             yield side, f"{quoted(port['name'])} {printable(shape_text(port['shape']))}"
-
-
-def _label(node: onnx.NodeProto) -> str:
-    return str(node.name or next(iter(node.output), node.op_type))
 
 
 def _sizes(value: onnx.ValueInfoProto) -> Sizes:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any
 
-from edgegen.errors import listed, printable, quoted
+from edgegen.errors import listed, printable, quoted, shell_word
 from edgegen.graph import Format
 from edgegen.graph.arrays import shape_text
 
@@ -51,7 +51,7 @@ def build_rows(result: Result) -> Rows:
         yield from _widened_rows(result["widened"])
     yield from _ram_rows(result)
     if result["state_suggestions"]:
-        flags = " ".join(f"--state {quoted(pair)}" for pair in result["state_suggestions"])
+        flags = " ".join(f"--state {shell_word(pair)}" for pair in result["state_suggestions"])
         yield "hint", f"some outputs look like state. To carry them between calls, add {flags}"
     removed = f", without {result['removed_channels']:,} dead channels" if result["removed_channels"] else ""
     yield "constants", f"{result['weight_bytes']:,} B{removed}"

@@ -11,7 +11,8 @@ from edgegen.frontend.element_types import FLOAT, is_standard
 from edgegen.frontend.features import with_features
 from edgegen.frontend.interface import input_ports, with_outputs
 from edgegen.frontend.limits import NEWEST_OPSET, OLDEST_OPSET
-from edgegen.frontend.refusal import Problem, UnsupportedModel
+from edgegen.frontend.refusal import Problem, UnsupportedModel, as_whole_model, not_finite_reason
+from edgegen.frontend.remedies import Weights, is_whole_model, is_worth_compiling
 from edgegen.frontend.source import Source
 from edgegen.frontend.state import state_pairs
 from edgegen.frontend.text import score_names
@@ -28,6 +29,23 @@ class Imported:
 
 
 def import_model(source: Source, options: Options) -> Imported:
+    try:
+        return _imported(source, options)
+    except UnsupportedModel as refusal:
+        if refusal.cut and not _can_import(source, replace(options, output=tuple(refusal.cut))):
+            raise UnsupportedModel(refusal.problems) from None
+        raise
+
+
+def _can_import(source: Source, options: Options) -> bool:
+    try:
+        _imported(source, options)
+    except EdgegenError:
+        return False
+    return True
+
+
+def _imported(source: Source, options: Options) -> Imported:
     proto, options = source.proto, replace(options, state=(*options.state, *source.state))
     inputs = [
         replace(port, grid=source.grids.get(port.name), stated_range=source.ranges.get(port.name))
@@ -41,7 +59,8 @@ def import_model(source: Source, options: Options) -> Imported:
     scope: Scope = {port.name: tensor for port, tensor in tensors.items()}
     results = walker.lower_graph(proto.graph, scope)
     if walker.problems:
-        raise _refusal(walker, proto.graph, scope, list(tensors.values()))
+        problems, cut = _as_in_the_file(walker.problems, source, proto.graph), _cut(walker, proto.graph, scope)
+        raise UnsupportedModel(problems, cut, has_outputs=bool(options.output))
     outputs, names = [], score_names(proto.graph) | walker.texts
     for declared, value in zip(proto.graph.output, results, strict=True):
         dtype = walker.types.get(declared.name, FLOAT)
@@ -59,8 +78,8 @@ def import_model(source: Source, options: Options) -> Imported:
         [tensors[port] for port in [*inputs, *(port for _, port in state)]],
         [tensors[port] for port in [*outputs, *(port for port, _ in state)]],
     )
-    if problems := _not_finite(graph, proto.graph):
-        raise UnsupportedModel(problems, graph, [])
+    if problems := _not_finite(graph, proto.graph, scope):
+        raise UnsupportedModel(_as_in_the_file(problems, source, proto.graph))
     model = Model(graph, with_time_axes(inputs, options), outputs, state, bool(options.stream))
     model.states_ranges = source.states_ranges and not options.features
     model.has_byte_weights = source.has_byte_weights or walker.builder.dequantizes_bytes
@@ -77,20 +96,36 @@ def _opsets(proto: onnx.ModelProto) -> dict[str, int]:
     return opsets
 
 
-def _refusal(walker: Walker, graph: onnx.GraphProto, scope: Scope, inputs: list[Tensor]) -> UnsupportedModel:
-    ends = {name: scope.get(name) for name in [*walker.last_good, *(value.name for value in graph.output)]}
-    cut = {name: value for name, value in ends.items() if isinstance(value, Tensor) and value not in inputs}
-    return UnsupportedModel(walker.problems, walker.builder.graph(inputs, list(cut.values())), list(cut))
+def _as_in_the_file(problems: list[Problem], source: Source, graph: onnx.GraphProto) -> list[Problem]:
+    """Each once, under the file's own operator."""
+    renamed = (replace(each, op_type=source.operators.get(each.node, each.op_type)) for each in problems)
+    problems = list(dict.fromkeys(renamed))
+    if len(problems) == 1 and is_whole_model(graph, [problems[0].node]):
+        return [as_whole_model(problems[0])]
+    return problems
 
 
-def _not_finite(graph: Graph, source: onnx.GraphProto) -> list[Problem]:
+def _cut(walker: Walker, graph: onnx.GraphProto, scope: Scope) -> list[str]:
+    """The last tensors that could be computed, unless the part before them is of no use by itself."""
+    given = [scope.get(value.name) for value in graph.input]
+    ends = dict.fromkeys([*walker.last_good, *(value.name for value in graph.output)])
+    cut = [name for name in ends if isinstance(x := scope.get(name), Tensor) and not any(x is each for each in given)]
+    return cut if all(map(str.isprintable, cut)) and is_worth_compiling(graph, cut) else []
+
+
+def _not_finite(graph: Graph, source: onnx.GraphProto, scope: Scope) -> list[Problem]:
     """Checked last, since an infinite mask is made finite only when its Softmax is reached."""
-    op_types = {node.name or next(iter(node.output), ""): node.op_type for node in source.node}
-    reason = "its constants hold or lead to NaN or infinity, which no integer stands for. Check the model's weights"
     spoilt = [
         node.origins[0]
         for node in graph.walk()
-        if any(x.value is not None and np.isnan(x.value).any() for x in node.inputs)
+        if np.isnan(node.clip).any()
+        or any(x.value is not None and np.isnan(x.value).any() for x in node.inputs)
         or not (isinstance(node.op, Loop) or all(np.isfinite(array).all() for array in node.op.constants().values()))
     ]
-    return [Problem(op_types.get(name, "A subgraph's"), name, reason) for name in dict.fromkeys(spoilt)]
+    if not spoilt:
+        return []
+    weights, problems = Weights(source, {name for name, x in scope.items() if isinstance(x, Tensor)}), []
+    for label in dict.fromkeys(spoilt):
+        reason = not_finite_reason(weights.not_finite(label))
+        problems.append(Problem(weights.nodes[label].op_type if label in weights.nodes else "The", label, reason))
+    return problems

@@ -13,6 +13,11 @@ def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
     return (attribute.g for attribute in node.attribute if attribute.HasField("g"))
 
 
+def label_of(node: onnx.NodeProto) -> str:
+    """What messages call it."""
+    return str(node.name or next(iter(node.output), node.op_type))
+
+
 def names_read(node: onnx.NodeProto) -> set[str]:
     """The node's inputs, and the outer tensors that its subgraphs use."""
     names = set(node.input)

@@ -16,5 +16,6 @@ class Source:
     state: tuple[str, ...] = ()  # as `--state` spells it
     grids: Mapping[str, Grid] = field(default_factory=dict)  # of the inputs that are quantized
     ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # beyond which an input is clipped
+    operators: Mapping[str, str] = field(default_factory=dict)  # the file's own, by the names of their nodes
     states_ranges: bool = False  # every activation has a clip that is its range
     has_byte_weights: bool = False

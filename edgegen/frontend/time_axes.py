@@ -6,7 +6,7 @@ from dataclasses import replace
 from edgegen.errors import EdgegenError, quoted
 from edgegen.graph import Port
 from edgegen.graph.arrays import shape_text, varying_axes
-from edgegen.graph.timing import TimeAxis
+from edgegen.graph.timing import LONGER_CLIP, TimeAxis
 from edgegen.options import Options, flag
 
 
@@ -27,7 +27,7 @@ def with_time_axes(inputs: Sequence[Port], options: Options) -> list[Port]:
                 remedy = "a shorter hop" if port.shape[axis] > 1 else "the axis of time"
                 raise EdgegenError(
                     f"Axis {axis} of {where} is too short for {flag(option)} with a hop of {hop}. "
-                    f"Give {remedy}, or a longer --input-shape."
+                    f"Give {remedy}, or {LONGER_CLIP}."
                 )
             if any(axis in varying_axes(end, rank) for end in ranges.get(port.name, ())):
                 raise EdgegenError(f"--input-range differs along the time of {where}. Give one range for all steps.")

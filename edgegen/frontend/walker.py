@@ -16,8 +16,8 @@ from edgegen.frontend.builder import Builder, Unsupported, check_size
 from edgegen.frontend.element_types import FLOAT, declared_types, is_integer, result_types
 from edgegen.frontend.folding import RANDOM, fold
 from edgegen.frontend.limits import MAX_NESTING
-from edgegen.frontend.ordering import names_read, running_order, subgraphs
-from edgegen.frontend.refusal import REFUSED_DOMAIN, Problem
+from edgegen.frontend.ordering import label_of, names_read, running_order, subgraphs
+from edgegen.frontend.refusal import REFUSED_DOMAIN, REPLACE_IT, Problem
 from edgegen.frontend.registry import OPERATORS, OnnxNode, Operand, Operator
 from edgegen.frontend.substitutes import OPSETS, SUBSTITUTES, Rewrite, Substitute, substitute_graph, unsubstituted
 from edgegen.frontend.text import INDEX, Names, Text, is_text, moved_names
@@ -41,6 +41,7 @@ class Walker:
     problems: list[Problem] = field(default_factory=list)
     last_good: list[str] = field(default_factory=list)  # the tensors that go into what cannot be compiled
     texts: dict[str, Names] = field(default_factory=dict)  # for each tensor of text, what its indices stand for
+    hidden_constants: set[str] = field(default_factory=set)  # shapes, and what follows, behind a problem
     unsubstituted: set[str] = field(default_factory=set)  # the outputs of nodes whose substitutes do not apply
 
     def lower_graph(self, graph: onnx.GraphProto, scope: Scope) -> list[Operand | None]:
@@ -52,7 +53,7 @@ class Walker:
             if tensor.name in wanted:
                 self._define(scope, tensor.name, self._initializer(tensor))
         for node in nodes:
-            label = node.name or next(iter(node.output), node.op_type)
+            label = label_of(node)
             try:
                 results = self._lower_with_text(node, label, scope, wanted)
             except Unsupported as problem:
@@ -108,12 +109,17 @@ class Walker:
         foldable = schema is not None and node.op_type not in RANDOM and not any(subgraphs(node))
         if len(constants) == len(names) and foldable and not (operator and operator.takes_constants):
             return fold(node, constants, self.opsets)
+        unknown = names - known.keys()
+        follows_shapes = foldable and names - constants.keys() <= self.hidden_constants
+        if unknown and (follows_shapes or node.op_type in ("Shape", "Size")):  # it would have been evaluated
+            self.hidden_constants.update(node.output)
+            return {}
         if operator is None or schema is None:
             where = " in this opset" if operator else ""
             if domain:
                 where = f" of the domain {quoted(domain)}"
-            raise Unsupported(f"this operator{where} is not supported. Replace it in the model")
-        if len(known) < len(names):
+            raise Unsupported(f"this operator{where} is not supported. {REPLACE_IT}")
+        if unknown:
             return {}
         self.types |= result_types(node, schema, self.types)
         view = OnnxNode(node, schema, self.opsets.get(domain, 1), known, self.types, wanted, self._call)

@@ -10,6 +10,8 @@ import numpy as np
 from edgegen.graph.arrays import Array
 from edgegen.graph.ir import Graph, Tensor
 
+LONGER_CLIP = "export a longer clip, or give a longer --input-shape if its length is symbolic"  # a remedy
+
 
 @dataclass(frozen=True)
 class TimeAxis:

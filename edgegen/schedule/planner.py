@@ -88,9 +88,11 @@ def plan_within(budget: int, model: Model, target: Target, fastest: Plan) -> Pla
     if (plan := plan_of(search.leanest(fastest.arena_bytes))).ram_bytes <= budget:
         return Planned(model, staged(plan, flash, arena_bytes))
     least = min(fastest, plan, key=lambda each: each.ram_bytes)
+    has_wide_input = any(x.format.item_bytes > 1 and not port.is_pcm for port, x in model.input_tensors)
+    narrower = ", as --input-type uint8 with an --input-range does" if has_wide_input else ""
     raise EdgegenError(
         f"The model does not fit --ram {budget}. The least that would do is {least.ram_bytes} bytes, set by "
-        f"{_fullest(least)}. Raise --ram, or make the input smaller, as --input-type uint8 does."
+        f"{_fullest(least)}. Raise --ram, or make the input smaller{narrower}."
     )
 
 

@@ -12,7 +12,7 @@ from onnx import helper
 from edgegen.errors import EdgegenError, printable, quoted
 from edgegen.frontend.builder import Unsupported
 from edgegen.frontend.limits import MAX_NESTING, MAX_NODES
-from edgegen.frontend.refusal import REFUSED_DOMAIN
+from edgegen.frontend.refusal import REFUSED_DOMAIN, REPLACE_IT, not_finite_reason
 from edgegen.frontend.source import Source
 from edgegen.frontend.tflite.file import DamagedFile, FileOperator, FileTensor, Subgraph
 from edgegen.frontend.writer import Names, Operand, Writer, declared
@@ -61,6 +61,7 @@ class Context:
 
     subgraphs: list[Subgraph]
     variables: dict[FileTensor | str, Variable] = field(default_factory=dict)
+    kinds: dict[str, str] = field(default_factory=dict)  # of the operators, by label
     converted: int = 0  # operators, of which one counts again at each call of its subgraph
 
 
@@ -80,6 +81,8 @@ class Scope:
             return self.values[tensor]
         if tensor.value is None:
             raise Unsupported(f"it reads {quoted(tensor.name)}, which holds no numbers or which nothing defines")
+        if np.isnan(tensor.value).any():
+            raise Unsupported(not_finite_reason([tensor.name]))
         return tensor.value
 
 
@@ -195,6 +198,7 @@ def convert(subgraphs: list[Subgraph]) -> Source:
         state=tuple(state),
         grids={names[tensor]: tensor.grid for tensor in graph.inputs if tensor.grid},
         ranges={name: grid.real_range for name, grid in grids.items()},
+        operators=scope.context.kinds,
         states_ranges=len(grids) == len(graph.inputs) and _is_quantized_throughout(graph),
         has_byte_weights=any(x.stored is not None and x.scale is not None and x.stored.itemsize == 1 for x in tensors),
     )
@@ -215,6 +219,7 @@ def _is_quantized_throughout(graph: Subgraph) -> bool:
 def _write_or_refuse(w: Writer, op: Op) -> None:
     """A node that stands for a refusal lets the importer list all problems, and say where to cut."""
     w.label = f"#{op.file.number} {op.file.kind}"
+    op.scope.context.kinds[w.label] = op.file.kind
     try:
         _write(w, op)
     except Unsupported as problem:
@@ -236,7 +241,7 @@ def _write(w: Writer, op: Op) -> None:
         raise EdgegenError(f"The model calls over {MAX_NODES:,} operators, which is the limit. Export a smaller one.")
     if file.is_custom or file.kind not in CONVERSIONS:
         what = "custom operator" if file.is_custom else "operator"
-        raise Unsupported(f"the {what} {quoted(file.kind)} is not supported. Replace it in the model")
+        raise Unsupported(f"the {what} {quoted(file.kind)} is not supported. {REPLACE_IT}")
     conversion = CONVERSIONS[file.kind]
     w.stem = file.outputs[0].name if file.outputs else w.stem
     try:

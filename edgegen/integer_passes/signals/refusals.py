@@ -2,6 +2,7 @@
 
 from edgegen.errors import EdgegenError, InternalError, listed, quoted
 from edgegen.graph import Model, Tensor, varying_axes
+from edgegen.graph.timing import LONGER_CLIP
 from edgegen.integer_passes.signals.flow import Flow
 from edgegen.integer_passes.signals.links import Link, Recurrent, Windowed
 from edgegen.primitives import Slice
@@ -10,24 +11,27 @@ from edgegen.primitives import Slice
 def check_streams(model: Model, flow: Flow) -> None:
     """Refuses a model whose first steps depend on where the signal ends."""
     finals: set[Tensor] = set()  # a recurrent layer's last state, and what follows from it
-    for node in model.graph.nodes:
+    for index, node in enumerate(model.graph.nodes):
         link = flow.links.get(node)
         reason = flow.unlinked.get(node) or (link and _why_not_endless(link))
         if link and not finals.isdisjoint(node.inputs):
             reason = "it reads a recurrent layer's last state"
         if reason:
+            has_layers = any(earlier.macs for earlier in model.graph.nodes[:index])
+            or_cut = ", or end the model before that node with --output" if has_layers else ""
             raise EdgegenError(
                 f"--stream cannot run ONNX {listed(node.origins)} on an endless signal, since {reason}. "
-                "Use --slide, which looks at a window, or end the model before that node with --output."
+                f"Use --slide, which looks at a window{or_cut}."
             )
         if isinstance(link, Recurrent) or not finals.isdisjoint(node.inputs):
             finals.update(x for x in node.outputs if x not in flow.timelines)
     for port, tensor in model.output_tensors:
         timeline, name = flow.timelines.get(tensor), quoted(port.name)
         if not timeline or timeline.repeats > 1:
+            has_signals = any(y in flow.timelines for _, y in model.output_tensors if y is not tensor)
             raise EdgegenError(
                 f"--stream needs outputs that are signals, but {name} has no axis of time. "
-                "Use --slide, or choose the other outputs with --output."
+                f"Use --slide{', or choose the other outputs with --output' if has_signals else ''}."
             )
         frac_bits = tensor.quantized_as.frac_bits if tensor.quantized_as else port.offset
         if any(timeline.axis in varying_axes(x, len(tensor.shape)) for x in (frac_bits, port.offset)):
@@ -43,7 +47,7 @@ def check_streams(model: Model, flow: Flow) -> None:
 def _why_not_endless(link: Link) -> str | None:
     node, length = link.node, link.timeline.length
     if length == 1:
-        return "it makes one step of the whole clip (if it need not, give a longer --input-shape)"
+        return f"it makes one step of the whole clip (if it need not, {LONGER_CLIP})"
     if 1 < link.period == length:
         return "its constants differ from step to step"
     # The graph cannot tell x[-8:] from x[56:], but no model that maps a signal to a signal drops most of it.
@@ -52,7 +56,7 @@ def _why_not_endless(link: Link) -> str | None:
         and node.op.axis == link.timeline.axis
         and 2 * length < link.operands[0].length * link.rate
     ):
-        return f"it keeps only {length} of {link.operands[0].length} steps (if it crops, give a longer --input-shape)"
+        return f"it keeps only {length} of {link.operands[0].length} steps (if it crops, {LONGER_CLIP})"
     if isinstance(link, Windowed) and link.counts is not None and link.along.before:
         interior = link.along.interior(link.operands[0].length)
         if not interior or link.counts[0] != link.counts[interior[0]]:
