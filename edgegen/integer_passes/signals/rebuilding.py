@@ -132,7 +132,9 @@ class Rebuilder:
         self._most_runs = max(self._most_runs, int(runs.max()))
         count = self.emit(Rearrange.reshape((1,) * rank), [self._runs], replace(self._runs, shape=(1,) * rank))
         op = IntSum((np.array(1),), compact(1 - runs), 0)
-        return self.emit(op, [count], Tensor("has run", op.shape(count.shape), quantized_as=Format.integers(0, 1)))
+        mask = Tensor("has run", op.shape(count.shape), quantized_as=Format.integers(0, 1))
+        self._nodes.append(Node(op, [count], [mask], self.origins, clip=(0, 1)))  # so that it counts as no saturation
+        return mask
 
     def emit(self, op: Operation | Loop, operands: Sequence[Tensor], *results: Tensor) -> Tensor:
         self._nodes.append(Node(op, list(operands), list(results), self.origins))
