@@ -3,13 +3,14 @@
 import numpy as np
 import pytest
 from onnx import helper, numpy_helper
+from skl2onnx import to_onnx
 from sklearn import ensemble
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
-from sklearn.tree import DecisionTreeClassifier
-from support.checks import assert_bit_exact, compiled, layer_types
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from support.checks import assert_bit_exact, assert_close, compiled, layer_types
 from support.command import edgegen, saved
 from support.models import Net
 from support.scikit import FEATURES, check_estimator, exported
@@ -55,6 +56,16 @@ def test_scalers_fold_into_the_thresholds(scaler):
         exported(forest, "real"), FEATURES[:, None], input_type="int16", input_range=(-3276.8, 3276.7)
     )
     assert layer_types(compilation) == ["trees", "sum"]
+
+
+def test_new_samples_that_lie_on_thresholds_get_a_wide_input():
+    """Readings in tenths do: a threshold is halfway between two training values. The training samples never show it."""
+    readings = np.round(np.random.default_rng(0).standard_normal((400, 1, 4)), 1).astype(np.float32)
+    training, new = readings[:100], readings[100:]
+    tree = DecisionTreeRegressor(random_state=0).fit(training[:, 0], np.sin(3 * training).sum(axis=(1, 2)))
+    compilation = compiled(to_onnx(tree, training[0]), training)
+    assert compilation.program.model.graph.inputs[0].format.dtype == "int32"
+    assert_close(compilation, 60, new)
 
 
 def test_a_tie_between_two_classes_goes_to_the_first_as_in_scikit_learn():

@@ -116,6 +116,16 @@ class Trees(Ensemble, Primitive):
             return [Need.anything(shape)]
         return [Need(any_type=True, axes=frozenset({len(shape) - 1} if shape[-1] == self.feature_count else ()))]
 
+    def backward(self, gradient: Array, exact: Sequence[Array], ours: Sequence[Array]) -> list[Array]:
+        """An error that crosses no threshold is not to blame, however large it is."""
+        rows = np.stack([exact[0], ours[0]]).reshape(2, -1, self.feature_count)
+        for feature in range(self.feature_count):
+            ranks = np.searchsorted(np.sort(self.thresholds[self.features == feature]), rows[..., feature])
+            rows[1, :, feature] = np.where(ranks[0] == ranks[1], *rows[..., feature])
+        # A vote that moves between two classes must count, even if their random signs are the same.
+        gradient = np.copysign(gradient, self.evaluate(*ours) - self.evaluate(*exact))
+        return super().backward(gradient, exact, [rows[1].reshape(ours[0].shape)])
+
     def quantize(self, site: Site) -> tuple[Operation, Format]:
         x = site.formats[0]
         steps = np.broadcast_to(x.scale, site.shapes[0]).reshape(-1)[self.features]

@@ -11,6 +11,7 @@ from edgegen.primitives.choices import PORT_CHOICES
 from edgegen.progress import working
 from edgegen.quantize import Calibrated, Precision
 from edgegen.search.blame import Culprit
+from edgegen.search.mixtures import with_mixtures
 from edgegen.search.price import Price
 from edgegen.search.trial import Trial
 from edgegen.search.weight_budget import Meters, all_byte_weights, within_budget
@@ -69,7 +70,7 @@ def choose_precision(calibrated: Calibrated, options: Options, meters: Meters) -
     needed = Goal(needed_db + NEEDED_MARGIN_DB, ruled_out, LENIENCY_DB if options.accuracy is None else 0)
     size = 1 if options.accuracy is None else CAREFUL_SIZE
     with working("Measuring the accuracy"):
-        widener = Widener(calibrated, Trial.of(model, recording, size=size))
+        widener = Widener(calibrated, Trial.of(model, with_mixtures(model, recording), size=size))
         plain = widener.attempt(Precision())
         widened = widener.widened(plain, needed)
         if options.accuracy is None:
