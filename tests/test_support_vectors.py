@@ -8,6 +8,7 @@ from sklearn.svm import SVC, SVR, OneClassSVM
 from support.checks import layer_types
 from support.scikit import FEATURES, check_estimator
 
+from edgegen.accuracy import sqnr_db
 from edgegen.quantize import run_reference
 
 KERNELS = ["linear", "poly", "rbf", "sigmoid"]
@@ -38,6 +39,16 @@ def test_regression(kernel):
 
 def test_features_that_are_not_scaled_on_a_core():
     check_estimator(SVC(probability=True, random_state=0), "four", on=["cortex-m4"], target="cortex-m4")
+
+
+@pytest.mark.parametrize("gamma", [0.003, 0.03, 0.3])
+def test_an_rbf_kernel_is_right_at_any_distance_from_the_calibration(gamma):
+    machine = scaled(OneClassSVM(gamma=gamma))
+    centre = FEATURES.mean(axis=0)
+    spread = centre + (FEATURES - centre) * np.geomspace(1, 30, len(FEATURES))[:, None]
+    ranges = ",".join(f"{-end}:{end}" for end in np.abs(spread).max(axis=0))
+    model = check_estimator(machine, "none", input_range=ranges).program.model
+    assert sqnr_db(machine.decision_function(spread), run_reference(model, [spread[:, None]])[1].reshape(-1)) > 40
 
 
 def test_one_class_calls_every_far_sample_an_outlier():

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import reduce
 from itertools import accumulate
 from math import inf, prod
@@ -216,11 +215,13 @@ class Builder:
     def clip(self, x: Value, low: float = -inf, high: float = inf) -> Value:
         return x if (low, high) == NO_CLIP else self.apply(Sum.of(1), x, clip=(min(low, high), high))
 
-    def reaching(self, x: Value, *values: float) -> Value:
-        """`x`, with a format that holds these values too."""
+    def reaching(self, x: Value, low: float, high: float, *, clipped: bool = False) -> Value:
+        """`x`, with a format that holds `low` and `high` even if calibration never shows them."""
+        clip = (low, high) if clipped else NO_CLIP
         if not isinstance(x, Tensor):
-            return x
-        self._append(node := Node(Sum.of(1), [x], [replace(x, reaches=values)], (self.origin,)))
+            return np.clip(x, *clip)
+        result = Tensor(self.result_name, x.shape, reaches=(low, high))
+        self._append(node := Node(Sum.of(1), [x], [result], (self.origin,), clip))
         return node.output
 
     def step(self, kind: str, x: Value) -> Value:

@@ -25,7 +25,7 @@ class Tensor:
     value: Array | None = field(default=None, repr=False)
     integer_valued: bool = False  # its real values are integers: tokens, classes, masks
     quantized_as: Format | None = None
-    reaches: tuple[float, ...] = ()  # values that its format must hold, though calibration may never show them
+    reaches: tuple[float, float] | None = None  # a range that its format must hold, whatever calibration shows
 
     @property
     def size(self) -> int:

@@ -17,8 +17,8 @@ class Uses:
         self.counts = Counter([*graph.outputs, *(tensor for node in graph.nodes for tensor in node.inputs)])
 
     def private_producer(self, tensor: Tensor) -> Node | None:
-        """The node that computes `tensor`, if it is read only once."""
-        return self.producers.get(tensor) if self.counts[tensor] == 1 else None
+        """The node that computes `tensor`, if it is read only once and has no range of its own that would be lost."""
+        return self.producers.get(tensor) if self.counts[tensor] == 1 and not tensor.reaches else None
 
     def replace(self, old: Node, new: Sequence[Node]) -> None:
         for node in new:

@@ -75,8 +75,7 @@ class Calibrated:
             observer.add(self.recording, more)
             if calibration.state:
                 observer.add(Recording(calibration.inputs, calibration.state), more)
-            if model.states_ranges and calibration.guessed is not None:
-                observer.add_stated_ranges(self.recording)
+            observer.add_stated_ranges(self.recording, of_clips=model.states_ranges and calibration.guessed is not None)
             seen = observer.observations(calibration.headroom).with_headroom(dict.fromkeys(self._growing, MAX_HEADROOM))
             return Fit(model, self.recording, chosen, extents, seen, originals)
 

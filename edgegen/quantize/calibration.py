@@ -103,16 +103,19 @@ class Observer:
         for (numbers,) in batches(self._model.graph, [np.flatnonzero(chosen)]):
             run_graph(self._model.graph, recording.graph_inputs(self._model, numbers), self._record)
 
-    def add_stated_ranges(self, recording: Recording) -> None:
-        """Takes each tensor with a clip to its ends, so that whatever follows from it gets room for those.
+    def add_stated_ranges(self, recording: Recording, *, of_clips: bool) -> None:
+        """Takes each tensor to the ends that it `reaches`, or to its clip, so that what follows gets room for those.
 
         All elements are low in the first runs and high in the last, and mixed in between, as a difference needs.
         """
         model, random = self._model, np.random.default_rng(0)
+        if not of_clips and not any(tensor.reaches for tensor in self._tallies):
+            return
 
         def at_ends(high_share: float, tensor: Tensor, value: Array, node: Node | None) -> Array:
-            if node and np.isfinite(node.clip).all():
-                value = np.where(random.random(value.shape) < high_share, node.clip[1], node.clip[0])
+            ends = tensor.reaches or (node.clip if node and of_clips else NO_CLIP)
+            if np.isfinite(ends).all():
+                value = np.where(random.random(value.shape) < high_share, ends[1], ends[0])
             self._tallies[tensor].add_range(value)
             return apply_clip(tensor, value, node)
 
@@ -123,9 +126,6 @@ class Observer:
 
     def observations(self, headroom: float) -> Observations:
         clips = {tensor: node.clip for node in self._model.graph.walk() for tensor in node.outputs}
-        for tensor, tally in self._tallies.items():
-            for value in tensor.reaches:
-                tally.add_range(np.full((1, *tally.low.shape), value))
         return Observations({x: tally.observed(headroom, clips.get(x, NO_CLIP)) for x, tally in self._tallies.items()})
 
     def _record(self, tensor: Tensor, value: Array, node: Node | None) -> Array:

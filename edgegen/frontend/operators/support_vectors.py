@@ -1,5 +1,7 @@
 """Support vector machines, as dense layers around a function of one input."""
 
+from functools import partial
+
 import numpy as np
 
 from edgegen.frontend.builder import Builder, Unsupported, Value, check_size
@@ -92,9 +94,7 @@ def _bells(b: Builder, x: Value, vectors: Array, gamma: float) -> Value:
     squares = np.square(vectors).sum(axis=1)
     side, reach = np.abs(vectors).max() + FARTHEST**0.5, (np.sqrt(squares.max()) + FARTHEST**0.5) ** 2
 
-    def within(value: Value, low: float, high: float) -> Value:
-        return b.reaching(b.clip(value, low, high), low, high)
-
+    within = partial(b.reaching, clipped=True)
     x = within(b.linear((np.sqrt(gamma), x), bias=-np.sqrt(gamma) * centre), -side, side)
     length = within(b.apply(Total(1, squares=True), x), 0, reach)
     nearness = within(dense(b, x, 2 * vectors, -squares), -FARTHEST, reach - FARTHEST)
