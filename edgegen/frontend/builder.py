@@ -106,7 +106,7 @@ class Builder:
         if not any(isinstance(operand, Tensor) for operand in operands):
             return np.asarray(np.clip(op.evaluate(*(np.asarray(x, np.float64)[None] for x in operands))[0], *clip))
         integer_valued = op.is_integer_valued(*(tensor.integer_valued for tensor in tensors))
-        integer_clip = all(abs(bound) == inf or bound == round(bound) for bound in clip)
+        integer_clip = all(abs(bound) == inf or float(bound).is_integer() for bound in clip)
         result = Tensor(self.result_name, shape, integer_valued=integer_valued and integer_clip)
         node = Node(op, tensors, [result], (self.origin,), clip)
         self._append(node)

@@ -64,7 +64,7 @@ def extreme_of_two(b: Builder, x: Value, y: Value, *, largest: bool) -> Value:
 
 
 def _clipped(b: Builder, x: Value, low: float, high: float) -> Value:
-    return b.clip(x, low if low > -LARGEST_BOUND else -inf, high if high < LARGEST_BOUND else inf)
+    return b.clip(x, -inf if low <= -LARGEST_BOUND else low, inf if high >= LARGEST_BOUND else high)
 
 
 @operator("Add", "Sum")
