@@ -78,6 +78,12 @@ def test_many_updates_at_constant_indices():
     assert "scatter" in layer_types(check(net, totals))
 
 
+def test_a_gate_that_hides_all_but_its_best_scores():
+    net = Net()
+    scores, experts = net.TopK(net.input(1, 10), [3], outputs=2)
+    check(net, net.Softmax(net.ScatterElements(np.full((1, 10), -1e9), experts, scores, axis=1)))
+
+
 def test_a_bad_index_is_clamped():
     net = Net()
     x, at = net.input(4, 2), net.input(2, 1, dtype=np.int64)
@@ -164,6 +170,16 @@ def test_indices_are_those_of_the_whole_image_under_a_budget():
     x = net.conv(net.input(1, 1, 64, 8), 1, 16, (3, 3), pads=[1] * 4)
     model, samples = net.model(net.MaxPool(x, kernel_shape=[4, 4], strides=[4, 4], outputs=2)[1]), net.samples()
     assert_bit_exact(compiled(model, samples, ram=64 * 8 * 16))
+
+
+def test_indices_are_those_of_the_present_window_as_it_slides():
+    net, window = Net(), {"kernel_shape": [2], "strides": [2]}
+    pooled, indices = net.MaxPool(net.conv(net.input(1, 2, 16), 2, 4, (3,), pads=[2, 0]), outputs=2, **window)
+    model, samples = net.model(net.MaxUnpool(pooled, indices, **window), indices), net.samples()
+    whole, sliding = (compiled(model, samples, **options).program.model for options in ({}, {"slide": "2:4"}))
+    hops = np.concatenate([np.split(clip, 4, axis=2) for clip in samples["x"][:2]])
+    for got, wanted in zip(run_reference(sliding, [hops]), run_reference(whole, [samples["x"][1:2]]), strict=True):
+        np.testing.assert_array_equal(got[-1:], wanted)
 
 
 @pytest.mark.parametrize("largest", [0, 1])

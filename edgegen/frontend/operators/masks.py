@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from edgegen.frontend.builder import Builder, Value, as_tensor
-from edgegen.graph import NO_CLIP, Array, Node
-from edgegen.primitives import Concat, Select, Sum
+from edgegen.graph import NO_CLIP, Array, Node, Tensor
+from edgegen.primitives import Concat, Scatter, Select, Sum
 from edgegen.primitives.movement import Movement
 
 HIDDEN = 2048.0  # how far a hidden score is put below the others, which is far more than real scores span
@@ -26,8 +26,8 @@ def soften_masks(b: Builder, scores: Value) -> None:
             node.op = _softened_sum(node, node.op, gain, is_addend)
             terms = [(x, float(g)) for x, g in zip(node.inputs, node.op.gains, strict=True) if not g.ndim and g > 0]
             waiting += [(b.producer(x), gain * g, is_addend or len(node.inputs) > 1) for x, g in terms]
-        elif isinstance(node.op, Select | Concat | Movement):
-            for index, x in list(enumerate(node.inputs))[isinstance(node.op, Select) :]:
+        elif isinstance(node.op, Select | Concat | Movement | Scatter):
+            for index, x in _values_of(node):
                 if x.value is not None:
                     node.inputs[index] = replace(as_tensor(_softened(x.value, gain), x.name), shape=x.shape)
                 waiting.append((b.producer(x), gain, is_addend))
@@ -38,10 +38,18 @@ def saturate_masks(b: Builder, x: Value, *, largest: bool) -> None:
     node, sign = b.producer(x), -1 if largest else 1
     while node and isinstance(node.op, Movement):
         node = b.producer(node.inputs[0])
-    if node and isinstance(node.op, Select | Concat) and not node.output.integer_valued:
-        for index, operand in enumerate(node.inputs):
+    if node and isinstance(node.op, Select | Concat | Scatter) and not node.output.integer_valued:
+        for index, operand in _values_of(node):
             if operand.value is not None and (sign * operand.value >= HUGE).all():
                 node.inputs[index] = replace(operand, value=np.array(sign * np.inf), integer_valued=False)
+
+
+def _values_of(node: Node) -> list[tuple[int, Tensor]]:
+    """The operands that its result's elements are taken from, with their positions."""
+    operands = list(enumerate(node.inputs))
+    if isinstance(node.op, Scatter):
+        return operands[:2] if node.op.kind == "replace" else []
+    return operands[1:] if isinstance(node.op, Select) else operands
 
 
 def _softened_sum(node: Node, op: Sum, gain: float, is_addend: bool) -> Sum:
