@@ -1,8 +1,9 @@
 """Finds `templates/` and `runtime_c/`, and renders templates."""
 
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import jinja2
 
@@ -10,6 +11,8 @@ _PACKAGE = Path(__file__).parent
 # A wheel carries both folders inside the package; a checkout has them beside it.
 _ROOT = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent
 TEMPLATES, RUNTIME = _ROOT / "templates", _ROOT / "runtime_c"
+
+Function = TypeVar("Function", bound=Callable[..., str])
 
 
 @cache
@@ -22,6 +25,12 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
+
+
+def template_function(function: Function) -> Function:
+    """A decorator that lets every template call the function by its name."""
+    _environment().globals[function.__name__] = function
+    return function
 
 
 def render(template: str, /, **values: Any) -> str:

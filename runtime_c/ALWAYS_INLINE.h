@@ -1,6 +1,6 @@
 #pragma once
 
-#undef ALWAYS_INLINE
+#undef ALWAYS_INLINE /* which some SDKs define in another way */
 #ifdef __GNUC__
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 #else

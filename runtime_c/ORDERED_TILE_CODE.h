@@ -1,8 +1,7 @@
 #pragma once
 
 /* For a tile whose loads are written in their best order, which gcc is to keep. It also keeps the sums in registers. */
-#undef ORDERED_TILE_CODE
-#if defined(__GNUC__) && __GNUC__ >= 8 && !defined(__clang__) && defined(__OPTIMIZE__)
+#if defined(__GNUC__) && (__GNUC__ >= 8) && !defined(__clang__) && defined(__OPTIMIZE__)
 #define ORDERED_TILE_CODE __attribute__((optimize("no-schedule-insns", "no-schedule-insns2", "ira-region=mixed")))
 #else
 #define ORDERED_TILE_CODE

@@ -2,8 +2,7 @@
 
 /* A tile fills the registers. gcc would spill its sums if it moved products ahead of their additions, or if it
  * allocated registers with no regard to loops, as it does at -Os. */
-#undef TILE_CODE
-#if defined(__GNUC__) && __GNUC__ >= 8 && !defined(__clang__) && defined(__OPTIMIZE__)
+#if defined(__GNUC__) && (__GNUC__ >= 8) && !defined(__clang__) && defined(__OPTIMIZE__)
 #define TILE_CODE __attribute__((optimize("no-schedule-insns", "ira-region=mixed")))
 #else
 #define TILE_CODE

@@ -4,6 +4,6 @@
 
 static ALWAYS_INLINE int32_t clamp(int32_t value, int32_t low, int32_t high)
 {
-    value = value < low ? low : value;
-    return value > high ? high : value;
+    const int32_t raised = (value < low) ? low : value;
+    return (raised > high) ? high : raised;
 }

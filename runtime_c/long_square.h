@@ -7,5 +7,6 @@
 /* The squared magnitude of a complex number. */
 static ALWAYS_INLINE uint64_t long_square(const wide_t *parts)
 {
-    return (uint64_t)(long_product(parts[0], parts[0]) + long_product(parts[1], parts[1]));
+    const int64_t square = long_product(parts[0], parts[0]) + long_product(parts[1], parts[1]);
+    return (uint64_t)square;
 }

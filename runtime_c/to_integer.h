@@ -4,10 +4,17 @@
 /* The nearest integer in [low, high]. Ties round away from zero, and NaN becomes 0. */
 static inline int32_t to_integer(float value, int32_t low, int32_t high)
 {
-    if (value >= (float)high) return high;
-    if (value <= (float)low) return low;
-    if (!(value < (float)high)) return 0;
-    const int32_t whole = (int32_t)value;
-    const float rest = value - (float)whole;
-    return whole + (rest >= 0.5f) - (rest <= -0.5f);
+    int32_t result;
+    if (value >= (float)high) {
+        result = high;
+    } else if (value <= (float)low) {
+        result = low;
+    } else if (value < (float)high) {
+        const int32_t whole = (int32_t)value;
+        const float rest = value - (float)whole;
+        result = whole + ((rest >= 0.5f) ? 1 : 0) - ((rest <= -0.5f) ? 1 : 0);
+    } else { /* NaN */
+        result = 0;
+    }
+    return result;
 }

@@ -11,7 +11,7 @@ import numpy as np
 from edgegen.codegen.text import commented, float_list, string_literal
 from edgegen.graph import Model, Port, Tensor
 from edgegen.graph.arrays import around, shape_text, varying_axes
-from edgegen.kernels.common.syntax import literal
+from edgegen.kernels.common.syntax import grouped, literal
 from edgegen.memory import Place, Plan
 
 LONGEST_ALIAS = 40
@@ -97,7 +97,7 @@ def channel_of_i(port: Port, tensor: Tensor) -> str:
         return "0"
     outer, size, inner = around(tensor.shape, axis)
     position = f"i / {inner}" if inner > 1 else "i"
-    return f"{position} % {size}" if outer > 1 else position
+    return f"{grouped(position)} % {size}" if outer > 1 else position
 
 
 def published(model: Model, plan: Plan) -> tuple[list[Published], list[Published]]:

@@ -71,7 +71,8 @@ def _lines(steps: Sequence[Step]) -> Iterator[str]:
             yield f"LAYER({step.layer.index}, {step.layer.layer.name}({', '.join(_arguments(step))}));"
         elif isinstance(step, Copy):
             function = "memmove" if step.source.buffer is step.target.buffer else "memcpy"
-            yield f"{function}({_pointer(step.target, 'uint8_t')}, {_pointer(step.source, 'uint8_t')}, {step.size});"
+            target, source = _pointer(step.target, "uint8_t"), _pointer(step.source, "uint8_t")
+            yield f"(void){function}({target}, {source}, {step.size}u);"
         else:
             yield from _loop(step, _lines(step.steps))
 

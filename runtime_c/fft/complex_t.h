@@ -2,5 +2,6 @@
 #include <stdint.h>
 
 typedef struct {
-    int32_t re, im;
+    int32_t re;
+    int32_t im;
 } complex_t;

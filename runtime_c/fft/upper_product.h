@@ -10,8 +10,9 @@ static ALWAYS_INLINE int32_t upper_product(int32_t x, int32_t factor)
     __asm__("smulwb %0, %1, %2" : "=r"(product) : "r"(x), "r"(factor));
     return product;
 #elif defined(__thumb__) && !defined(__thumb2__)
-    return (x >> 16) * factor + ((x & 0xFFFF) * factor >> 16);
+    return ((x >> 16) * factor) + (((x & 0xFFFF) * factor) >> 16);
 #else
-    return (int32_t)((int64_t)x * (factor * 65536) >> 32);
+    const int32_t scaled = factor * 65536;
+    return (int32_t)(((int64_t)x * scaled) >> 32);
 #endif
 }

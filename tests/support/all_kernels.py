@@ -35,7 +35,7 @@ def every_primitive(**options):
     return compiled(net.model(*outputs, "next_h"), net.samples(scale=2), state="next_h=h", **options)
 
 
-def indices_and_computed_filters():
+def indices_and_computed_filters(**options):
     net, window = Net(), {"kernel_shape": [2, 2], "strides": [2, 2]}
     image, row = net.input(1, 4, 6, 6), net.input(1, 8)
     pooled, indices = net.MaxPool(image, outputs=2, **window)
@@ -45,7 +45,7 @@ def indices_and_computed_filters():
         net.Conv(image, pooled),
         *(net.ScatterElements(row, ranks, net.Neg(best), axis=1, reduction=kind) for kind in ("add", "min")),
     ]
-    return compiled(net.model(*outputs), net.samples())
+    return compiled(net.model(*outputs), net.samples(), **options)
 
 
 def row_by_row(**options):
@@ -117,7 +117,7 @@ def forest_and_machine(**options):
     return compiled(net.model(*outputs), net.samples(), **options)
 
 
-def cut_sums(**options):
+def cut_sums(count=7, **options):
     with pytest.MonkeyPatch.context() as patch:
         cut_every_sum(patch)
-        return compiled_side_by_side(random_convs(2, 7), **options)
+        return compiled_side_by_side(random_convs(2, count), **options)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from edgegen.kernels.common.function import layer_function, pointers_of
 from edgegen.kernels.common.kernel import Kernel, Layer
-from edgegen.kernels.common.syntax import affine, element_type
+from edgegen.kernels.common.syntax import address, affine, element_type
 from edgegen.primitives import ScaledPool, Spectrogram
 from edgegen.resources import render
 
@@ -17,13 +17,13 @@ def for_each_image(layer: Layer, kernel_of: Callable[[Layer], Kernel]) -> Kernel
     image = replace(layer, name=f"{layer.name}_image", node=replace(layer.node, inputs=inputs, outputs=[result]))
     kernel = kernel_of(image)
     function = layer_function(image, kernel.body, bool(kernel.scratch_bytes))
-    arguments = [f"{name} + image * {x.size}" for name, x in pointers_of(image).items()]
+    arguments = [address(name, [("image", x.size)]) for name, x in pointers_of(image).items()]
     if kernel.scratch_bytes:
         arguments.append("scratch")
     if layer.staging_bytes:
         arguments.append("staging")
     if layer.counts_visits:
-        arguments.append(f"visit * {layer.result.shape[0]} + image")
+        arguments.append(affine([("visit", layer.result.shape[0]), ("image", 1)]))
     arguments += ["0", str(result.shape[1])]
     body = render("kernels/images.c", count=layer.result.shape[0], function=function.name, arguments=arguments)
     return Kernel(body, (*kernel.definitions, function), kernel.scratch_bytes, kernel.packing)

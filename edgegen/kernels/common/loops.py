@@ -8,7 +8,7 @@ from math import prod
 
 from edgegen.graph import Array, Shape, Tensor
 from edgegen.graph.arrays import with_rank
-from edgegen.kernels.common.syntax import affine
+from edgegen.kernels.common.syntax import affine, grouped
 from edgegen.resources import render
 
 Strides = tuple[int, ...]
@@ -80,4 +80,4 @@ def written_out(count: int) -> int:
 
 def times(a: str, b: str, accumulator: str) -> str:
     """A product that needs no library call on any core. `b` fits 32 bits."""
-    return f"{a} * {b}" if accumulator == "int32_t" else f"long_product({a}, {b})"
+    return f"{grouped(a)} * {grouped(b)}" if accumulator == "int32_t" else f"long_product({a}, {b})"

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from edgegen.kernels.common.function import layer_function, pointers_of
 from edgegen.kernels.common.kernel import Definition, Kernel, Layer, Packing, Panels
-from edgegen.kernels.common.syntax import affine
+from edgegen.kernels.common.syntax import address
 from edgegen.resources import render
 
 WORD = 4  # bytes
@@ -34,7 +34,7 @@ def with_weights(layer: Layer, make: Callable[[Layer], Kernel]) -> Kernel:
     if panels and not panels.blocks:
         copy = _staged(packing, weights.name, weights.bytes)
         pointers = _pointers(packing, f"(const {weights.values.dtype}_t *)staging")
-        lines = [f"if (visit == 0) {copy}" if layer.counts_visits else copy, *pointers]
+        lines = [f"if (visit == 0) {{\n    {copy}\n}}" if layer.counts_visits else copy, *pointers]
     return replace(kernel, body="\n".join([*lines, kernel.body]), as_made=kernel)
 
 
@@ -53,7 +53,7 @@ def _pointers(packing: Packing, weights: str) -> list[str]:
 def _staged(packing: Packing, source: str, size: int) -> str:
     """The statement that copies `size` bytes to the arena."""
     if packing.is_plain:
-        return f"memcpy(staging, {source}, {size});"
+        return f"(void)memcpy(staging, {source}, {size}u);"
     return f"copy_words(staging, {source}, {size // WORD});"
 
 
@@ -85,7 +85,7 @@ def _by_panels(layer: Layer, panels: Panels, make: Callable[[Layer], Kernel], wh
             offsets[pointer] = terms, starts[pointer]
             starts[pointer] += count * panel.blocks * step
         offsets |= dict.fromkeys(["x1", *(array.name for array in by_filter)], offsets["y"])
-        at = {pointer: affine([(pointer, 1), *terms], start) for pointer, (terms, start) in offsets.items()}
+        at = {pointer: address(pointer, terms, start) for pointer, (terms, start) in offsets.items()}
         arguments = [at[pointer] for pointer in pointers_of(part)]
         arguments += ["scratch"] if kernel.scratch_bytes else []
         arguments.append(f"(const {weights.values.dtype}_t *)staging" if panels.staged else at[weights.name])

@@ -49,7 +49,7 @@ def total(layer: Layer, op: IntTotal) -> Kernel:
 
 def total_result(layer: Layer, op: IntTotal, exact_sum: str) -> str:
     if op.ceiling is not None:
-        exact_sum = f"{exact_sum} < {literal(op.ceiling)} ? {exact_sum} : {literal(op.ceiling)}"
+        exact_sum = f"({exact_sum} < {literal(op.ceiling)}) ? {exact_sum} : {literal(op.ceiling)}"
     scaled = f"long_product({shifted(exact_sum, op.dropped)}, {op.multiplier})"
     return saturated(rounded(scaled, op.shift), layer.result.format, "int64_t")
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from edgegen.graph import Array
 from edgegen.kernels.common.kernel import Constant, Kernel, Layer
-from edgegen.kernels.common.syntax import affine, element_type, saturated, shifted
+from edgegen.kernels.common.syntax import element_type, multiple, saturated, shifted
 from edgegen.primitives import IntConv, IntMagnitude
 from edgegen.primitives.magnitude import ROOTS, WEIGHT_BITS
 from edgegen.resources import render
@@ -23,7 +23,7 @@ def banded_conv(layer: Layer) -> Kernel | None:
         "kernels/bands.c",
         constants=constants,
         accumulator=accumulator,
-        product="long_product(*in++, *weight++)" if x.format.is_wide else "(int32_t)*in++ * *weight++",
+        product="long_product(*in, *weight)" if x.format.is_wide else "(int32_t)*in * *weight",
         x_type=element_type(x.format),
         x_channels=op.terms,
         y_width=y.shape[2],
@@ -41,7 +41,7 @@ def magnitude(layer: Layer, op: IntMagnitude) -> Kernel:
     bands = {} if op.bands is None else _bands(layer, op.bands, "uint16")
     body = render(
         "kernels/magnitude.c",
-        rows=affine([("(last - first)", rows // x.shape[1])]) if layer.by_rows else rows,
+        count=lambda each: multiple("last - first", each * rows // x.shape[1]) if layer.by_rows else each * rows,
         bins=bins,
         roots=roots,
         bands=bands,

@@ -17,7 +17,7 @@ from edgegen.kernels.common.geometry import geometry
 from edgegen.kernels.common.kernel import BlockRun, Code, Constant, Definition, Kernel, Layer, Packing, narrowest_type
 from edgegen.kernels.common.loops import times
 from edgegen.kernels.common.panels import WORD
-from edgegen.kernels.common.syntax import affine, element_type, saturated, shifted
+from edgegen.kernels.common.syntax import address, affine, element_type, grouped, saturated, shifted
 from edgegen.kernels.portable.tile import Arithmetic, Loop, Tile, TileShape, fastest_shape
 from edgegen.primitives import IntConv
 from edgegen.resources import render
@@ -28,6 +28,10 @@ CALL_CYCLES, ROW_CYCLES, TILE_CYCLES = 30, 20, 50  # that a further panel adds
 
 def conv(layer: Layer, op: IntConv, costs: Costs) -> Kernel:
     return _Tiling(layer, op, costs).kernel()
+
+
+def _all_of(conditions: list[str]) -> str:
+    return " && ".join(map(grouped, conditions) if len(conditions) > 1 else conditions)
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,8 @@ class _Axis:
         """How many of the window's taps fall before this element."""
         window = self.window
         distance = affine([(self.name, -window.stride)], element + window.before + window.dilation - 1)
-        return f"clamp({distance if window.dilation == 1 else f'({distance}) / {window.dilation}'}, 0, {window.kernel})"
+        taps = distance if window.dilation == 1 else f"{grouped(distance)} / {window.dilation}"
+        return f"clamp({taps}, 0, {window.kernel})"
 
     def first_element(self, *, is_clipped: bool) -> str:
         """The element under the first tap that is taken."""
@@ -97,14 +102,14 @@ class _Tiling:
         layer, cols = self._layer, self._cols
         is_pointwise, y_width = self._op.window.is_pointwise, layer.result.shape[2]
         if is_pointwise:
-            start, stop = "0", affine([("(last - first)", y_width)])
+            start, stop = "0", grouped(affine([("last - first", y_width)]))
         else:
             start, stop = ("first", "last") if self._is_one_line else ("0", str(y_width))
         fits = [f"col >= {cols.interior.start}"] if cols.interior.start else []
         if cols.interior.stop < self._line:
-            fits.append(f"col + {self._pixels} <= {cols.interior.stop}")
+            fits.append(f"(col + {self._pixels}) <= {cols.interior.stop}")
         if self._is_one_line or cols.interior.stop == self._line:
-            fits.append(f"col + {self._pixels} <= {stop}")
+            fits.append(f"(col + {self._pixels}) <= {stop}")
         # Even for one pixel, a tile is faster if it knows its taps. That is worth its code where most pixels gain.
         has_inner = self._pixels > 1 or 2 * len(cols.interior) > self._line
         has_leftovers = self._pixels > 1 and (self._is_one_line or self._line % self._pixels > 0)
@@ -118,7 +123,7 @@ class _Tiling:
             stop=stop,
             pixel=affine([("(row - first)", 0 if self._is_one_line else y_width), ("col", 1)])
             + (" - first" if start == "first" else ""),
-            fits=" && ".join(fits),
+            fits=_all_of(fits),
             groups=1 if layer.panel else self._groups,
             inner=self._calls(self._pixels, is_clipped=False) if has_inner else None,
             single=self._calls(1, is_clipped=cols.is_padded) if has_singles else None,
@@ -163,13 +168,13 @@ class _Tiling:
             counts["cols"] = "cols"
         row, col = rows.first_element(is_clipped=rows.is_padded), cols.first_element(is_clipped=is_clipped)
         if self._is_one_line:
-            element = col if op.window.is_pointwise else f"{col} - top"
+            element = col if op.window.is_pointwise else affine([(col, 1), ("top", -1)])
         else:
-            element = f"({row} - top) * {cols.size} + {col}"
+            element = affine([(f"{grouped(row)} - top", cols.size), (col, 1)])
         tap = affine([("skipped_rows", cols.window.kernel if rows.is_padded else 0), ("skipped_cols", int(is_clipped))])
         if self._may_miss and counts:
-            is_hit = " && ".join(f"{count} > 0" for count in counts)
-            element, tap = f"{is_hit} ? {element} : 0", f"{is_hit} ? {tap} : 0"
+            is_hit = grouped(_all_of([f"{count} > 0" for count in counts]))
+            element, tap = f"{is_hit} ? {grouped(element)} : 0", f"{is_hit} ? {grouped(tap)} : 0"
             counts["rows"] = f"{is_hit} ? {counts.get('rows', rows.window.kernel)} : 0"
         blocks = [(self._blocks[layer.panel.run][0], layer.panel.blocks)] if layer.panel else self._blocks
         group_filters = 0 if layer.panel or self._groups == 1 else op.filters // self._groups
@@ -182,13 +187,13 @@ class _Tiling:
                 ("tap", 0 if tap == "0" else depth * self._elements(size)),
             ]
             arguments = {
-                "x": affine([("x0", 1), *x_at], done if op.is_depthwise else 0),
-                "weights": affine([("weights", 1), *weight_at], self._elements(done) * op.terms),
-                **{role: affine([(role, 1), *group], done) for role in self._by_filter},
+                "x": address("x0", x_at, done if op.is_depthwise else 0),
+                "weights": address("weights", weight_at, self._elements(done) * op.terms),
+                **{role: address(role, group, done) for role in self._by_filter},
             }
             if op.residual_gain is not None:
-                arguments["residual"] = affine([("x1", 1), ("pixel", op.filters), *group], done)
-            arguments["y"] = affine([("y", 1), ("pixel", layer.pitch), *group], done)
+                arguments["residual"] = address("x1", [("pixel", op.filters), *group], done)
+            arguments["y"] = address("y", [("pixel", layer.pitch), *group], done)
             arguments |= {"filters": str(size * count), **counts}
             function = self._tile(pixels, size, list(arguments)).function("depthwise" if op.is_depthwise else "conv")
             self._functions.append(function)
@@ -214,7 +219,7 @@ class _Tiling:
             if op.residual_gain is None:
                 return at("bias", index)
             residual = times(at("residual_gain", index), at("residual", pixel * op.filters + index), total_type)
-            return f"{at('bias', index)} + {residual}"
+            return f"{at('bias', index)} + {grouped(residual)}"
 
         def store(pixel: int, index: int, total: str) -> str:
             value = shifted(total, at("shift", index) if op.shift.ndim else int(op.shift))

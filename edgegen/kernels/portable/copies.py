@@ -4,6 +4,7 @@ from edgegen.graph import Shape
 from edgegen.graph.arrays import around
 from edgegen.kernels.common.kernel import Kernel, Layer
 from edgegen.kernels.common.loops import Nest, Strides, strides_of, written_out
+from edgegen.kernels.common.syntax import address, copy, element_type
 from edgegen.primitives import Concat, Feed, Rearrange, Slice
 
 SHORTEST_MEMCPY = 16  # elements; a loop is quicker below that
@@ -11,14 +12,15 @@ SHORTEST_MEMCPY = 16  # elements; a loop is quicker below that
 
 def rearrange(layer: Layer, op: Rearrange) -> Kernel:
     shape, strides = tuple(run.length for run in op.runs), tuple(run.stride for run in op.runs)
-    skip = ""
+    source, start = "x0", ""
     if layer.by_rows:  # the result's rows divide the outermost run
         height = layer.result.shape[1]
         per_row = shape[0] // height
-        skip = f"x0 += first * {per_row * strides[0]};\n"
+        first = address("x0", [("first", per_row * strides[0])])
+        source, start = "rows", f"const {element_type(layer.operands[0].format)} *const rows = {first};\n"
         shape, strides = (1, height, per_row, *shape[1:]), (0, per_row * strides[0], *strides)
     packed = tuple(around(shape, axis)[2] for axis in range(len(shape)))
-    return Kernel(skip + _copy(layer, shape, "x0", (strides, 0), (packed, 0)))
+    return Kernel(start + _copy(layer, shape, source, (strides, 0), (packed, 0)))
 
 
 def feed(layer: Layer, op: Feed) -> Kernel:
@@ -51,8 +53,8 @@ def _copy(layer: Layer, shape: Shape, operand: str, source: tuple[Strides, int],
     nest = Nest.over(shape, {"x": source[0], "y": target[0]}, by_rows=layer.by_rows)
     if nest.counts and nest.counts[-1] >= SHORTEST_MEMCPY and nest.strides[-1] == {"x": 1, "y": 1}:
         outer = nest.outer()
-        ends = f"&y[{outer.index('y', target[1])}], &{operand}[{outer.index('x', source[1])}]"
-        return outer.around([f"memcpy({ends}, (size_t)({nest.bounds[-1]}) * sizeof *y);"])
+        ends = f"&y[{outer.index('y', target[1])}]", f"&{operand}[{outer.index('x', source[1])}]"
+        return outer.around([copy(*ends, nest.bounds[-1])])
     steps = [{"x": 0, "y": 0}]
     if loops := [(written_out(count), depth) for depth, count in enumerate(nest.counts) if depth or not nest.rows]:
         trips, depth = max(loops)

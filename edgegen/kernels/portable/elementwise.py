@@ -20,6 +20,7 @@ class Elements:
         self._constants = {role: layer.constant(role, array) for role, array in constants.items() if array.ndim}
         self._literals = {role: int(array) for role, array in constants.items() if not array.ndim}
         arrays: dict[str, Tensor | Array] = {f"x{index}": x for index, x in enumerate(layer.operands)}
+        self._unsigned = {f"x{index}" for index, x in enumerate(layer.operands) if x.format.dtype.startswith("u")}
         arrays |= {"y": layer.result, **constants}
         strides = {name: strides_of(array, rank) for name, array in arrays.items()}
         self._nest = Nest.over(layer.result.shape, strides, by_rows=layer.by_rows)
@@ -27,7 +28,8 @@ class Elements:
     def __getitem__(self, role: str) -> str:
         if role in self._literals:
             return literal(self._literals[role])
-        return f"{self._constants[role].name if role in self._constants else role}[{self._nest.index(role)}]"
+        array = self._constants[role].name if role in self._constants else role
+        return f"{'(int32_t)' if role in self._unsigned else ''}{array}[{self._nest.index(role)}]"
 
     def kernel(self, *statements: str, definitions: tuple[Definition, ...] = ()) -> Kernel:
         """The last statement is the value of the result."""
@@ -55,7 +57,7 @@ def product(layer: Layer, op: IntProduct) -> Kernel:
     statements = [f"const {accumulator} product = {times(at['x0'], at['x1'], accumulator)};"]
     if op.shift.ndim:
         statements.append(f"const int shift = {at['shift']};")
-        value = shifted(f"product + (({accumulator})1 << shift >> 1)", "shift")
+        value = shifted(f"product + ((({accumulator})1 << shift) >> 1)", "shift")
     else:
         value = rounded("product", int(op.shift))
     return at.kernel(*statements, saturated(value, layer.result.format, accumulator))
@@ -63,19 +65,20 @@ def product(layer: Layer, op: IntProduct) -> Kernel:
 
 def select(layer: Layer, op: Select) -> Kernel:
     at = Elements(layer)
-    return at.kernel(f"({layer.result.format.dtype}_t)({at['x0']} ? {at['x1']} : {at['x2']})")
+    return at.kernel(f"({layer.result.format.dtype}_t)(({at['x0']} != 0) ? {at['x1']} : {at['x2']})")
 
 
 def step(layer: Layer, op: IntStepFunction) -> Kernel:
     at = Elements(layer)
     read = f"const int32_t value = {at['x0']};"
     if op.kind in _TESTS:
-        return at.kernel(read, f"(int16_t)(value {_TESTS[op.kind]})")
+        return at.kernel(read, f"(int16_t)((value {_TESTS[op.kind]}) ? 1 : 0)")
     almost_one = (1 << op.frac_bits) - 1
-    nudge = {
-        "floor": "0",
-        "ceil": f"{almost_one}",
-        "trunc": f"(value < 0 ? {almost_one} : 0)",
-        "round": f"({almost_one >> 1} + (value >> {op.frac_bits} & 1))" if op.frac_bits else "0",
+    terms, constant = {
+        "floor": ([], 0),
+        "ceil": ([], almost_one),
+        "trunc": ([(f"(value < 0) ? {almost_one} : 0", 1)], 0),
+        "round": ([(f"(value >> {op.frac_bits}) & 1", 1)] if op.frac_bits else [], almost_one >> 1),
     }[op.kind]
-    return at.kernel(read, saturated(shifted(f"value + {nudge}", op.frac_bits), layer.result.format))
+    nudged = affine([("value", 1), *terms], constant)
+    return at.kernel(read, saturated(shifted(nudged, op.frac_bits), layer.result.format))

@@ -52,7 +52,7 @@ class PortableFft:
         calls = [load.call(f"&x0[{affine([('(frame - first)', hop)])}]", "data"), *(s.call("data") for s in stages)]
         if op.is_packed:
             steps.append(self.unpack())
-            calls.append(steps[-1].call("data", "y"))
+            calls.append(steps[-1].call("data", "out"))
         points = length + 1 if op.is_packed else length
         in_result = op.bins == points
         body = render(
@@ -72,7 +72,7 @@ class PortableFft:
         taper = self.taper() if np.ptp(op.taper) else None
 
         def tapered(index: int) -> str:
-            value, gain = f"x[{index}]", f"taper[{index // op.parts}]" if taper else str(op.taper[0])
+            value, gain = f"in[{index}]", f"(int32_t)taper[{index // op.parts}]" if taper else str(op.taper[0])
             if op.filters_frames:
                 terms = [(value, 1 << EMPHASIS_BITS), ("previous", -op.emphasis_gain), ("mean", -int(op.removes_mean))]
                 value = affine(terms)

@@ -15,7 +15,7 @@ import numpy as np
 from edgegen.graph import Array, Format, Loop, Node, Tensor
 from edgegen.kernels.common.kernel import Code, Definition, Kernel, Layer, narrowest_type
 from edgegen.kernels.common.loops import times
-from edgegen.kernels.common.syntax import accumulator_type, affine, literal, saturated, shifted
+from edgegen.kernels.common.syntax import accumulator_type, affine, grouped, literal, saturated, shifted
 from edgegen.kernels.portable.tables import interpolation
 from edgegen.primitives import Fused, IntConv, IntProduct, IntSum, Table
 from edgegen.primitives.base import half
@@ -133,7 +133,7 @@ class Cell:
         if isinstance(op, IntConv):
             start, accumulator = number(op.bias), "int32_t"
             if op.residual_gain is not None:
-                start += f" + {operand(1)} * {number(op.residual_gain)}"
+                start += f" + ({operand(1)} * {number(op.residual_gain)})"
             pixel, channel = divmod(index, op.filters)
             labels = self._labels_of(node.inputs[0]).reshape(-1, op.terms)[pixel].tolist()
             self._trip.lines += self.sum_products(start, labels, op.weights[channel].reshape(-1).tolist())
@@ -142,13 +142,13 @@ class Cell:
         elif isinstance(op, IntSum):
             accumulator = accumulator_type(op.accumulator_bound(formats))
             cast = "" if accumulator == "int32_t" else "(int64_t)"
-            terms = [f"{cast}{operand(position)} * {number(gain)}" for position, gain in enumerate(op.gains)]
+            terms = [f"({cast}{operand(position)} * {number(gain)})" for position, gain in enumerate(op.gains)]
             value = " + ".join([*terms, number(op.bias)])
         else:
             assert isinstance(op, IntProduct)
             largest = formats[0].max_magnitude * formats[1].max_magnitude
             accumulator = accumulator_type(largest + (1 << int(op.shift.max())))
-            value = f"{times(operand(0), operand(1), accumulator)} + {number(half(op.shift))}"
+            value = f"{grouped(times(operand(0), operand(1), accumulator))} + {number(half(op.shift))}"
         shift = np.asarray(op.shift)
         if shift.ndim:
             value, shift = shifted(value, number(shift)), np.array(0)

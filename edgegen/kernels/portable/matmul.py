@@ -16,7 +16,7 @@ Call = tuple[range, range, Code]  # a stretch of pixels, a stretch of filters, a
 def matmul(layer: Layer, op: IntMatMul, costs: Costs) -> Kernel:
     (batch, rows, terms), columns = layer.operands[0].shape, layer.result.shape[2]
     calls = _calls(layer, op, costs, [Loop("term", terms, 1, 1)], pixels=rows, filters=columns, x_a_pixel=terms)
-    body = render("kernels/matmul.c", batch=batch, rows=rows, columns=columns, terms=terms, calls=calls, affine=affine)
+    body = render("kernels/matmul.c", batch=batch, rows=rows, columns=columns, terms=terms, calls=calls)
     return Kernel(body, tuple(function for _, _, function in calls))
 
 

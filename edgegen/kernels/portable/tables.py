@@ -31,7 +31,7 @@ def interpolation(layer: Layer, op: Table, value: str) -> tuple[str, Constant]:
         step_bits=int(steps[0]).bit_length() - 1,
         first_segment=start // int(steps[0]) if op.octave_bits is None else octave_segment(start, op.octave_bits),
         accumulator=accumulator,
-        rise=times("(knot[1] - knot[0])", "along", accumulator),
+        rise=times("knot[1] - knot[0]", "along", accumulator),
     )
     return statements, entries
 

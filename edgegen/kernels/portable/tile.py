@@ -133,7 +133,6 @@ class Tile:
             unrolled=unrolled,
             part=part - part % unrolled if part and self.arithmetic.is_cut else None,
             most_trips=None if inner.repeats else inner.trips,
-            affine=affine,
             x_start=[("filter", self.x_a_filter), *((loop.name, loop.x_step) for loop in outer)],
             weight_start=[
                 ("filter / 2" if self.shape.is_paired else "filter", self.terms),
@@ -173,8 +172,8 @@ class Tile:
         # but not two neighbours, for which a compiler would use a slower double load.
         with_loads = []
         for batch in filter(None, (range(parity, len(lines), 2) for parity in (0, 1))):
-            loads = (f"pair{weight + at} = w[{weight + at}]" for at in batch)
-            with_loads += [f"const int32_t {', '.join(loads)};", *(lines[at] for at in batch)]
+            loads = (f"const int32_t pair{weight + at} = w[{weight + at}];" for at in batch)
+            with_loads += [" ".join(loads), *(lines[at] for at in batch)]
         return with_loads
 
     def _weight(self, first: int, index: int) -> str:

@@ -7,7 +7,7 @@ from edgegen.graph import Window
 from edgegen.kernels.common.geometry import geometry
 from edgegen.kernels.common.kernel import Kernel, Layer
 from edgegen.kernels.common.loops import times
-from edgegen.kernels.common.syntax import accumulator_type, element_type, literal, rounded, saturated
+from edgegen.kernels.common.syntax import accumulator_type, affine, element_type, literal, rounded, saturated
 from edgegen.primitives import ArgMaxPool, IntAveragePool, MaxPool, RunningPool
 from edgegen.resources import render
 
@@ -23,7 +23,8 @@ def argmax_pool(layer: Layer, op: ArgMaxPool) -> Kernel:
 def average_pool(layer: Layer, op: IntAveragePool) -> Kernel:
     counts = {"row": op.row_counts, "col": op.col_counts}
     tables = {axis: layer.constant(f"{axis}_counts", array) for axis, array in counts.items() if len(set(array)) > 1}
-    count = " * ".join(f"{tables[a].name}[{a}]" if a in tables else str(array[0]) for a, array in counts.items())
+    varying = " * ".join(f"{table.name}[{axis}]" for axis, table in tables.items())
+    count = affine([(varying, prod(int(array[0]) for axis, array in counts.items() if axis not in tables))])
     if tables:
         tables["reciprocals"] = layer.constant("reciprocals", op.reciprocals)
     gain = f"{tables['reciprocals'].name}[{count}]" if tables else literal(op.reciprocals[-1])
