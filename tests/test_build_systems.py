@@ -1,11 +1,11 @@
 """Packages, test vectors, `build --check` and the CMake function."""
 
 import json
-import shutil
 
 import numpy as np
 import onnx
 import pytest
+from support.board import HOOKS, plugged_in
 from support.checks import STRICT
 from support.command import edgegen, saved
 from support.firmware import C_FILES, Toolchain, run
@@ -95,17 +95,17 @@ def test_the_cmake_package(tmp_path):
     assert "0 tests failed out of 1" in run("ctest", folder=tmp_path / "out" / "net")
 
 
-def test_the_zephyr_module_under_stand_ins_for_zephyrs_commands(tmp_path):
-    edgegen("build", *dense_model(tmp_path), "-o", tmp_path / "net", "--package", "zephyr")
-    module = dict(
-        line.strip().partition(": ")[::2] for line in (tmp_path / "net/zephyr/module.yml").read_text().splitlines()
-    )
-    assert "config EDGEGEN_NET\n" in (tmp_path / "net" / module["kconfig"]).read_text()
-    shutil.copy(C_FILES / "zephyr.cmake", tmp_path)
-    cmake_project(
-        tmp_path, f"include(zephyr.cmake)\nset(CONFIG_EDGEGEN_NET y)\nadd_subdirectory(net/{module['cmake']})"
-    )
-    build_and_run(tmp_path)
+def assert_serves_each_layer(job, program):
+    with plugged_in([program], program.parent) as where:
+        edgegen("verify", *job, "--on", where, "--layers")
+
+
+def test_the_zephyr_module_and_its_sample_under_a_stand_in_for_zephyr(tmp_path):
+    edgegen("build", *(job := stateful_model(tmp_path)), "-o", tmp_path / "any_name", "--package", "zephyr")
+    sample = tmp_path / "any_name/samples/serial_test"
+    run("cmake", "-E", "env", f"ZEPHYR_BASE={C_FILES / 'zephyr'}", "cmake", "-B", "out", folder=sample)
+    run("cmake", "--build", "out", folder=sample)
+    assert_serves_each_layer(job, sample / "out/app")
 
 
 @pytest.mark.parametrize("model", [dense_model, stateful_model])
@@ -121,6 +121,16 @@ def test_the_arduino_library_and_its_sketch(tmp_path, model):
     assert "self-test passed" in run(library / "sketch")
 
 
+@pytest.mark.parametrize(("model", "core"), [(dense_model, []), (stateful_model, ["-DESP32"])])
+def test_the_arduino_sketch_with_the_test_firmware(tmp_path, model, core):
+    edgegen("build", *(job := model(tmp_path)), "-o", tmp_path / "net", "--package", "arduino")
+    folder = tmp_path / "net/examples/SerialTest"
+    run("gcc", HOOKS, "-I../../src", "-c", "../../src/net.c", "net_serial.c", folder=folder)
+    sketch = ["-include", C_FILES / "arduino.h", "-I../../src", "-x", "c++", "SerialTest.ino"]
+    run("g++", "-std=gnu++11", *STRICT, *core, "net.o", "net_serial.o", *sketch, "-o", "sketch", folder=folder)
+    assert_serves_each_layer(job, folder / "sketch")
+
+
 def fed_model(folder):
     net = Net()
     return [*saved(folder, net, net.conv(net.input(1, 3, 8, 8), 3, 4, (3, 3))), "--feed-rows"]
@@ -133,6 +143,14 @@ def test_the_esp_idf_component_and_its_example_under_a_stand_in_for_esp_idf(tmp_
     run("cmake", "-E", "env", f"IDF_PATH={C_FILES / 'esp-idf'}", "cmake", "-B", "out", folder=example)
     run("cmake", "--build", "out", folder=example)
     assert "self-test passed" in run(example / "out/application")
+
+
+def test_the_esp_idf_example_with_the_test_firmware(tmp_path):
+    edgegen("build", *(job := fed_model(tmp_path)), "-o", tmp_path / "any_name", "--package", "esp-idf")
+    example = tmp_path / "any_name/examples/serial_test"
+    run("cmake", "-E", "env", f"IDF_PATH={C_FILES / 'esp-idf'}", "cmake", "-B", "out", folder=example)
+    run("cmake", "--build", "out", folder=example)
+    assert_serves_each_layer(job, example / "out/application")
 
 
 def test_the_platformio_library(tmp_path):

@@ -46,6 +46,12 @@ def test_bare_metal_firmware_gives_the_references_classes(tmp_path):
     assert sum(label == answer for label, answer in answers) >= 16
 
 
+def test_serial_board(tmp_path):
+    require_emulator()
+    said = follow_readme("serial_board", tmp_path)
+    assert "bit-exact    yes" in said and "counted by SysTick" in said
+
+
 def test_streaming(tmp_path):
     require_tools("cc")
     assert fenced("streaming", "text") in follow_readme("streaming", tmp_path)

@@ -1,4 +1,5 @@
-/* A stand-in for the Arduino core, which runs a sketch's loop once. */
+/* A stand-in for the Arduino core, which runs a sketch's loop once. Its serial port is the standard streams. */
+#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -6,11 +7,23 @@ static struct {
     void begin(long) {}
     void print(unsigned long number) { printf("%lu", number); }
     void println(const char *text) { puts(text); }
+    int available() { return 1; }
+    int read() { return getchar(); }
+    void write(uint8_t byte) { putchar(byte); }
+    void flush() { fflush(stdout); }
     operator bool() { return true; }
 } Serial;
 
-static unsigned long micros() { return 0; }
-static void delay(unsigned long) {}
+inline unsigned long micros() { return 0; }
+inline void delay(unsigned long) {}
+inline void yield() {}
+
+#ifdef ESP32
+static struct {
+    uint32_t now;
+    uint32_t getCycleCount() { return now += 1000; }
+} ESP;
+#endif
 
 void setup();
 void loop();

@@ -8,6 +8,10 @@ macro(idf_component_register)
     target_include_directories(${COMPONENT_LIB} PUBLIC ${component_INCLUDE_DIRS} "$ENV{IDF_PATH}")
 endmacro()
 
+function(idf_build_set_property property value)
+    set_property(DIRECTORY ${ARGN} PROPERTY ${property} ${value})
+endfunction()
+
 macro(project name)
     _project(${name} C)
     add_compile_options(-Wall -Wextra -Werror)

@@ -1,0 +1,2 @@
+/* A stand-in for FreeRTOS's header. */
+#define portMAX_DELAY 0xFFFFFFFFu
