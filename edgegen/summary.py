@@ -41,6 +41,7 @@ def summarize(compilation: Compilation, comparison: Comparison | None = None) ->
         "arena_bytes": program.plan.arena_bytes,
         "arena_floor_bytes": program.plan.floor_bytes,
         "state_bytes": program.plan.state_bytes,
+        "stack_bound_bytes": program.stack_bound,
         "signal": _signal(compilation),
         "weight_bytes": program.weight_bytes,
         "macs": sum(node.macs for node in model.graph.nodes),

@@ -50,6 +50,8 @@ def build_rows(result: Result) -> Rows:
     if result["widened"]:
         yield from _widened_rows(result["widened"])
     yield from _ram_rows(result)
+    if result.get("stack_bytes") is None:  # or else `cost_rows` has it
+        yield "stack", f"at most {result['stack_bound_bytes']:,} B, if compiled with optimisation"
     if result["state_suggestions"]:
         flags = " ".join(f"--state {shell_word(pair)}" for pair in result["state_suggestions"])
         yield "hint", f"some outputs look like state. To carry them between calls, add {flags}"
@@ -124,7 +126,7 @@ def cost_rows(result: Result) -> Rows:
     if result["code_bytes"] is not None:
         yield "flash", f"{result['code_bytes']:,} B of code and {result['constant_bytes']:,} B of constants"
     if result["stack_bytes"] is not None:
-        yield "stack", f"{result['stack_bytes']:,} B"
+        yield "stack", f"{result['stack_bytes']:,} B measured; the header's bound is {result['stack_bound_bytes']:,} B"
 
 
 def layer_text(layer: Result) -> str:

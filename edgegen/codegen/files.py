@@ -12,6 +12,7 @@ from edgegen.codegen.constants import constants_of, constants_texts, with_gather
 from edgegen.codegen.interface import published
 from edgegen.codegen.layers import layer_sections
 from edgegen.codegen.self_test import self_test_text
+from edgegen.codegen.stack import stack_bound
 from edgegen.codegen.steps import RunFunction
 from edgegen.codegen.text import comment, commented, wrapped
 from edgegen.graph import Model
@@ -36,6 +37,10 @@ class Program:
     @property
     def weight_bytes(self) -> int:
         return constant_bytes(self.model, self.plan.layers, self.target)
+
+    @cached_property
+    def stack_bound(self) -> int:
+        return stack_bound(self.plan, self.target)
 
     @cached_property
     def build_id(self) -> int:
@@ -94,6 +99,7 @@ def shared_values(program: Program, name: str, digest: str | None = None) -> dic
         "banner": banner,
         "build_id": f"0x{program.build_id:08X}u",
         "plan": plan,
+        "stack_bound": program.stack_bound,
         "is_fed": program.model.inputs[0].is_fed,
         "slide": None if program.model.is_stream else program.model.timing,
         "inputs": inputs,

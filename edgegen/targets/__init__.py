@@ -8,6 +8,8 @@ from edgegen.targets.costs import Costs, Flash
 
 __all__ = ["TARGETS", "Costs", "Flash", "Target", "target_named"]
 
+VECTOR_STACK_BYTES = 4096  # a tile of sums may be spilled, and a vector has up to 64 bytes
+
 
 @dataclass(frozen=True)
 class Target:
@@ -16,6 +18,8 @@ class Target:
     instruction_sets: tuple[str, ...]
     costs: Costs
     core: str  # where it is profiled by default
+    # The stack that is allowed for a layer's function, its kernel and the compiler's helpers: see codegen/stack.py
+    layer_stack_bytes: int = 1024
 
     @property
     def costs_by_instruction_set(self) -> list[Costs]:
@@ -34,8 +38,8 @@ TARGETS = {
         Target("cortex-m33", ("dsp", "portable"), costs.DSP, "cortex-m33"),
         Target("cortex-m55", ("helium", "portable"), costs.HELIUM, "cortex-m55"),
         Target("cortex-m85", ("helium", "portable"), costs.HELIUM, "cortex-m55"),
-        Target("host", ("avx512", "avx2", "sse2", "neon", "plain lanes"), costs.VECTOR, "host"),
-        Target("cortex-a", ("neon", "plain lanes"), costs.VECTOR, "host"),
+        Target("host", ("avx512", "avx2", "sse2", "neon", "plain lanes"), costs.VECTOR, "host", VECTOR_STACK_BYTES),
+        Target("cortex-a", ("neon", "plain lanes"), costs.VECTOR, "host", VECTOR_STACK_BYTES),
         Target("portable", ("plain",), costs.SCALAR, "host"),
         Target("rv32", ("plain rv32",), costs.RV32, "rv32"),
     ]

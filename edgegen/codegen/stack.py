@@ -1,0 +1,51 @@
+"""A bound on the stack of one run.
+
+A run has no recursion and no array of variable length, so its stack is the frame of the run function plus those of one
+layer. The C compiler lays the frames out. So what grows with the model is counted here, as if all of it were spilled,
+and the rest gets an allowance. docs/memory.md has the measurements behind it.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from edgegen.graph import Node
+from edgegen.memory import Call, Plan, Repeat, Step
+from edgegen.memory.plan import Index
+from edgegen.primitives import Fused
+from edgegen.targets import Target
+
+WORD, ALIGNMENT = 4, 16  # bytes
+RUN_BYTES = 96  # the registers that the run function saves, and the arguments of its calls
+
+
+def stack_bound(plan: Plan, target: Target) -> int:
+    """In bytes, for gcc or clang with optimisation on, and the kind of processor that the target is for."""
+    cell_words = max((_cell_words(each.layer.node) for each in plan.layers), default=0)
+    size = RUN_BYTES + WORD * _kept_words(plan.steps) + target.layer_stack_bytes + WORD * cell_words
+    return -(-size // ALIGNMENT) * ALIGNMENT
+
+
+def _kept_words(steps: Sequence[Step]) -> int:
+    """A compiler may keep an argument that it needs twice, and those of the loop that is running."""
+    uses = Counter(_arguments(steps))
+    in_loops = (len(set(_arguments(step.steps))) for step in steps if isinstance(step, Repeat))
+    return sum(count > 1 for count in uses.values()) + max(in_loops, default=0)
+
+
+def _arguments(steps: Sequence[Step]) -> Iterator[tuple[str, Index]]:
+    """Those that the run function computes, each with what it counts from."""
+    for step in steps:
+        if isinstance(step, Repeat):
+            yield from _arguments(step.steps)
+            continue
+        yield from (("state" if place.buffer.in_state else "arena", place.address) for place in step.places)
+        if isinstance(step, Call):
+            yield from (("zero", number) for number in [*(step.rows or ()), step.visit] if number and number.terms)
+
+
+def _cell_words(node: Node) -> int:
+    """A fused layer has its operands and all its intermediate values in variables."""
+    if not isinstance(node.op, Fused):
+        return 0
+    results = (each.output for each in node.op.body.nodes if not each.is_view)
+    return sum(tensor.size for tensor in [*node.op.body.inputs, *results])
