@@ -25,9 +25,9 @@ def _separable(net, x, channels, filters, stride=1):
     return net.Relu(net.conv(x, channels, filters))
 
 
-def keyword_spotter(net):
-    x = net.Relu(net.conv(net.input(1, 1, 25, 10), 1, 64, (10, 4), strides=[2, 2], pads=[4, 1, 5, 1]))
-    for _ in range(2):
+def keyword_spotter(net, frames=25, blocks=2):
+    x = net.Relu(net.conv(net.input(1, 1, frames, 10), 1, 64, (10, 4), strides=[2, 2], pads=[4, 1, 5, 1]))
+    for _ in range(blocks):
         x = _separable(net, x, 64, 64)
     return _classifier(net, x, 64, 12)
 

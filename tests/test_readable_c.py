@@ -1,0 +1,48 @@
+"""A reviewer meets the network first, then the kernels, and the weights last."""
+
+import re
+
+import pytest
+from support.checks import compiled, sources_of
+from support.networks import UnevenNet, keyword_spotter
+
+KERNEL_NAME = r"(helium|dsp|v7m|v6m|portable)_(conv|depthwise|dense)_\d+x\d+(_v\d+)?"
+
+
+@pytest.fixture(scope="module")
+def compilation():
+    """Of the size of MLPerf Tiny's keyword spotter."""
+    net = UnevenNet()
+    return compiled(net.model(keyword_spotter(net, frames=49, blocks=4)), net.samples())
+
+
+@pytest.fixture(scope="module")
+def source(compilation):
+    return sources_of(compilation).source
+
+
+def test_the_run_function_is_near_the_top_of_a_file_that_can_be_read(source):
+    lines = source.splitlines()
+    assert lines.index("void net_run(net_arena *arena)") < 300
+    assert len(lines) <= 10_000
+    assert max(map(len, lines)) <= 120
+
+
+def test_the_run_function_has_one_commented_call_a_layer(compilation, source):
+    body = re.search(r"^void net_run\(.*?\)\n\{\n(.*?)^\}", source, re.MULTILINE | re.DOTALL)[1]
+    call = r"    /\* Layer (\d+): .+ \*/\n[^;/]+;\n"
+    assert re.findall(call, body) == [str(layer.index) for layer in compilation.program.plan.layers]
+    assert not re.sub(call, "", body)
+
+
+def test_the_kernels_follow_it_and_the_weights_come_last(source):
+    code, weights = source.split("/* The weights, biases and tables.")
+    assert code.index("void net_run(") < code.index("ASSEMBLY_START")
+    assert "void" not in weights
+
+
+def test_a_kernels_name_states_its_instruction_set_operation_and_tile(source):
+    names = set(re.findall(r"void (\w+)\(.*ASSEMBLY_SYMBOL|TILE_CODE void (\w+)", source))
+    weighted = {name for name in map("".join, names) if re.search("conv|depthwise|dense", name)}
+    assert not [name for name in weighted if not re.fullmatch(KERNEL_NAME, name)]
+    assert {name.split("_")[0] for name in weighted} == {"helium", "dsp", "v7m", "v6m", "portable"}
