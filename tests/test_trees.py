@@ -68,9 +68,10 @@ def test_new_samples_that_lie_on_thresholds_get_a_wide_input():
     assert_close(compilation, 60, new)
 
 
-def test_a_tie_between_two_classes_goes_to_the_first_as_in_scikit_learn():
+@pytest.mark.parametrize("accuracy", [20, 90])
+def test_a_tie_between_two_classes_goes_to_the_first_as_in_scikit_learn(accuracy):
     forest = ensemble.RandomForestClassifier(n_estimators=20, random_state=0)
-    model = compiled(exported(forest, "two"), FEATURES[:, None]).program.model
+    model = compiled(exported(forest, "two"), FEATURES[:, None], accuracy=accuracy).program.model
     mixed = np.random.default_rng(0).permuted(FEATURES, axis=0)
     ties = mixed[forest.predict_proba(mixed)[:, 0] == 0.5]
     assert len(ties) > 3

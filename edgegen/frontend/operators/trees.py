@@ -22,6 +22,8 @@ from edgegen.primitives.trees import pruned
 MODES = ("BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ", "BRANCH_MEMBER")
 AGGREGATES = ("AVERAGE", "SUM", "MIN", "MAX")
 LIMITS = "no PROBIT or SOFTMAX_ZERO; an input is never NaN, so no branch for missing values is taken"
+# A little over a half, since the votes of a tie are rounded to float32 and may add up to more.
+MAJORITY = 0.5 + 2**-20
 _INVALID = "so the model is not valid"
 
 
@@ -83,7 +85,7 @@ def classifier(b: Builder, node: OnnxNode) -> list[Value | Text]:
     is_probability = node.attribute("post_transform") == "NONE" and _numbers(node, "class_weights").min() >= 0
     total = 1 if is_probability else 0  # of the two scores
     both = b.linear((np.array([-1, 1]), score), bias=[total, 0])
-    winner = b.step("positive", b.linear((1, score), bias=-total / 2))
+    winner = b.step("positive", b.linear((1, score), bias=-total * MAJORITY))
     return [label_of(b, node, winner), transformed(b, node, both)]
 
 
