@@ -21,41 +21,18 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
-import onnx
 from bench import print_row
-from onnx import TensorProto, helper, numpy_helper
+from signal_network import Network
 
 CHANNELS = 8
 SAMPLES = 2
 
 
-class Network:
-    """Convolutions over a signal called "x", with CHANNELS channels throughout."""
-
-    def __init__(self, length: int) -> None:
-        self._shape = (1, CHANNELS, length)
-        self._random = np.random.default_rng(0)
-        self._nodes: list[onnx.NodeProto] = []
-        self._weights: list[TensorProto] = []
-
-    def add(self, op_type: str, inputs: Sequence[str], **attributes: object) -> str:
-        name = f"t{len(self._nodes)}"
-        self._nodes.append(helper.make_node(op_type, inputs, [name], **attributes))
-        return name
-
-    def conv(self, x: str) -> str:
-        """Its weights are near the identity, so that a signal neither dies nor explodes in hundreds of layers."""
-        weights = 0.02 * self._random.standard_normal((CHANNELS, CHANNELS, 3))
-        weights[:, :, 1] += np.eye(CHANNELS)
-        self._weights.append(numpy_helper.from_array(weights.astype(np.float32), f"w{len(self._weights)}"))
-        return self.add("Relu", [self.add("Conv", [x, self._weights[-1].name], pads=[1, 1])])
-
-    def save(self, output: str, folder: Path) -> None:
-        x = helper.make_tensor_value_info("x", TensorProto.FLOAT, self._shape)
-        graph = helper.make_graph(self._nodes, "net", [x], [onnx.ValueInfoProto(name=output)], self._weights)
-        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=10)
-        onnx.save(onnx.shape_inference.infer_shapes(model), folder / "model.onnx")
-        np.savez(folder / "calibration.npz", x=self._random.standard_normal((SAMPLES, *self._shape), np.float32))
+def conv(net: Network, x: str) -> str:
+    """Its weights are near the identity, so that a signal neither dies nor explodes in hundreds of layers."""
+    weights = 0.1 * net.weights(CHANNELS, CHANNELS, 3)
+    weights[:, :, 1] += np.eye(CHANNELS)
+    return net.add("Relu", net.add("Conv", x, weights, pads=[1, 1]))
 
 
 # Each of these saves a model of the given size in a folder, and gives the options to build it with.
@@ -63,24 +40,24 @@ Maker = Callable[[int, Path], list[str]]
 
 
 def wide(branches: int, folder: Path) -> list[str]:
-    net = Network(length=16)
-    net.save(net.add("Concat", [net.conv("x") for _ in range(branches)], axis=1), folder)
+    net = Network(CHANNELS, 16, SAMPLES)
+    net.save(net.add("Concat", *(conv(net, "x") for _ in range(branches)), axis=1), folder)
     return []
 
 
 def deep(layers: int, folder: Path) -> list[str]:
-    net, x = Network(length=16), "x"
+    net, x = Network(CHANNELS, 16, SAMPLES), "x"
     for _ in range(layers):
-        x = net.conv(x)
+        x = conv(net, x)
     net.save(x, folder)
     return []
 
 
 def long_sequence(steps: int, folder: Path) -> list[str]:
-    net, x = Network(length=steps), "x"
+    net, x = Network(CHANNELS, steps, SAMPLES), "x"
     for _ in range(4):
-        x = net.conv(x)
-    net.save(net.add("GlobalAveragePool", [x]), folder)
+        x = conv(net, x)
+    net.save(net.add("GlobalAveragePool", x), folder)
     return []
 
 
