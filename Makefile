@@ -1,8 +1,9 @@
 # Every target sets up .venv by itself.
 PYTHON ?= python3
 VENV ?= .venv
-BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+BIN = $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 READY := $(VENV)/.ready
+PIP_INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
 EXAMPLE := examples/fashion_mnist
 DEMO := $(EXAMPLE)/model.onnx --name fashion --calibration $(EXAMPLE)/calibration.npz
@@ -17,7 +18,7 @@ CORE ?=
 OPTIONS ?=
 PYTEST_FLAGS ?= -n auto
 
-.PHONY: demo test lint fuzz bench pictures clean
+.PHONY: demo test lint fuzz floors bench pictures clean
 
 demo: $(READY)
 	$(BIN)/edgegen build $(DEMO) -o build/demo
@@ -35,6 +36,16 @@ lint: $(READY)
 fuzz: $(READY)
 	EDGEGEN_FUZZ_EXAMPLES=5000 $(BIN)/python -m pytest $(PYTEST_FLAGS) tests/test_fuzz*.py
 	EDGEGEN_FUZZ_EXAMPLES=5000 $(BIN)/python -m pytest $(PYTEST_FLAGS) -m hypothesis tests --ignore-glob="*/test_fuzz*"
+
+# The tests on the lowest version of each package that pyproject.toml allows. Some have no wheel for a recent
+# Python, so give the oldest: make floors PYTHON=python3.10
+floors: VENV := build/venv-floors
+floors:
+	$(PYTHON) -m venv --clear $(VENV)
+	grep -o '"[a-z][a-z0-9_-]*>=[0-9.]*' pyproject.toml | sed 's/"//; s/>=/==/' > $(VENV)/floors.txt
+	$(PIP_INSTALL) --requirement $(VENV)/floors.txt
+	$(PIP_INSTALL) --constraint $(VENV)/floors.txt --no-build-isolation ".[dev]"
+	$(BIN)/python -m pytest $(PYTEST_FLAGS)
 
 bench: $(READY)
 	@$(BIN)/python benchmarks/bench.py $(or $(MODELS),$(EXAMPLE)) $(addprefix --on ,$(CORE)) -- $(OPTIONS)
@@ -54,5 +65,5 @@ clean:
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[dev]"
+	$(PIP_INSTALL) --editable ".[dev]"
 	touch $@

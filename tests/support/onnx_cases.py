@@ -46,7 +46,7 @@ def _tensor_cases():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         np.random.seed(0)
-        cases = collect_testcases()
+        cases = collect_testcases(None)
     found = []
     for case in cases:
         inputs, expected = ([_array(value) for value in side] for side in case.data_sets[0])

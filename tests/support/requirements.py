@@ -4,9 +4,16 @@ import os
 import shutil
 from pathlib import Path
 
+import onnxruntime
 import pytest
+from packaging.version import Version
 
 PROJECT = Path(__file__).parents[2]
+
+# Python 3.10 has no later onnxruntime, so no floor can rule this out. A build then warns that it had no oracle.
+needs_recent_onnxruntime = pytest.mark.skipif(
+    Version(onnxruntime.__version__) < Version("1.24"), reason="this onnxruntime cannot run the newest opsets"
+)
 
 
 def require(condition, reason):
