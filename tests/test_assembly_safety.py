@@ -80,6 +80,10 @@ def test_a_recent_clang_can_forbid_unaligned_accesses(core, usual, folder):
     assert kernels([*clang, "-mno-unaligned-access"], folder) == "V7M"
 
 
+def test_fdpic_gets_plain_c(folder):
+    assert kernels(Toolchain("cortex-m4", "gcc", "-mfdpic").command, folder) == "PORTABLE"
+
+
 def test_gcc_4_gets_plain_c_on_the_m0(folder):
     old = Toolchain("cortex-m0", "gcc", "-U__GNUC__ -D__GNUC__=4")
     assert kernels(old.command, folder) == "PORTABLE"
