@@ -25,6 +25,7 @@ class Layout:
     tests: str = ""  # and of the tests that were asked for
     files: Mapping[str, str] = field(default_factory=dict)  # the template of each other file
     serial_example: str | None = None  # the folder of an example that needs the test firmware
+    serial_sources: str = ""  # the folder within that which gets it
 
 
 # Arduino and PlatformIO compile all that is in src/, so a test with a `main` must lie elsewhere.
@@ -37,7 +38,8 @@ PACKAGES = {
             "samples/serial_test/prj.conf": "zephyr/serial_test/prj.conf",
             "samples/serial_test/src/main.c": "zephyr/serial_test/main.c",
         },
-        serial_example="samples/serial_test/src",
+        serial_example="samples/serial_test",
+        serial_sources="src",
     ),
     "arduino": Layout(
         "src",
@@ -62,7 +64,8 @@ PACKAGES = {
             "examples/serial_test/main/CMakeLists.txt": "esp-idf/serial_test/main.CMakeLists.txt",
             "examples/serial_test/main/serial_test_main.c": "esp-idf/serial_test/serial_test_main.c",
         },
-        serial_example="examples/serial_test/main",
+        serial_example="examples/serial_test",
+        serial_sources="main",
     ),
 }
 
@@ -74,7 +77,7 @@ def laid_out(
     layout, name = PACKAGES[package] if package else Layout(), sources.name
     folders = [(layout.sources, {f"{name}.c": sources.source, f"{name}.h": sources.header}), (layout.tests, tests)]
     if layout.serial_example:
-        folders.append((layout.serial_example, test_firmware))
+        folders.append((f"{layout.serial_example}/{layout.serial_sources}", test_firmware))
     files = {directory / folder / file: text for folder, texts in folders for file, text in texts.items()}
     values = {
         "name": name,
@@ -95,6 +98,14 @@ def check_replaceable(files: Mapping[Path, str]) -> None:
             f"{listed(foreign)} did not come from an earlier build, and would be lost. "
             "Choose another folder with -o, or another --name."
         )
+
+
+def without_absent_example(files: Mapping[Path, str], directory: Path, package: str | None) -> Mapping[Path, str]:
+    """A package that was checked in without the test firmware's example, or before there was one, is not stale."""
+    example = package and PACKAGES[package].serial_example
+    if not example or (directory / example).exists():
+        return files
+    return {path: text for path, text in files.items() if not path.is_relative_to(directory / example)}
 
 
 def stale_files(files: Mapping[Path, str]) -> Iterator[str]:

@@ -186,9 +186,18 @@ def test_a_processor_with_no_known_counter(on_host):
         assert "Give net_serve a `read_cycles`" in edgegen("profile", *job, "--on", where, status=2).err
 
 
-def test_the_counter_of_xtensa_compiles(on_host):
+@pytest.mark.parametrize(
+    ("toolchain", "counter"),
+    [
+        (Toolchain("xtensa", "gcc", "-O2"), b"read_ccount"),
+        (Toolchain("cortex-m55", "clang++", "-O0"), b"read_dwt"),
+        (Toolchain("rv32im", "clang", "-Os"), b"read_mcycle"),
+    ],
+    ids=str,
+)
+def test_the_firmware_compiles_with_other_toolchains(on_host, toolchain, counter):
     _, (_, folder) = on_host
-    assert b"read_ccount" in Toolchain("xtensa", "gcc", "-O2").compile(folder, "net_serial").read_bytes()
+    assert counter in toolchain.compile(folder, "net_serial").read_bytes()
 
 
 def test_firmware_of_another_build(on_host):

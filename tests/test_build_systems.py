@@ -1,6 +1,7 @@
 """Packages, test vectors, `build --check` and the CMake function."""
 
 import json
+import shutil
 
 import numpy as np
 import onnx
@@ -62,6 +63,15 @@ def test_check_passes_on_a_fresh_build_and_writes_nothing(tmp_path, package):
     edgegen(*command, "--check")
 
 
+def test_check_passes_without_the_whole_serial_example_but_not_without_a_part(tmp_path):
+    command = ["build", *dense_model(tmp_path), "-o", tmp_path / "out", "--package", "zephyr"]
+    edgegen(*command)
+    (tmp_path / "out/samples/serial_test/src/net_serial.c").unlink()
+    assert "net_serial.c' is missing" in edgegen(*command, "--check", status=1).err
+    shutil.rmtree(tmp_path / "out/samples")
+    edgegen(*command, "--check")
+
+
 def test_check_sees_the_model_the_data_the_options_and_the_vectors(tmp_path):
     np.save(vectors := tmp_path / "vectors.npy", np.ones((2, 6)))
     command = ["build", *dense_model(tmp_path), "-o", tmp_path, "--test-vectors", vectors]
@@ -95,6 +105,11 @@ def test_the_cmake_package(tmp_path):
     assert "0 tests failed out of 1" in run("ctest", folder=tmp_path / "out" / "net")
 
 
+def build_under_stand_in(system, variable, folder):
+    run("cmake", "-E", "env", f"{variable}={C_FILES / system}", "cmake", "-B", "out", folder=folder)
+    run("cmake", "--build", "out", folder=folder)
+
+
 def assert_serves_each_layer(job, program):
     with plugged_in([program], program.parent) as where:
         edgegen("verify", *job, "--on", where, "--layers")
@@ -103,8 +118,7 @@ def assert_serves_each_layer(job, program):
 def test_the_zephyr_module_and_its_sample_under_a_stand_in_for_zephyr(tmp_path):
     edgegen("build", *(job := stateful_model(tmp_path)), "-o", tmp_path / "any_name", "--package", "zephyr")
     sample = tmp_path / "any_name/samples/serial_test"
-    run("cmake", "-E", "env", f"ZEPHYR_BASE={C_FILES / 'zephyr'}", "cmake", "-B", "out", folder=sample)
-    run("cmake", "--build", "out", folder=sample)
+    build_under_stand_in("zephyr", "ZEPHYR_BASE", sample)
     assert_serves_each_layer(job, sample / "out/app")
 
 
@@ -140,16 +154,14 @@ def fed_model(folder):
 def test_the_esp_idf_component_and_its_example_under_a_stand_in_for_esp_idf(tmp_path, model):
     edgegen("build", *model(tmp_path), "--target", "rv32", "-o", tmp_path / "any_name", "--package", "esp-idf")
     example = tmp_path / "any_name/examples/self_test"
-    run("cmake", "-E", "env", f"IDF_PATH={C_FILES / 'esp-idf'}", "cmake", "-B", "out", folder=example)
-    run("cmake", "--build", "out", folder=example)
+    build_under_stand_in("esp-idf", "IDF_PATH", example)
     assert "self-test passed" in run(example / "out/application")
 
 
 def test_the_esp_idf_example_with_the_test_firmware(tmp_path):
     edgegen("build", *(job := fed_model(tmp_path)), "-o", tmp_path / "any_name", "--package", "esp-idf")
     example = tmp_path / "any_name/examples/serial_test"
-    run("cmake", "-E", "env", f"IDF_PATH={C_FILES / 'esp-idf'}", "cmake", "-B", "out", folder=example)
-    run("cmake", "--build", "out", folder=example)
+    build_under_stand_in("esp-idf", "IDF_PATH", example)
     assert_serves_each_layer(job, example / "out/application")
 
 

@@ -18,7 +18,7 @@ from edgegen.data import npz_bytes
 from edgegen.errors import EdgegenError, quoted
 from edgegen.files import text_of, write_files
 from edgegen.frontend import load_model
-from edgegen.packages import PACKAGES, check_replaceable, edits, stale_files
+from edgegen.packages import PACKAGES, check_replaceable, edits, stale_files, without_absent_example
 from edgegen.runners import PLACES, RV32
 from edgegen.targets import target_named
 
@@ -64,7 +64,7 @@ def build(
     result = built.summary | {"warnings": list(warnings)}
     files = built.files(directory, package, vectors, test_firmware)
     if check:
-        failures = list(stale_files(files))
+        failures = list(stale_files(without_absent_example(files, directory, package)))
         result["warnings"] += [edit for path, fresh in files.items() for edit in edits(path, text_of(path), fresh)]
         verdict = "The files are not up to date." if failures else "The files are up to date."
         return Outcome(result | {"failures": failures}, [verdict])
