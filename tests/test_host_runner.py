@@ -39,6 +39,13 @@ def test_runs_the_vector_kernels(compilation):
     assert_runs(runner, compilation)
 
 
+def test_a_model_may_be_named_like_a_function_of_the_c_library(compilation):
+    """A support vector classifier is often saved as svc.onnx, and glibc has an `svc_run`."""
+    inputs = inputs_of(compilation)
+    got = HostRunner(sources_of(compilation, "svc")).run(inputs)
+    np.testing.assert_array_equal(got, run_reference(compilation.program.model, inputs))
+
+
 def test_a_processor_named_in_cc_is_kept():
     assert native_flags("cc", "-march=x86-64") == ()
 

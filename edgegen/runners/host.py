@@ -19,6 +19,8 @@ from edgegen.runners.tools import call, find_tool
 _COMPILERS = ("cc", "gcc", "clang")
 # Compilers differ by processor in which of these they take. 32-bit Arm needs -mfpu to turn NEON on.
 _NATIVE = (("-mcpu=native", "-mfpu=auto"), ("-march=native",), ("-mcpu=native",))
+# On Linux a library's own functions otherwise lose to the process's, such as glibc's `svc_run`.
+_SHARED = ("-shared", "-fPIC", *(["-Wl,-Bsymbolic"] if sys.platform == "linux" else []))
 
 
 def host_compiler() -> list[str]:
@@ -51,7 +53,7 @@ class HostRunner(Runner):
         super().__init__(sources)
         self._path, compiler = self.folder / "model.so", host_compiler()
         self.flags = ["-std=c99", *(["-O2", *native_flags(*compiler)] if flags is None else flags)]
-        command = [*compiler, *self.flags, "-shared", "-fPIC", *self.c_files, "-o", self._path.name]
+        command = [*compiler, *self.flags, *_SHARED, *self.c_files, "-o", self._path.name]
         call(command, self.folder, "The C does not compile on the host")
         self._library = None if sources.may_crash else library.Library(self._path)
 
