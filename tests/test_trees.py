@@ -13,7 +13,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from support.checks import assert_bit_exact, assert_close, compiled, layer_types
 from support.command import edgegen, saved
 from support.models import Net
-from support.scikit import FEATURES, check_estimator, exported
+from support.scikit import CLASSES, FEATURES, check_estimator, exported
 
 from edgegen.errors import EdgegenError
 from edgegen.quantize import run_reference
@@ -137,6 +137,21 @@ def test_aggregates_over_several_rows(aggregate):
     net, votes = Net(), {"target_ids": [0] * 6, "target_weights": [1.0, -2, 0.5, 3, -1, 2], "n_targets": 1}
     y = stumps(net, net.input(3, 2), OLD_MODES[:3], [-1, 0, 1], aggregate_function=aggregate, **votes)
     assert_same_as_onnxruntime(compiled(net.model(y), net.samples()), np.arange(-15, 15) / 8)
+
+
+def test_the_numbers_of_the_leaves_that_a_sample_reaches():
+    """skl2onnx writes each leaf's number once for every class."""
+    forest = ensemble.RandomForestClassifier(max_depth=3, **SMALL).fit(FEATURES, CLASSES)
+    model = to_onnx(forest, FEATURES[:1], options={"zipmap": False, "decision_leaf": True})
+    integer_model = compiled(model, FEATURES[:, None], output="decision_leaf").program.model
+    np.testing.assert_array_equal(run_reference(integer_model, [FEATURES[:, None]])[0][:, 0], forest.apply(FEATURES))
+
+
+def test_probit_is_refused_for_a_single_target_too():
+    net = Net()
+    y = stumps(net, net.input(1, 1), ["BRANCH_LEQ"], [0], post_transform="PROBIT")
+    with pytest.raises(EdgegenError, match="PROBIT"):
+        compiled(net.model(y), net.samples())
 
 
 def test_tree_ensemble_with_a_set_of_categories():

@@ -109,7 +109,7 @@ def attribute_value(attribute: onnx.AttributeProto) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, list):
+    if isinstance(value, list) and value and not isinstance(value[0], int | float):  # a forest has millions of numbers
         return [_plain(item) for item in value]
     if isinstance(value, onnx.TensorProto):
         return numpy_helper.to_array(value)

@@ -21,6 +21,7 @@ from edgegen.primitives.trees import pruned
 # In the order of TreeEnsemble's numbers for them
 MODES = ("BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ", "BRANCH_MEMBER")
 AGGREGATES = ("AVERAGE", "SUM", "MIN", "MAX")
+PROBIT = ("PROBIT", 4)  # by its name, and by TreeEnsemble's number
 LIMITS = "no PROBIT or SOFTMAX_ZERO; an input is never NaN, so no branch for missing values is taken"
 # A little over a half, since the votes of a tie are rounded to float32 and may add up to more.
 MAJORITY = 0.5 + 2**-20
@@ -49,7 +50,9 @@ class Forest:
 
 @ml_operator("TreeEnsembleRegressor", limits=LIMITS)
 def regressor(b: Builder, node: OnnxNode) -> Value:
-    forest, targets = _forest_by_ids(node, "target"), node.attribute("n_targets", 1)
+    targets = node.attribute("n_targets", 1)
+    # With one target, onnxruntime reads only a leaf's first vote. skl2onnx relies on that, and repeats it.
+    forest = _forest_by_ids(node, "target", first_vote_only=targets == 1)
     sums = _aggregated(b, node, forest, targets, node.attribute("aggregate_function"))
     return _regression(b, node, b.add(sums, _base_values(node, targets)))
 
@@ -63,8 +66,9 @@ def ensemble(b: Builder, node: OnnxNode) -> Value:
 
 
 def _regression(b: Builder, node: OnnxNode, scores: Value) -> Value:
-    """As in onnxruntime, a single target is not transformed."""
-    return scores if scores.shape[1] == 1 else transformed(b, node, scores)
+    """onnxruntime ignores the transform of a single target, unless that is PROBIT."""
+    is_ignored = scores.shape[1] == 1 and node.attribute("post_transform") not in PROBIT
+    return scores if is_ignored else transformed(b, node, scores)
 
 
 @ml_operator("TreeEnsembleClassifier", limits=LIMITS)
@@ -94,8 +98,12 @@ def _aggregated(b: Builder, node: OnnxNode, forest: Forest, targets: int, aggreg
     trees = _Splitter(node.input_type(0)).trees(forest, x.shape[-1], targets)
     if aggregate in ("SUM", "AVERAGE"):
         return b.linear((1 if aggregate == "SUM" else 1 / len(forest.roots), b.apply(trees, x)))
-    if aggregate not in AGGREGATES or any(len(n) < targets for n in forest.nodes.values() if not isinstance(n, Branch)):
-        raise Unsupported(f"its aggregate function must be one of {listed(AGGREGATES)}, with a vote for every target")
+    if aggregate not in AGGREGATES:
+        raise Unsupported(f"its aggregate function is none of {listed(AGGREGATES)}, {_INVALID}")
+    if any(len(votes) < targets for votes in forest.nodes.values() if not isinstance(votes, Branch)):
+        raise Unsupported(
+            f"{aggregate} needs a vote for every target in each leaf. Export one ensemble for each target"
+        )
     count = len(forest.roots)
     each = b.apply(replace(trees, targets=count * targets, first_targets=np.arange(count) * targets), x)
     by_tree = b.reshape(each, (each.shape[0], count, targets))
@@ -117,12 +125,13 @@ def _columns(node: OnnxNode, prefix: str, *names: str) -> list[list]:
     return [node.attribute(f"{prefix}_{name}", []) for name in names]
 
 
-def _forest_by_ids(node: OnnxNode, prefix: str) -> Forest:
+def _forest_by_ids(node: OnnxNode, prefix: str, *, first_vote_only: bool = False) -> Forest:
     """The older operators name a node by its tree and its number. A tree's root is listed first."""
     votes: dict[Hashable, dict[int, float]] = defaultdict(dict)
     weights = _numbers(node, f"{prefix}_weights").tolist()
     for tree, leaf, target, weight in zip(*_columns(node, prefix, "treeids", "nodeids", "ids"), weights, strict=True):
-        votes[tree, leaf][target] = votes[tree, leaf].get(target, 0) + weight
+        if not (first_vote_only and votes[tree, leaf]):
+            votes[tree, leaf][target] = votes[tree, leaf].get(target, 0) + weight
     roots: dict[int, Hashable] = {}
     nodes: dict[Hashable, Branch | Votes] = {}
     columns = _columns(node, "nodes", "treeids", "nodeids", "modes", "featureids", "truenodeids", "falsenodeids")
