@@ -24,6 +24,7 @@ from edgegen.primitives.pool import AveragePool, IntAveragePool, MaxPool
 from edgegen.primitives.product import IntProduct, Product
 from edgegen.primitives.rearrange import Rearrange
 from edgegen.primitives.reduce import Extreme, IntTotal, Total
+from edgegen.primitives.remainder import Remainder
 from edgegen.primitives.resample import IntResample, Resample
 from edgegen.primitives.running_pool import RunningPool
 from edgegen.primitives.scaled_pool import ScaledPool
@@ -77,6 +78,7 @@ __all__ = [
     "Primitive",
     "Product",
     "Rearrange",
+    "Remainder",
     "Resample",
     "RingRead",
     "RingWrite",

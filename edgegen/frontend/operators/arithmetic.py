@@ -9,7 +9,8 @@ from edgegen.frontend.builder import Builder, Unsupported, Value, is_integer_val
 from edgegen.frontend.element_types import is_integer
 from edgegen.frontend.registry import OnnxNode, operator
 from edgegen.graph import Array, Tensor, compact
-from edgegen.primitives import Function
+from edgegen.graph.arrays import with_rank
+from edgegen.primitives import Function, Remainder
 
 LARGEST_BOUND = 1e30  # exporters write float32's largest value for no bound at all
 MOST_EXPONENTS = 8
@@ -104,23 +105,21 @@ def mul(b: Builder, node: OnnxNode) -> Value:
 
 @operator("Div", limits="on integers, a constant divisor")
 def div(b: Builder, node: OnnxNode) -> Value:
-    return _integer_quotient(b, node, "trunc") if is_integer(node.result_type) else divide(b, node[0], node[1])
+    if not is_integer(node.result_type):
+        return divide(b, node[0], node[1])
+    # Half a unit against the rounding keeps an exact quotient from falling just short of itself.
+    nudged = b.linear((1, node[0]), (0.5, signum(b, node[0])))
+    return b.step("trunc", divide(b, nudged, node.constant(1, "integer divisor")))
 
 
 @operator("Mod", limits="on integers, a constant divisor")
 def mod(b: Builder, node: OnnxNode) -> Value:
-    return b.subtract(
-        node[0], b.multiply(node[1], _integer_quotient(b, node, "trunc" if node.attribute("fmod") else "floor"))
-    )
-
-
-def _integer_quotient(b: Builder, node: OnnxNode, rounding: str) -> Value:
+    x, truncates = node[0], bool(node.attribute("fmod"))
     if not is_integer(node.result_type):
-        return b.step(rounding, divide(b, node[0], node[1]))
-    # Half a unit against the rounding keeps an exact quotient from falling just short of itself.
+        return b.subtract(x, b.multiply(node[1], b.step("trunc" if truncates else "floor", divide(b, x, node[1]))))
     divisor = node.constant(1, "integer divisor")
-    nudged = b.linear((1, node[0]), (0.5, signum(b, node[0] if rounding == "trunc" else divisor)))
-    return b.step(rounding, divide(b, nudged, divisor))
+    shape = np.broadcast_shapes(x.shape, divisor.shape)
+    return b.apply(Remainder.by(with_rank(divisor, len(shape)), truncates=truncates), b.expand(x, shape))
 
 
 @operator("Pow", limits="where the exponent varies, a positive base")

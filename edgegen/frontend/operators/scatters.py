@@ -13,7 +13,7 @@ from edgegen.frontend.operators.indexing import CLAMPED, element_coordinates, fl
 from edgegen.frontend.registry import OnnxNode, axis_in, operator
 from edgegen.graph import Array, Tensor
 from edgegen.graph.arrays import resized
-from edgegen.primitives import Scatter
+from edgegen.primitives import Remainder, Scatter
 
 MOST_PIECES = 8  # a scatter with more is done through a table of indices
 MOST_FACTORS = 64  # of one element
@@ -88,8 +88,7 @@ def write_to_cache(b: Builder, node: OnnxNode) -> Value:
     starts, size = np.zeros(batch, np.int64) if (given := node.optional(2)) is None else given, cache.shape[axis]
     positions = b.add(b.reshape(starts, (batch, 1)), np.arange(updates.shape[axis]))
     if is_circular:
-        laps = b.step("floor", b.linear((1 / size, positions), bias=0.5 / size))
-        positions = b.linear((1, positions), (-size, laps))
+        positions = b.apply(Remainder.by(np.array(size)), positions)
     if batch == 1:
         return b.apply(Scatter(axis), cache, updates, b.reshape(positions, (positions.size,)))
     *outer, _ = np.indices(updates.shape[: axis + 1], sparse=True)

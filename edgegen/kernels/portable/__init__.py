@@ -46,6 +46,7 @@ _KERNELS: dict[type, Callable[[Layer, Any], Kernel]] = {
     primitives.IntTrees: trees.trees,
     primitives.MaxPool: windowed.max_pool,
     primitives.Rearrange: copies.rearrange,
+    primitives.Remainder: elementwise.remainder,
     primitives.RingRead: delay_lines.ring_read,
     primitives.RingWrite: delay_lines.ring_write,
     primitives.RunningPool: windowed.running_pool,

@@ -6,7 +6,7 @@ from edgegen.graph import Array, Tensor
 from edgegen.kernels.common.kernel import Definition, Kernel, Layer
 from edgegen.kernels.common.loops import Nest, strides_of, times
 from edgegen.kernels.common.syntax import accumulator_type, affine, literal, rounded, saturated, shifted
-from edgegen.primitives import IntProduct, IntStepFunction, IntSum, Select
+from edgegen.primitives import IntProduct, IntStepFunction, IntSum, Remainder, Select
 
 _TESTS = {"positive": "> 0", "not_negative": ">= 0", "zero": "== 0", "not_zero": "!= 0"}
 
@@ -61,6 +61,13 @@ def product(layer: Layer, op: IntProduct) -> Kernel:
     else:
         value = rounded("product", int(op.shift))
     return at.kernel(*statements, saturated(value, layer.result.format, accumulator))
+
+
+def remainder(layer: Layer, op: Remainder) -> Kernel:
+    at = Elements(layer, op.constants())
+    statements = [f"const int32_t divisor = {at['divisor']};", f"const int32_t rest = {at['x0']} % divisor;"]
+    floored = "((rest != 0) && ((rest < 0) != (divisor < 0))) ? (rest + divisor) : rest"
+    return at.kernel(*statements, f"({layer.result.format.dtype}_t)({'rest' if op.truncates else floored})")
 
 
 def select(layer: Layer, op: Select) -> Kernel:
