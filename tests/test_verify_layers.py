@@ -65,9 +65,9 @@ def test_the_element_is_named_even_if_the_outputs_do_not_show_it(job, tmp_path):
         "index"
     ]
     source = (tmp_path / "net.c").read_text()
-    end = source.index("\n}\n", source.index(f"void conv_{index}("))
+    end = source.index("\n}\n", source.rindex(f"void conv_{index}("))
     slip = "if (first <= 20 && 20 < last) result[((20 - first) * 8 + 3) * 12 + 7] ^= 1;"
-    start = source.index("{\n", source.index(f"void conv_{index}(")) + 2
+    start = source.index("{\n", source.rindex(f"void conv_{index}(")) + 2
     (tmp_path / "net.c").write_text(f"{source[:start]}int16_t *result = y;\n{source[start:end]}\n{slip}{source[end:]}")
     result = edgegen("verify", *job, "--target", "portable", "--layers", "--source", tmp_path, "--json", status=1).json
     difference = result["first_difference"]
