@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 from onnx.backend.test.case.node import collect_testcases
+from packaging.version import Version
 
 from edgegen.frontend.ordering import subgraphs
 from edgegen.frontend.registry import OPERATORS
@@ -41,12 +42,21 @@ def _array(value):
     return np.asarray(value) if is_numeric else None
 
 
+def _is_outdated(case):
+    """onnx 1.21 expects results of these that onnxruntime does not give, and 1.24 no longer does."""
+    return Version(onnx.__version__) < Version("1.24") and case.name in (
+        "test_maxunpool_export_with_output_shape",
+        "test_resize_downsample_scales_cubic_align_corners",
+        "test_resize_downsample_scales_linear_align_corners",
+    )
+
+
 @cache
 def _tensor_cases():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         np.random.seed(0)
-        cases = collect_testcases(None)
+        cases = [case for case in collect_testcases(None) if not _is_outdated(case)]
     found = []
     for case in cases:
         inputs, expected = ([_array(value) for value in side] for side in case.data_sets[0])
