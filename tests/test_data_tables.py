@@ -156,3 +156,8 @@ def test_files_whose_columns_differ_in_order_are_refused(tmp_path):
     (tmp_path / "1.csv").write_text("pressure,strain\n101325,0.001\n")
     (tmp_path / "2.csv").write_text("strain,pressure\n0.002,99870\n")
     assert "in another order" in refusal(tmp_path, (1, 2))
+
+
+def test_a_header_with_a_blank_wins_over_a_row_of_units(tmp_path):
+    samples = load(table(tmp_path, "a,,c,label\ng,g,g,id\n1,2,3,0\n4,5,6,1\n"), (1, 3))
+    assert samples.labels.tolist() == [0, 1]

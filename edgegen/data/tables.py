@@ -91,9 +91,9 @@ def _counts(rows: list[Row], test: Callable[[str], bool]) -> Counter[int]:
 
 
 def _header(above: list[Row], numeric: set[int], width: int) -> Row:
-    """Of the rows above the samples, the first that names the most columns. A title names too few of the numeric ones.
+    """Of the rows above the samples, the first that reaches furthest to the right. A title names too few columns.
 
-    The first column does not count, since pandas leaves its heading blank.
+    A header may have blank cells, as for the index of pandas, and still wins over a row of units under it.
     """
     # numpy.savetxt starts its header with "# ", which is a cell too many if spaces are the delimiter.
     rows = [
@@ -101,7 +101,7 @@ def _header(above: list[Row], numeric: set[int], width: int) -> Row:
         for row in above
     ]
     headers = [row for row in rows if len(_counts([row], bool).keys() & numeric) > len(numeric) / 2]
-    return max(headers, key=lambda row: sum(map(bool, row.cells[1:width])), default=Row(0, []))
+    return max(headers, key=lambda row: max(filter(row.at, range(width))), default=Row(0, []))
 
 
 def _is_comment(row: Row) -> bool:
@@ -150,7 +150,7 @@ def numbers_in(table: Table, columns: list[int]) -> Array:
     cells = [row.at(c) for row in table.rows for c in columns]
     if table.delimiter != ";" and not re.search(r"[^-+.0-9eE]", "".join(cells)):
         with suppress(ValueError):  # most large files are this plain, and numpy reads them many times faster
-            return np.array(cells, np.float64).reshape(len(table.rows), -1)
+            return np.array(cells, np.float64).reshape(-1, len(columns))
     numbers: dict[str, dict[str, float]] = {}
     for cell in dict.fromkeys(cells):
         numbers[cell] = readings(cell)
@@ -164,7 +164,7 @@ def numbers_in(table: Table, columns: list[int]) -> Array:
             f"it has {' and '.join(places)}. "
             "Save it with commas between the columns, decimal points and no thousands separators."
         )
-    return np.array([numbers[cell][mark] for cell in cells]).reshape(len(table.rows), -1)
+    return np.array([numbers[cell][mark] for cell in cells]).reshape(-1, len(columns))
 
 
 def _fault(row: Row, column: int) -> str:
