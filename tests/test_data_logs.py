@@ -58,6 +58,14 @@ LABELLED = {
     "other text": log("time,x,y,z,activity,subject", "{i},{x},{y},{z},walk,first"),
     "serial monitor": log("", "10:00:{i:02}.250 -> {x},{y},{z},walk"),
     "switched off": log() + "45,1.2",
+    "switched off after a comma": log() + "45,1.2,3.4,",
+    "switched off after a sign": log() + "45,1.2,3.4,-",
+    "joined in the middle of a row": ".25,3.5\n" + log("", "{x},{y},{z},walk"),
+    "PlatformIO": log("", "10:00:{i:02}.250 > {x},{y},{z},walk"),
+    "Tera Term": log("", "[2024-05-01 10:00:{i:02}.250] {x},{y},{z},walk"),
+    "printed tuples": log("", "({x}, {y}, {z}, walk)").replace("\n", "\r\n"),
+    "a tag before the time": log("", "$IMU,{i},{x},{y},{z},walk"),
+    "a record's number after the date": log("when,record,x,y,z,label", "2024-05-01,{i},{x},{y},{z},walk"),
     "footer": log() + "End of log\n",
 }
 

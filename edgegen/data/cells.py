@@ -20,7 +20,9 @@ LONGEST_CELL_SHOWN = 40
 _DELIMITERS = "\t;|, "
 _TRUTHS = {"true": "1", "false": "0"}
 _TWO_LETTERS = re.compile(r"[^\W\d_]{2}")
-_MONITOR_TIME = re.compile(r"^\d\d:\d\d:\d\d\.\d{3} -> ", re.MULTILINE)  # as Arduino's serial monitor starts a line
+# What a serial monitor puts before a line: Arduino's `10:00:00.250 -> `, PlatformIO's with `>`, Tera Term's in brackets
+_MONITOR_TIME = re.compile(r"^(\d\d:\d\d:\d\d\.\d{3} -?>|\[[-\d ]*\d\d:\d\d:\d\d\.\d{3}\]) ", re.MULTILINE)
+_PRINTED_LIST = re.compile(r"^[(\[](?=.*, )([^\r\n()\[\]]*)[)\]](?=\r*$)", re.MULTILINE)  # as Python prints one
 _INVISIBLE = "\ufeff\u200b"  # a byte-order mark, as where files were joined, and a zero-width space
 
 
@@ -55,7 +57,7 @@ def read_rows(path: Path) -> tuple[list[Row], str]:
         text = _decoded(path.read_bytes()).rstrip("\x1a")  # DOS's end-of-file mark
         if "\0" in text:
             raise ValueError("it holds binary data")
-        text = _MONITOR_TIME.sub("", text)
+        text = _PRINTED_LIST.sub(r"\1", _MONITOR_TIME.sub("", text))
         delimiter = _delimiter(text)
         return list(_rows(text, delimiter)), delimiter
 

@@ -34,7 +34,7 @@ class Roles:
     words: list[int]  # the last column of words, which may well hold labels
     index: list[int]  # the first column, if it is headed as the rows' numbers are
     clocks: list[int]  # headed as times are
-    counters: list[int]  # the first column and one headed `t`, if they keep rising
+    counters: list[int]  # the first column of numbers and one headed `t`, if they keep rising
 
     @staticmethod
     def of(table: Table, input_names: Sequence[str]) -> Roles:
@@ -47,7 +47,8 @@ class Roles:
         first, label = table.filled[0], first_headed(_LABEL_HEADING)
         index = [c for c in first_headed(_INDEX_HEADING) if c == first]
         clocks = [c for c, heading in headings.items() if _CLOCK_HEADING.search(heading)]
-        counters = [c for c in table.filled if (c == first or headings.get(c) == "t") and _rises(table, c)]
+        first_numeric = min(table.numeric, default=first)
+        counters = [c for c in table.filled if (c == first_numeric or headings.get(c) == "t") and _rises(table, c)]
         return Roles(
             label=label,
             other_label=[] if label else first_headed(_OTHER_LABEL_HEADING),

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from edgegen.data.cells import readings
 from edgegen.data.columns import Roles, values_and_labels
 from edgegen.data.reading import LABELS, Arrays, Request, check_count
 from edgegen.data.tables import Table, read_table
@@ -35,7 +36,7 @@ def read_csv(path: Path, request: Request) -> Arrays:
     check_count(len(table.rows) * len(columns), table.where)
     if len(columns) < sum(sizes):
         _note_doubts_about_a_log(table, roles, columns, request)
-        values, labels = values_and_labels(_without_a_cut_off_row(table, columns, request), columns, label)
+        values, labels = values_and_labels(_without_cut_off_rows(table, columns, request), columns, label)
         return cut_into_samples(values, labels, request, table.where)
     values, labels = values_and_labels(table, columns, label)
     parts = np.split(values, np.cumsum(sizes)[:-1], axis=1)
@@ -130,12 +131,16 @@ def _note_doubts_about_a_log(table: Table, roles: Roles, channels: list[int], re
         request.note(table.where, f"{table.name(column)} rises as a time does, but was taken for a channel")
 
 
-def _without_a_cut_off_row(table: Table, channels: list[int], request: Request) -> Table:
-    """A logger that is switched off stops in the middle of a row."""
-    if len(table.rows[-1].cells) > max(channels):
-        return table
-    request.note(table.where, "the last row was left out, since it is cut short")
-    return replace(table, rows=table.rows[:-1])
+def _without_cut_off_rows(table: Table, channels: list[int], request: Request) -> Table:
+    """A serial monitor joins in the middle of a row, and a logger that is switched off stops in the middle of one."""
+    rows, needed = table.rows, max(channels) + 1
+    if len(rows[-1].cells) <= needed and not readings(rows[-1].at(needed - 1)):
+        request.note(table.where, "the last row was left out, since it is cut short")
+        rows = rows[:-1]
+    if rows and len(rows[0].cells) < needed:
+        request.note(table.where, "the first row was left out, since it is cut short")
+        rows = rows[1:]
+    return replace(table, rows=rows)
 
 
 def _check_order(headings: list[str], where: str, request: Request) -> None:
