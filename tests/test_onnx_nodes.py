@@ -25,9 +25,12 @@ MASKED_OUTPUT_DB = 30
 
 def matches(case, compilation):
     model = compilation.program.model
-    for port, wanted, (got,) in zip(
-        model.outputs, case.expected, run_reference(model, inputs_of(compilation)), strict=True
-    ):
+    inputs, expected = inputs_of(compilation), case.expected
+    if any(port.dtype == np.float64 for port in model.inputs):
+        # The C takes float32. Rounding to that can carry a value across a tree's threshold, in onnxruntime too.
+        exact, no_oracle = compilation.float_outputs(inputs)
+        expected = expected if no_oracle else [each[0] for each in exact]
+    for port, wanted, (got,) in zip(model.outputs, expected, run_reference(model, inputs), strict=True):
         assert got.shape == wanted.shape, case.name
         floor = MASKED_OUTPUT_DB if port.dtype.kind == "f" and np.isneginf(wanted).any() else MIN_DB
         if not (sqnr_db(wanted, got) >= floor if port.dtype.kind == "f" else (wanted == got).all()):
