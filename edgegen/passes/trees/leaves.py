@@ -10,7 +10,8 @@ from edgegen.graph import NARROW_BITS, Array, Graph, Loop, Node, Tensor
 from edgegen.graph.interpreter import run_graph
 from edgegen.passes.dead_code import remove_dead_code
 from edgegen.passes.rewriting import Uses, merged
-from edgegen.primitives import Rearrange, Sum, Trees
+from edgegen.primitives import Concat, Rearrange, Sum, Total, Trees
+from edgegen.primitives.movement import Movement
 
 MOST_TABULATED = 1 << 24  # values of one tensor, over all leaves
 LARGEST_LEAF = 1 - 2.0**-NARROW_BITS
@@ -101,10 +102,14 @@ def scale_leaves(graph: Graph) -> None:
 
     A leaf that gives its whole vote to one class is then exact, and so is a tie between classes.
     """
-    graph.nodes = [each for node in graph.nodes for each in _scaled(node)]
+    computed_with: set[Tensor] = set()  # more than scaled, added and moved, on their way to the outputs
+    for node in reversed(graph.nodes):
+        if not isinstance(node.op, Sum | Movement | Concat | Total) or not computed_with.isdisjoint(node.outputs):
+            computed_with.update(node.inputs)
+    graph.nodes = [each for node in graph.nodes for each in _scaled(node, computed_with)]
 
 
-def _scaled(node: Node) -> list[Node]:
+def _scaled(node: Node, computed_with: set[Tensor]) -> list[Node]:
     if not isinstance(trees := node.op, Trees):
         return [node]
     lowest = trees.by_tree(np.minimum)
@@ -114,5 +119,9 @@ def _scaled(node: Node) -> list[Node]:
     if not node.output.integer_valued:
         leaves = leaves.clip(max=LARGEST_LEAF)  # which the division may have rounded past
     scaled = Node.applying(replace(trees, leaves=leaves), node.inputs, node.output.name, node.origins)
+    # A regressor's output gets room for leaves that calibration never reached. An Exp would blow that bound up.
+    if node.output not in computed_with:
+        highest = float(trees.by_target(np.add, replace(trees, leaves=leaves).by_tree(np.maximum)).max())
+        scaled.outputs = [replace(scaled.output, reaches=(0, highest))]
     undo = Sum.of(gains[None], bias=trees.by_target(np.add, lowest)[None])
     return [scaled, replace(node, op=undo, inputs=scaled.outputs)]
