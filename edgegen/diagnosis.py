@@ -9,7 +9,7 @@ import numpy as np
 
 from edgegen.accuracy import OutputAccuracy, run_float, sqnr_db, variation_db
 from edgegen.compiler import Compilation
-from edgegen.errors import listed, quoted, shell_word
+from edgegen.errors import quoted, shell_word, some_of
 from edgegen.frontend.ordering import label_of
 from edgegen.frontend.remedies import is_worth_compiling
 from edgegen.graph import Array, Node
@@ -60,9 +60,9 @@ def explanation(compilation: Compilation, culprits: Sequence[Culprit], *, on_oth
     if not node:
         place = f"the input {quoted(culprit.tensor.name)}"
     elif culprit.is_conversion:
-        place = f"the tensor {quoted(culprit.tensor.name)}, as it is read by ONNX {listed(node.origins)}"
+        place = f"the tensor {quoted(culprit.tensor.name)}, as it is read by ONNX {some_of(node.origins)}"
     else:
-        place = f"{operation_text(node)} (ONNX {listed(node.origins)})"
+        place = f"{operation_text(node)} (ONNX {some_of(node.origins)})"
     how = {
         Cause.SATURATION: "which saturates",
         Cause.ROUNDING: "whose steps are too coarse",
@@ -149,6 +149,6 @@ def about_fourier_matrices(compilation: Compilation) -> Iterator[str]:
         else:
             continue
         yield (
-            f"The Fourier transform at ONNX {listed(node.origins)} is a matrix of {op.weights.size:,} weights, since "
+            f"The Fourier transform at ONNX {some_of(node.origins)} is a matrix of {op.weights.size:,} weights, since "
             f"its length has a prime factor above 5. A length such as {remedy} would be a small, quick FFT."
         )

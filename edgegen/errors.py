@@ -1,6 +1,8 @@
 """The errors that users see, and how a model's own text is shown in them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+
+MOST_LISTED = 8
 
 
 class EdgegenError(Exception):
@@ -27,6 +29,12 @@ def shell_word(text: str) -> str:
 
 def listed(names: Iterable[object]) -> str:
     return ", ".join(map(quoted, names)) or "none"
+
+
+def some_of(names: Sequence[object]) -> str:
+    """The first few, where a message could otherwise run to pages."""
+    more = f" and {len(names) - MOST_LISTED:,} more" if len(names) > MOST_LISTED else ""
+    return listed(names[:MOST_LISTED]) + more
 
 
 def bullets(heading: str, problems: Iterable[str]) -> str:

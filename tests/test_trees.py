@@ -139,6 +139,20 @@ def test_aggregates_over_several_rows(aggregate):
     assert_same_as_onnxruntime(compiled(net.model(y), net.samples()), np.arange(-15, 15) / 8)
 
 
+def test_a_regressor_has_room_for_leaves_that_calibration_never_reaches():
+    is_rare = FEATURES[:, 1] > 1.5
+    boosted = ensemble.GradientBoostingRegressor(learning_rate=0.9, **SMALL)
+    boosted.fit(FEATURES, np.where(is_rare, 2000, FEATURES[:, 0]))
+    compilation = compiled(to_onnx(boosted, FEATURES[:1]), FEATURES[~is_rare, None])
+    assert_close(compilation, 60, FEATURES[is_rare, None])
+
+
+def test_a_refusal_names_only_a_few_of_an_isolation_forests_nodes():
+    model = exported(ensemble.IsolationForest(n_estimators=12, max_samples=4, random_state=0), "none")
+    with pytest.raises(EdgegenError, match=r"does not fit.* and 4 more\)"):
+        compiled(model, FEATURES[:, None], ram=4)
+
+
 def test_the_numbers_of_the_leaves_that_a_sample_reaches():
     """skl2onnx writes each leaf's number once for every class."""
     forest = ensemble.RandomForestClassifier(max_depth=3, **SMALL).fit(FEATURES, CLASSES)

@@ -13,10 +13,9 @@ from typing import Any
 import numpy as np
 
 from edgegen.accuracy import classes, is_scores
-from edgegen.errors import listed, quoted
+from edgegen.errors import quoted, some_of
 from edgegen.graph import Array, Port
 
-MOST_NAMES = 8
 MOST_SCORES_FOR_TWO_LABELS = 16  # a wider output is a reconstruction, and has no score for each class
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _NO_ACCURACY = dict.fromkeys(["accuracy", "float_accuracy", "labelled_samples", "class_order", "classes", "confusions"])
@@ -128,7 +127,9 @@ def _by_own_names(answers: Answers, names: list[str]) -> _Match:
     wanted = np.array([numbers.get(name, numbers.get(_folded(name), np.nan)) for name in names], np.float64)
     warnings = []
     if unknown := sorted({name for name, number in zip(names, wanted, strict=True) if name and np.isnan(number)}):
-        cause = f"the model's classes are {_some(own)}, and the data has {_some(unknown)}. Give those the model's names"
+        cause = (
+            f"the model's classes are {some_of(own)}, and the data has {some_of(unknown)}. Give those the model's names"
+        )
         if np.isnan(wanted).all():
             raise _NoMatch(cause)
         warnings.append(f"The accuracy leaves some labels out, since {cause}.")
@@ -152,7 +153,7 @@ def _in_sorted_order(outputs: Sequence[Answers], names: list[str], distinct: lis
     answers, numbers = candidates[0]
     raise _NoMatch(
         f"output {quoted(answers.port.name)} has {len(numbers):,} classes with no names, and the labels name "
-        f"{len(distinct):,}: {_some(distinct)}. Give samples of every class and no other, or label them by number"
+        f"{len(distinct):,}: {some_of(distinct)}. Give samples of every class and no other, or label them by number"
     )
 
 
@@ -218,10 +219,5 @@ def _about_the_order(match: _Match) -> Iterator[str]:
         order = [match.names[number] for number in sorted(usual, key=usual.__getitem__)]
         yield (
             f"The labels were numbered in sorted order, but the float model answers as if its order were "
-            f"{_some(order)}. If it is, label the samples with the model's numbers."
+            f"{some_of(order)}. If it is, label the samples with the model's numbers."
         )
-
-
-def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - MOST_NAMES:,} more" if len(names) > MOST_NAMES else ""
-    return listed(names[:MOST_NAMES]) + more

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any
 
-from edgegen.errors import listed, printable, quoted, shell_word
+from edgegen.errors import listed, printable, quoted, shell_word, some_of
 from edgegen.graph import Format
 from edgegen.graph.arrays import shape_text
 
@@ -130,7 +130,7 @@ def cost_rows(result: Result) -> Rows:
 
 
 def layer_text(layer: Result) -> str:
-    return f"layer {layer['index']} ({layer['operation']}; ONNX {listed(layer['onnx_names'])})"
+    return f"layer {layer['index']} ({layer['operation']}; ONNX {some_of(layer['onnx_names'])})"
 
 
 def format_text(format: Format) -> str:

@@ -1,6 +1,6 @@
 """The layers that must run as one pipeline, so that an image whose rows are fed never exists whole."""
 
-from edgegen.errors import EdgegenError, listed
+from edgegen.errors import EdgegenError, some_of
 from edgegen.graph import Node
 from edgegen.schedule.dataflow import Dataflow
 from edgegen.schedule.pipeline import can_follow
@@ -26,7 +26,7 @@ def fed_pipeline(flow: Dataflow) -> range:
     if stop < needed or (stop < wanted and _only_converts(nodes)):
         raise EdgegenError(
             f"--feed-rows needs layers that read the image a few rows at a time, but ONNX "
-            f"{listed(flow.nodes[stop].origins)} needs all rows at once. Leave the option out."
+            f"{some_of(flow.nodes[stop].origins)} needs all rows at once. Leave the option out."
         )
     return range(start, stop)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
 
-from edgegen.errors import EdgegenError, listed
+from edgegen.errors import EdgegenError, some_of
 from edgegen.graph import Loop, Model, Node, Tensor
 from edgegen.graph.printer import operation_text
 from edgegen.kernels import Lowered, lower_graph
@@ -135,4 +135,4 @@ def _fullest(plan: Plan) -> str:
         return "its inputs and outputs"
     index = max(in_use, key=lambda index: in_use[index])
     node = plan.layers[index].layer.node
-    return f"layer {index}, {operation_text(node)} (ONNX {listed(node.origins)})"
+    return f"layer {index}, {operation_text(node)} (ONNX {some_of(node.origins)})"

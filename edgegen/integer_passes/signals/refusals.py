@@ -1,6 +1,6 @@
 """What `--stream` cannot do, and why."""
 
-from edgegen.errors import EdgegenError, InternalError, listed, quoted
+from edgegen.errors import EdgegenError, InternalError, quoted, some_of
 from edgegen.graph import Model, Tensor, varying_axes
 from edgegen.graph.timing import LONGER_CLIP
 from edgegen.integer_passes.signals.flow import Flow
@@ -20,7 +20,7 @@ def check_streams(model: Model, flow: Flow) -> None:
             has_layers = any(earlier.macs for earlier in model.graph.nodes[:index])
             or_cut = ", or end the model before that node with --output" if has_layers else ""
             raise EdgegenError(
-                f"--stream cannot run ONNX {listed(node.origins)} on an endless signal, since {reason}. "
+                f"--stream cannot run ONNX {some_of(node.origins)} on an endless signal, since {reason}. "
                 f"Use --slide, which looks at a window{or_cut}."
             )
         if isinstance(link, Recurrent) or not finals.isdisjoint(node.inputs):
@@ -70,6 +70,6 @@ def _check_hop(model: Model, flow: Flow) -> None:
         if not flow.suits_hop(link):
             hops = flow.nearest_hops(hop, flow.links.values())
             raise EdgegenError(
-                f"A hop of {hop} does not suit the stride of ONNX {listed(link.node.origins)}. "
+                f"A hop of {hop} does not suit the stride of ONNX {some_of(link.node.origins)}. "
                 f"Give --stream a hop of {hops}."
             )

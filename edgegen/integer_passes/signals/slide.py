@@ -7,7 +7,7 @@ from math import inf
 
 import numpy as np
 
-from edgegen.errors import listed
+from edgegen.errors import some_of
 from edgegen.graph import Array, Graph, Model, Node, Tensor
 from edgegen.graph.timing import Timing
 from edgegen.integer_passes.signals.flow import Flow
@@ -136,7 +136,7 @@ class _Choice:
             return ()
         hops = self._flow.nearest_hops(hop, links)
         return (
-            f"A hop of {hop} does not suit the stride of {listed(misfit.node.origins)}, so from there on each run "
+            f"A hop of {hop} does not suit the stride of {some_of(misfit.node.origins)}, so from there on each run "
             f"computes the whole window again. A hop of {hops} would not.",
         )
 
