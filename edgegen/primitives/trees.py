@@ -117,7 +117,7 @@ class Trees(Ensemble, Primitive):
         return [Need(any_type=True, axes=frozenset({len(shape) - 1} if shape[-1] == self.feature_count else ()))]
 
     def backward(self, gradient: Array, exact: Sequence[Array], ours: Sequence[Array]) -> list[Array]:
-        """An error that crosses no threshold is not to blame, however large it is."""
+        """An input's error matters only if it crosses a threshold. So the others are first taken out of `ours`."""
         rows = np.stack([exact[0], ours[0]]).reshape(2, -1, self.feature_count)
         for feature in range(self.feature_count):
             ranks = np.searchsorted(np.sort(self.thresholds[self.features == feature]), rows[..., feature])

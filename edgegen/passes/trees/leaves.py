@@ -45,7 +45,10 @@ def _followers(graph: Graph) -> dict[Node, list[Node]]:
 
 
 def _up_to_last_bottleneck(tree: Node, followers: list[Node], reads: Counter[Tensor]) -> list[Node]:
-    """The most nodes of which only the last is read from outside, and has a result no larger than the tree's."""
+    """The longest run of the first `followers` that one tree can replace.
+
+    No other node may read any result but the last. That result becomes the leaf, so it must be no larger than one.
+    """
     unread, count = reads[tree.output], 0
     for index, node in enumerate(followers):
         unread -= sum(x.value is None for x in node.inputs)

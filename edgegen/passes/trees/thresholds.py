@@ -104,7 +104,10 @@ def _before_concat(node: Node, op: Concat, splits: Splits, uses: Uses) -> Splits
 
 
 def _last_float32(holds: Callable[[Array], Array], count: int) -> Array:
-    """For each of `count` conditions that hold up to some value, that value. It is infinite if there is none."""
+    """For each of `count` conditions, the largest float32 for which it holds, found by bisection.
+
+    That is +inf for one that always holds, and -inf for one that never does.
+    """
     low, high = np.full(count, -LARGEST_RANK - 1), np.full(count, LARGEST_RANK + 1)
     while (is_open := high - low > 1).any():
         middle = np.where(is_open, (low + high) // 2, 0)
@@ -114,5 +117,5 @@ def _last_float32(holds: Callable[[Array], Array], count: int) -> Array:
 
 
 def _float32_at(ranks: Array) -> Array:
-    """Counting from zero, in either direction."""
+    """The float32 values that lie so many values above zero, or below it. A positive one's bits are its rank."""
     return np.copysign(np.abs(ranks).astype(np.uint32).view(np.float32), ranks, dtype=np.float64)
