@@ -43,6 +43,7 @@ def indices_and_computed_filters(**options):
     outputs = [
         net.MaxUnpool(pooled, indices, **window),
         net.Conv(image, pooled),
+        net.Mod(ranks, np.array([3, -2, 5])),
         *(net.ScatterElements(row, ranks, net.Neg(best), axis=1, reduction=kind) for kind in ("add", "min")),
     ]
     return compiled(net.model(*outputs), net.samples(), **options)

@@ -66,7 +66,7 @@ def product(layer: Layer, op: IntProduct) -> Kernel:
 def remainder(layer: Layer, op: Remainder) -> Kernel:
     at = Elements(layer, op.constants())
     statements = [f"const int32_t divisor = {at['divisor']};", f"const int32_t rest = {at['x0']} % divisor;"]
-    floored = "((rest != 0) && ((rest < 0) != (divisor < 0))) ? (rest + divisor) : rest"
+    floored = "((rest == 0) || ((rest < 0) == (divisor < 0))) ? rest : (rest + divisor)"
     return at.kernel(*statements, f"({layer.result.format.dtype}_t)({'rest' if op.truncates else floored})")
 
 
