@@ -1,7 +1,7 @@
 #pragma once
 
-/* A tile fills the registers. gcc would spill its sums if it moved products ahead of their additions, or if it
- * allocated registers with no regard to loops, as it does at -Os. */
+/* A tile is a group of results that are summed together, and its sums fill the registers. gcc would spill them if it
+ * moved products ahead of their additions, or allocated registers with no regard to loops, as it does at -Os. */
 #if defined(__GNUC__) && (__GNUC__ >= 8) && !defined(__clang__) && defined(__OPTIMIZE__)
 #define TILE_CODE __attribute__((optimize("no-schedule-insns", "ira-region=mixed")))
 #else

@@ -1,7 +1,8 @@
 #pragma once
 #include <stdint.h>
 
-/* 2^-t with 15 fraction bits, for t with 14. `powers` holds 2^-(i/64) with 16, for i up to 64. */
+/* Gives 2^-t with 15 fraction bits, where t has 14 fraction bits.
+ * It interpolates in `powers`, which holds 2^-(i/64) with 16 fraction bits, for i from 0 to 64. */
 static inline uint32_t power_of_half(uint32_t t, const uint16_t *powers)
 {
     const uint16_t *const knot = &powers[(t >> 8) & 63u];

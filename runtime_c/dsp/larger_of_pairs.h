@@ -2,7 +2,7 @@
 #include <stdint.h>
 #include "../ALWAYS_INLINE.h"
 
-/* Of each half. The choice passes from one instruction to the next in flags, so the two are one statement. */
+/* The larger int16 in each half of the word. SEL reads the flags that SSUB16 sets, so the two are one statement. */
 static ALWAYS_INLINE int32_t larger_of_pairs(int32_t a, int32_t b)
 {
     int32_t difference;

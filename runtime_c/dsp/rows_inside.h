@@ -1,7 +1,7 @@
 #pragma once
 #include <stdint.h>
 
-/* A bit for each kernel row that lies inside the image, for a window that starts at `top`, and a one above those. */
+/* For a window from row `top`, bit r is set if its row r lies inside the image. Bit `kernel` marks the end. */
 static inline uint32_t rows_inside(int top, int kernel, int dilation, int height)
 {
     uint32_t rows = ((uint32_t)2 << kernel) - 1;
