@@ -132,8 +132,9 @@ class Comparison:
             )
         if own.db > max(score.db + CHANCE_DB / 2, self._least_db) and not real.state:
             return (
-                f"{complaints} Against the model in exact arithmetic it reaches {own.db:.1f} dB, so the difference "
-                "is likely onnxruntime's own rounding, to float32 or to a quantized model's integers."
+                f"{complaints} Against the model in exact arithmetic it reaches {own.db:.1f} dB. So either "
+                "onnxruntime's own rounding is the cause, to float32 or to a quantized model's integers, or it and "
+                "edgegen read the model differently. Compare the outputs of `edgegen run` with your training code's."
             )
         culprits = blame(quantized, trial, own)
         return f"{complaints} {explanation(self._compilation, culprits, on_other_data=not self._is_calibration)}"
