@@ -36,6 +36,18 @@ def test_a_deep_frame_is_within_the_bound_and_the_check_sees_one_that_is_not(tmp
     toolchain.execute(toolchain.link(tmp_path, [model, toolchain.compile(tmp_path, "main")]), status=14)
 
 
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_a_layer_with_hundreds_of_operands_is_within_the_bound(tmp_path, compiler):
+    net = Net()
+    x = net.input(1, 4, 1)
+    pieces = [net.Mul(x, 1 + index / 400) for index in range(400)]
+    compilation = compiled(net.model(net.Concat(*pieces, axis=2)), net.samples(), target="portable")
+    write_model(tmp_path, compilation)
+    write_checker(tmp_path, {"net": compilation})
+    toolchain = Toolchain("cortex-m4", compiler, "-O2")
+    toolchain.execute(toolchain.link(tmp_path, [toolchain.compile(tmp_path, name) for name in ("net", "main")]))
+
+
 def test_the_bound_grows_with_the_layers_that_advance_together():
     def bound(layers):
         net = Net()

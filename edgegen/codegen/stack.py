@@ -10,18 +10,20 @@ from collections.abc import Iterator, Sequence
 
 from edgegen.graph import Node
 from edgegen.memory import Call, Plan, Repeat, Step
-from edgegen.memory.plan import Index
+from edgegen.memory.plan import Index, flattened
 from edgegen.primitives import Fused
 from edgegen.targets import Target
 
 WORD, ALIGNMENT = 4, 16  # bytes
-RUN_BYTES = 96  # the registers that the run function saves, and the arguments of its calls
+RUN_BYTES = 96  # the registers that the run function saves, and a call's row numbers
 
 
 def stack_bound(plan: Plan, target: Target) -> int:
     """In bytes, for gcc or clang with optimisation on, and the kind of processor that the target is for."""
     cell_words = max((_cell_words(each.layer.node) for each in plan.layers), default=0)
-    size = RUN_BYTES + WORD * _kept_words(plan.steps) + target.layer_stack_bytes + WORD * cell_words
+    # A call passes its pointers on the stack, and the layer may copy them into its own frame.
+    passed_words = 2 * max((len(step.places) for step in flattened(plan.steps)), default=0)
+    size = RUN_BYTES + target.layer_stack_bytes + WORD * (_kept_words(plan.steps) + passed_words + cell_words)
     return -(-size // ALIGNMENT) * ALIGNMENT
 
 
