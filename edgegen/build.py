@@ -56,7 +56,7 @@ class Build:
         self, directory: Path, package: str | None = None, vectors: Samples | None = None, test_firmware: bool = False
     ) -> dict[Path, str]:
         program, name = self.compilation.program, self.name
-        firmware = firmware_files(program, name)
+        firmware = firmware_files(program, name) if test_firmware or package else {}
         tests = {f"{name}_test.c": vectors_text(program, name, vectors.inputs)} if vectors else {}
         return laid_out(directory, package, self.sources, tests | firmware if test_firmware else tests, firmware)
 
