@@ -81,15 +81,13 @@ def _before(node: Node, splits: Splits, uses: Uses) -> Splits | None:
 
 def _before_concat(node: Node, op: Concat, splits: Splits, uses: Uses) -> Splits | None:
     """A ColumnTransformer scales some columns of one tensor each in their own way, and joins them again."""
-    pieces, positions = (
-        op.evaluate(*(values.reshape(1, *x.shape) for values, x in zip(each, node.inputs, strict=True))).reshape(-1)[
-            splits.positions
-        ]
-        for each in (
-            [np.full(x.size, index) for index, x in enumerate(node.inputs)],
-            [np.arange(x.size) for x in node.inputs],
-        )
-    )
+
+    def at_splits(by_piece: list[Array]) -> Array:
+        shaped = (values.reshape(1, *x.shape) for values, x in zip(by_piece, node.inputs, strict=True))
+        return op.evaluate(*shaped).reshape(-1)[splits.positions]
+
+    pieces = at_splits([np.full(x.size, index) for index, x in enumerate(node.inputs)])
+    positions = at_splits([np.arange(x.size) for x in node.inputs])
     if (pieces != pieces[0]).any():
         return None
     thresholds, is_swapped, sources = splits.thresholds.copy(), splits.is_swapped.copy(), set()
