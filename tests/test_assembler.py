@@ -3,6 +3,7 @@
 import pytest
 
 from edgegen.kernels.arm.assembler import Advance
+from edgegen.kernels.arm.dsp.assembler import DspAssembler
 from edgegen.kernels.arm.helium.reordering import reordered
 from edgegen.kernels.arm.instructions import Instruction, if_then, masked
 from edgegen.kernels.arm.operands import Address, Advancing, RegisterList, Shift
@@ -50,6 +51,13 @@ def test_two_moves_of_a_pointer_merge_unless_it_is_used_between_them(between, me
     asm.emit(between)
     asm.advance("r1", 8)
     assert ("add r1, r1, #12" in asm.function("f", "").text) == merges
+
+
+@pytest.mark.parametrize(("amount", "text"), [(8, "adds r0, #8"), (-1620, "sub r0, r0, #1620")])
+def test_a_long_move_of_a_pointer_names_both_registers_as_clang_9_needs(amount, text):
+    asm = DspAssembler()
+    asm.add("r0", amount)
+    assert [each.text({}) for each in asm._items] == [text]
 
 
 def test_reordering_alternates_the_units_and_keeps_dependencies():

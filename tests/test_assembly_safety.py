@@ -84,6 +84,12 @@ def test_fdpic_gets_plain_c(folder):
     assert kernels(Toolchain("cortex-m4", "gcc", "-mfdpic").command, folder) == "PORTABLE"
 
 
+@pytest.mark.parametrize("core", ["cortex-m0", "cortex-m3", "cortex-m4"])
+def test_a_clang_that_does_not_reveal_rwpi_gets_plain_c(core, folder):
+    old = Toolchain(core, "clang", "-frwpi -U__ARM_RWPI -U__clang_major__ -D__clang_major__=8")
+    assert kernels([*old.command, "-w"], folder) == "PORTABLE"
+
+
 def test_gcc_4_gets_plain_c_on_the_m0(folder):
     old = Toolchain("cortex-m0", "gcc", "-U__GNUC__ -D__GNUC__=4")
     assert kernels(old.command, folder) == "PORTABLE"

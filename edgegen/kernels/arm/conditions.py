@@ -1,8 +1,10 @@
 """When the C compiler may take kernels in assembly, as conditions on its own macros."""
 
 # The kernels use r9, as the calling convention allows unless a build keeps the address of its data there.
+# Before version 9, clang has no macro that says so.
 ASSEMBLY = (
     "defined(__GNUC__) && defined(__ELF__) && !defined(__ARM_BIG_ENDIAN)",
+    "(!defined(__clang__) || __clang_major__ >= 9)",
     "!defined(__ARM_RWPI) && !defined(__FDPIC__) && !defined(EDGEGEN_RESERVE_R9)",
 )
 # The cores allow unaligned accesses unless told otherwise. Before version 19, clang leaves the macro for that undefined

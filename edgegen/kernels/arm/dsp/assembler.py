@@ -23,7 +23,10 @@ class DspAssembler(Assembler):
         """Takes the two-byte form where there is one, which changes the flags."""
         mnemonic = "add" if amount > 0 else "sub"
         for piece in _immediates(abs(amount)):
-            self(f"{mnemonic}s" if piece < 256 and register in LOW_REGISTERS else mnemonic, register, piece)
+            if piece < 256 and register in LOW_REGISTERS:
+                self(f"{mnemonic}s", register, piece)
+            else:  # clang 9 takes an immediate of twelve bits only if both registers are written out
+                self(mnemonic, register, register, piece)
 
     def move(self, targets: Mapping[Register, int]) -> None:
         for pointer, target in targets.items():
