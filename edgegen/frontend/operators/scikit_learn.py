@@ -119,7 +119,7 @@ def linear_classifier(b: Builder, node: OnnxNode) -> list[Value | Text | None]:
     # Runtimes disagree on the two scores that a single row of coefficients stands for, but not on the label.
     is_single = scores.shape[1] == 1
     winner = b.step("positive", scores) if is_single else b.apply(ArgMax(1), scores)
-    return [label_of(b, node, winner), None if is_single else transformed(b, node, scores)]
+    return [class_label(b, node, winner), None if is_single else transformed(b, node, scores)]
 
 
 def _labels(node: OnnxNode) -> Array:
@@ -133,7 +133,7 @@ def class_count(node: OnnxNode) -> int:
     return len(_labels(node))
 
 
-def label_of(b: Builder, node: OnnxNode, winner: Value) -> Value | Text:
+def class_label(b: Builder, node: OnnxNode, winner: Value) -> Value | Text:
     """The label of the class with this index, for each row."""
     labels, winner = _labels(node), b.reshape(winner, winner.shape[:1])
     if is_text(labels):

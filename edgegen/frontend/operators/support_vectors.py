@@ -8,7 +8,7 @@ from edgegen.frontend.builder import Builder, Unsupported, Value, check_size
 from edgegen.frontend.operators.activations import activate
 from edgegen.frontend.operators.arithmetic import power
 from edgegen.frontend.operators.matrices import dense
-from edgegen.frontend.operators.scikit_learn import as_rows, class_count, label_of, ml_operator, transformed
+from edgegen.frontend.operators.scikit_learn import as_rows, class_count, class_label, ml_operator, transformed
 from edgegen.frontend.registry import OnnxNode
 from edgegen.frontend.text import Text
 from edgegen.graph import Array
@@ -48,7 +48,7 @@ def classifier(b: Builder, node: OnnxNode) -> list[Value | Text]:
         scores = _probabilities(b, node, decisions, classes)
     else:
         scores = b.multiply(decisions, np.array([-1, 1])) if classes == 2 else decisions
-    return [label_of(b, node, winner), transformed(b, node, scores)]
+    return [class_label(b, node, winner), transformed(b, node, scores)]
 
 
 def _pair_weights(node: OnnxNode, counts: list[int], first: Array, second: Array) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 
 from edgegen.errors import listed
 from edgegen.frontend.builder import Builder, Unsupported, Value, check_size
-from edgegen.frontend.operators.scikit_learn import as_rows, class_count, label_of, ml_operator, transformed
+from edgegen.frontend.operators.scikit_learn import as_rows, class_count, class_label, ml_operator, transformed
 from edgegen.frontend.registry import OnnxNode
 from edgegen.frontend.text import Text
 from edgegen.graph import Array
@@ -77,7 +77,7 @@ def classifier(b: Builder, node: OnnxNode) -> list[Value | Text]:
     voted = set(node.attribute("class_ids", []))
     if classes != 2 or len(voted) > 1:
         scores = b.add(_aggregated(b, node, forest, classes, "SUM"), _base_values(node, classes))
-        return [label_of(b, node, b.apply(ArgMax(1), scores)), transformed(b, node, scores)]
+        return [class_label(b, node, b.apply(ArgMax(1), scores)), transformed(b, node, scores)]
     if (
         voted != {0}
         or _numbers(node, "base_values").size > 1
@@ -90,7 +90,7 @@ def classifier(b: Builder, node: OnnxNode) -> list[Value | Text]:
     total = 1 if is_probability else 0  # of the two scores
     both = b.linear((np.array([-1, 1]), score), bias=[total, 0])
     winner = b.step("positive", b.linear((1, score), bias=-total * MAJORITY))
-    return [label_of(b, node, winner), transformed(b, node, both)]
+    return [class_label(b, node, winner), transformed(b, node, both)]
 
 
 def _aggregated(b: Builder, node: OnnxNode, forest: Forest, targets: int, aggregate: str) -> Value:
