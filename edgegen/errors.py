@@ -1,6 +1,7 @@
 """The errors that users see, and how a model's own text is shown in them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 MOST_LISTED = 8
 
@@ -27,14 +28,14 @@ def shell_word(text: str) -> str:
     return quoted(text.replace("'", "'\\''"))
 
 
-def listed(names: Iterable[object]) -> str:
-    return ", ".join(map(quoted, names)) or "none"
+def listed(names: Iterable[Any], text: Callable[[Any], str] = quoted) -> str:
+    return ", ".join(map(text, names)) or "none"
 
 
-def some_of(names: Sequence[object]) -> str:
+def some_of(names: Sequence[Any], text: Callable[[Any], str] = quoted) -> str:
     """The first few, where a message could otherwise run to pages."""
     more = f" and {len(names) - MOST_LISTED:,} more" if len(names) > MOST_LISTED else ""
-    return listed(names[:MOST_LISTED]) + more
+    return listed(names[:MOST_LISTED], text) + more
 
 
 def bullets(heading: str, problems: Iterable[str]) -> str:

@@ -66,6 +66,9 @@ LABELLED = {
     "printed tuples": log("", "({x}, {y}, {z}, walk)").replace("\n", "\r\n"),
     "a tag before the time": log("", "$IMU,{i},{x},{y},{z},walk"),
     "a record's number after the date": log("when,record,x,y,z,label", "2024-05-01,{i},{x},{y},{z},walk"),
+    "named values": log("Board 7 is ready", "ms:{i},ax:{x},ay:{y},az:{z},label:walk"),
+    "named values, cut at both ends": "y=2 z=3\n" + log("", "x={x} y={y} z={z} label=walk") + "x=1 y",
+    "room that was reserved on a card": log() + "\0" * 4000,
     "footer": log() + "End of log\n",
 }
 
@@ -139,6 +142,7 @@ def test_a_row_that_has_all_values_of_a_sample_is_one(tmp_path):
         (log(), (1, 20, 4), "have 3 channels: column 2 ('x'), column 3 ('y'), column 4 ('z')"),
         (log(), (1, 20, 2), "have 3 channels"),
         (log(), (1, 3, 3), "on axis 1 or on axis 2"),
+        (log("", "x:{x},y:{y},z:{z}").replace("\nx:", "\ny:", 1), CHANNELS_LAST, "on line 2, column 1"),
         (log().replace("\n7,", "\n7,,", 1), CHANNELS_LAST, "line 9"),
         (log().replace("\n7,", "\n7,1.5\n7,", 1), CHANNELS_LAST, "line 9, column 3, which is a missing value"),
     ],

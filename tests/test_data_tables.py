@@ -71,6 +71,7 @@ def test_dialects_give_the_same_values(tmp_path, content):
         ("Time,a,b,c\n0,1.5,-2,1234.25\n1,0.125,5e-07,6\n", "('Time') was left out"),
         ("12:00,1.5,-2,1234.25,on\n12:01,0.125,5e-07,6,off\n", "column 5 was left out"),
         ("a,b,label\n" + PLAIN, "('label') was taken for one of the model's values"),
+        ("date,a,b,target\n1 May,1.5,-2,1234.25\n2 May,0.125,5e-07,6\n", "('target') was taken for one of"),
         ("Rate,100\n" + HEADED, "line 1 was taken for a heading"),
     ],
 )
@@ -107,6 +108,13 @@ def test_a_label_column(tmp_path):
     assert samples.labels.tolist() == [7, 3]
 
 
+@pytest.mark.parametrize("title", ["", "Rate,100,Hz\n"])
+def test_a_value_may_be_headed_target_beside_a_column_of_class_names(tmp_path, title):
+    samples = load(table(tmp_path, title + "x,target,z,label\n1.5,-2,1234.25,hot\n0.125,5e-07,6,cold\n"), (1, 3))
+    assert_holds(samples)
+    assert samples.labels.tolist() == ["hot", "cold"]
+
+
 def test_semicolons_imply_decimal_commas(tmp_path):
     assert_holds(load(table(tmp_path, "1,234;2;TRUE\n"), (1, 3)), [[1.234, 2, 1]])
 
@@ -140,7 +148,7 @@ def test_columns_go_to_inputs_by_name_or_else_in_order(tmp_path):
         ("a,b,c\n", "no numbers"),
         ("id,a,b,c\n0,1,2,3\n1,4,5,6\nEnd of log\n", "'End of log' on line 4, column 1, in a row with no numbers"),
         ("1,2,1e39\n", "infinity"),
-        (b"1,2,3\n\0\0\0\0", "binary"),
+        (b"1,2,3\n\0\0\0\x004,5,6\n", "binary"),
     ],
 )
 def test_doubt_is_refused_with_its_cause(tmp_path, content, cause):

@@ -8,6 +8,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import starmap
 from pathlib import Path
 
 from edgegen.data.reading import decoding
@@ -23,6 +24,8 @@ _TWO_LETTERS = re.compile(r"[^\W\d_]{2}")
 # What a serial monitor puts before a line: Arduino's `10:00:00.250 -> `, PlatformIO's with `>`, Tera Term's in brackets
 _MONITOR_TIME = re.compile(r"^(\d\d:\d\d:\d\d\.\d{3} -?>|\[[-\d ]*\d\d:\d\d:\d\d\.\d{3}\]) ", re.MULTILINE)
 _PRINTED_LIST = re.compile(r"^[(\[](?=.*, )([^\r\n()\[\]]*)[)\]](?=\r*$)", re.MULTILINE)  # as Python prints one
+_NAMED_VALUE = re.compile(r"([^\W\d][^:=]*?) *[:=] *(.*)")  # such as `ax:0.12`, for Arduino's serial plotter
+_PADDING = "\x1a\0"  # DOS's end-of-file mark, and the room that a logger reserved on its card but did not fill
 _INVISIBLE = "\ufeff\u200b"  # a byte-order mark, as where files were joined, and a zero-width space
 
 
@@ -54,12 +57,12 @@ def read_rows(path: Path) -> tuple[list[Row], str]:
     with decoding(path, "a CSV file"):
         if path.stat().st_size > MAX_BYTES:
             raise EdgegenError(f"{quoted(path)} is over {MAX_BYTES >> 20} MiB. Give fewer rows: hundreds are enough.")
-        text = _decoded(path.read_bytes()).rstrip("\x1a")  # DOS's end-of-file mark
+        text = _decoded(path.read_bytes()).rstrip(_PADDING)
         if "\0" in text:
             raise ValueError("it holds binary data")
         text = _PRINTED_LIST.sub(r"\1", _MONITOR_TIME.sub("", text))
         delimiter = _delimiter(text)
-        return list(_rows(text, delimiter)), delimiter
+        return _with_names_as_header(list(_rows(text, delimiter))), delimiter
 
 
 def _decoded(content: bytes) -> str:
@@ -93,6 +96,22 @@ def _rows(text: str, delimiter: str) -> Iterator[Row]:
         stripped = [cell.strip().strip(_INVISIBLE) for cell in cells]
         if any(stripped):
             yield Row(reader.line_num, stripped)
+
+
+def _with_names_as_header(rows: list[Row]) -> list[Row]:
+    """Turns rows such as `ax:1,ay:2` into a header and plain values. A cell with the wrong name stays as it is."""
+    if len(rows) < 2 or any(map(readings, rows[-1].cells)):
+        return rows
+    whole = rows[-2]  # since the last row may be cut short
+    header = Row(0, [named[1] for cell in whole.cells if (named := _NAMED_VALUE.fullmatch(cell))])
+    if len(header.cells) < sum(map(bool, whole.cells)):
+        return rows
+
+    def value(column: int, cell: str) -> str:
+        named = _NAMED_VALUE.fullmatch(cell)
+        return named[2] if named and named[1] == header.at(column) else cell
+
+    return [header, *(Row(row.line, list(starmap(value, enumerate(row.cells)))) for row in rows)]
 
 
 def readings(cell: str) -> dict[str, float]:

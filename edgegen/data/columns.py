@@ -45,13 +45,15 @@ class Roles:
             return [c for c, heading in headings.items() if pattern.fullmatch(heading)][:1]
 
         first, label = table.filled[0], first_headed(_LABEL_HEADING)
+        # Beside a column that is headed `label`, only one of names can hold the labels in its place.
+        others = [c for c in headings if c not in label and (not label or c in table.text)]
         index = [c for c in first_headed(_INDEX_HEADING) if c == first]
         clocks = [c for c, heading in headings.items() if _CLOCK_HEADING.search(heading)]
         first_numeric = min(table.numeric, default=first)
         counters = [c for c in table.filled if (c == first_numeric or headings.get(c) == "t") and _rises(table, c)]
         return Roles(
             label=label,
-            other_label=[] if label else first_headed(_OTHER_LABEL_HEADING),
+            other_label=[c for c in others if _OTHER_LABEL_HEADING.fullmatch(headings[c])][:1],
             words=[c for c in table.text if c not in index + clocks and _holds_words(table, c)][-1:],
             index=index,
             clocks=clocks,

@@ -14,10 +14,8 @@ from edgegen.data.columns import Roles, values_and_labels
 from edgegen.data.reading import LABELS, Arrays, Request, check_count
 from edgegen.data.tables import Table, read_table
 from edgegen.data.windows import cut_into_samples, steps_in_a_sample, time_axes
-from edgegen.errors import EdgegenError, listed
+from edgegen.errors import EdgegenError, listed, some_of
 from edgegen.graph.arrays import shape_text
-
-MOST_COLUMNS_NAMED = 8
 
 
 def read_csv(path: Path, request: Request) -> Arrays:
@@ -56,10 +54,8 @@ def _chosen_columns(table: Table, roles: Roles, request: Request) -> list[int]:
     if by_count is None or set(by_count) & set(table.text) & {*roles.label, *roles.clocks, *roles.words}:
         return channels
     if extra := _without(by_count, channels):
-        request.note(
-            table.where,
-            f"each row was read as a sample, but could be one step of a log. If it is, remove {_named(table, extra)}",
-        )
+        remedy = f"If it is, remove {some_of(extra, table.name)}"
+        request.note(table.where, f"each row was read as a sample, but could be one step of a log. {remedy}")
     return by_count
 
 
@@ -75,7 +71,9 @@ def _expected_count(table: Table, roles: Roles, request: Request) -> int:
 def _with_count(table: Table, roles: Roles, count: int) -> list[int] | None:
     """Leaves out as little as gives that many columns."""
     columns = table.filled
-    for spare in ([], roles.label, table.text, roles.index, roles.other_label, roles.clocks):
+    # Names of classes and dates go first, since a column that is headed `target` may be a value, as a thermostat's is.
+    names_and_dates = [column for column in roles.other_label + roles.clocks if column in table.text]
+    for spare in ([], names_and_dates, roles.label, table.text, roles.index, roles.other_label, roles.clocks):
         if len(columns := _without(columns, spare)) == count:
             return columns
     return None
@@ -102,7 +100,7 @@ def _without(columns: list[int], spare: list[int]) -> list[int]:
 def _label_column(table: Table, roles: Roles, columns: list[int], request: Request) -> list[int]:
     """That of the labels, if there is one. Also tells what becomes of each column that is in doubt."""
     headed = roles.label + roles.other_label
-    label = _without(headed, columns)
+    label = [column for column in headed if column not in columns][:1]
     if not headed and not request.folder_class and (label := _without(roles.words, columns)):
         request.note(table.where, f"{table.name(label[0])} was left out of the values, and taken for the labels")
     for column in _without(table.filled, columns + label):
@@ -124,7 +122,7 @@ def _note_doubts_about_a_log(table: Table, roles: Roles, channels: list[int], re
         layout = ", with all of a step's channels before the next step's" if is_flat else ""
         request.note(
             table.where,
-            f"the rows were read as steps of {_named(table, channels)}, and each {steps:,} of them as a sample"
+            f"the rows were read as steps of {some_of(channels, table.name)}, and each {steps:,} of them as a sample"
             f"{layout}. If a row is a whole sample, it needs {steps * len(channels):,} values",
         )
     for column in set(roles.counters) & set(channels):
@@ -158,7 +156,7 @@ def _misfit(table: Table, roles: Roles, request: Request) -> str:
         channels, shapes = next(_channels(table, roles)), " and ".join(shape_text(port.shape) for port in ports)
         remedy = (
             f"Nor are the rows steps of {shapes}, since they have {len(channels):,} channels: "
-            f"{_named(table, channels)}. Give one whole sample a row, or one step a row with only the model's "
+            f"{some_of(channels, table.name)}. Give one whole sample a row, or one step a row with only the model's "
             "channels, a time and a column headed 'label'"
         )
     elif table.delimiter == "," and found <= 2 * needed and not has_points:
@@ -169,8 +167,3 @@ def _misfit(table: Table, roles: Roles, request: Request) -> str:
         f"{table.where} has {found:,} columns, but a sample of {listed(port.name for port in ports)} has "
         f"{needed:,} values. {remedy}."
     )
-
-
-def _named(table: Table, columns: list[int]) -> str:
-    more = " and more" if len(columns) > MOST_COLUMNS_NAMED else ""
-    return ", ".join(map(table.name, columns[:MOST_COLUMNS_NAMED])) + more or "none"
