@@ -19,14 +19,11 @@ def _pair(op: Op, height: str, width: str) -> list[int]:
     return [op.option(height, 1), op.option(width, 1)]
 
 
-def _halved(totals: Sequence[int]) -> list[int]:
-    """ONNX's pads. An odd pixel goes at the end."""
-    return [total // 2 for total in totals] + [total - total // 2 for total in totals]
-
-
 def _pads(op: Op, sizes: Sequence[int], spans: Sequence[int], strides: Sequence[int]) -> list[int]:
+    """As ONNX lists them. An odd pixel goes at the end."""
     totals = [span - 1 - (size - 1) % stride for size, span, stride in zip(sizes, spans, strides, strict=True)]
-    return _halved([max(total, 0) if op.option("Padding") == SAME else 0 for total in totals])
+    totals = [max(total, 0) if op.option("Padding") == SAME else 0 for total in totals]
+    return [total // 2 for total in totals] + [total - total // 2 for total in totals]
 
 
 @converts("CONV_2D", "DEPTHWISE_CONV_2D", limits="constant weights")
