@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from support import all_kernels
 from support.checks import compiled, sources_of
 from support.networks import UnevenNet, keyword_spotter
 
@@ -46,3 +47,8 @@ def test_a_kernels_name_states_its_instruction_set_operation_and_tile(source):
     weighted = {name for name in map("".join, names) if re.search("conv|depthwise|dense", name)}
     assert not [name for name in weighted if not re.fullmatch(KERNEL_NAME, name)]
     assert {name.split("_")[0] for name in weighted} == {"helium", "dsp", "v7m", "v6m", "portable"}
+
+
+def test_nothing_is_shifted_or_moved_by_zero(source):
+    for text in (source, sources_of(all_kernels.every_primitive()).source):
+        assert not re.findall(r".*(?:>> 0\b|= &\w+\[0\];|\+ 0\]).*", text)

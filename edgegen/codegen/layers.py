@@ -29,7 +29,7 @@ def layer_sections(layers: Sequence[Lowered], sets: Sets, helpers: Sequence[Code
             written[each].update(fresh[each])
         code = "\n\n".join(_guarded(users, sets, definitions) for users, definitions in _by_users(fresh))
         named = _HASH.sub(lambda match: endings.get(match[0], match[0]), code)
-        yield "\n".join([_heading(layer.index, layer.layer.node), named])
+        yield "\n\n".join([_heading(layer.index, layer.layer.node), named])
 
 
 def _name_endings(layers: Sequence[Lowered]) -> dict[str, str]:

@@ -8,7 +8,7 @@ from math import prod
 
 from edgegen.graph import Array, Shape, Tensor
 from edgegen.graph.arrays import with_rank
-from edgegen.kernels.common.syntax import affine, grouped
+from edgegen.kernels.common.syntax import address, affine, grouped
 from edgegen.resources import render
 
 Strides = tuple[int, ...]
@@ -54,7 +54,14 @@ class Nest:
         return bounds
 
     def index(self, array: str, offset: int = 0) -> str:
-        return affine([(f"i{depth}", loop[array]) for depth, loop in enumerate(self.strides)], offset)
+        return affine(self._terms(array), offset)
+
+    def address(self, array: str, offset: int = 0, *, called: str = "") -> str:
+        """Of the element at that index. The C may have another name for the array."""
+        return address(called or array, self._terms(array), offset)
+
+    def _terms(self, array: str) -> list[tuple[str, int]]:
+        return [(f"i{depth}", loop[array]) for depth, loop in enumerate(self.strides)]
 
     def outer(self) -> Nest:
         """Without the innermost loop."""

@@ -64,6 +64,7 @@ def copy(target: str, source: str, count: int | str, function: str = "memcpy") -
     return f"(void){function}({target}, {source}, {'' if str(count) == '1' else factor}sizeof *y);"
 
 
+@template_function
 def shifted(value: str, shift: int | str) -> str:
     return value if shift == 0 else f"{grouped(value)} >> {shift}"
 

@@ -125,7 +125,7 @@ def _for_each_line(template: str, layer: Layer, axis: int, **values: Any) -> str
         **values,
     )
     starts = [
-        f"const {element_type(x.format)} *const in = &x0[{nest.index('x')}];",
-        f"{element_type(y.format)} *const out = &y[{nest.index('y')}];",
+        f"const {element_type(x.format)} *const in = {nest.address('x', called='x0')};",
+        f"{element_type(y.format)} *const out = {nest.address('y')};",
     ]
     return nest.around([*starts, line])

@@ -53,7 +53,7 @@ def _copy(layer: Layer, shape: Shape, operand: str, source: tuple[Strides, int],
     nest = Nest.over(shape, {"x": source[0], "y": target[0]}, by_rows=layer.by_rows)
     if nest.counts and nest.counts[-1] >= SHORTEST_MEMCPY and nest.strides[-1] == {"x": 1, "y": 1}:
         outer = nest.outer()
-        ends = f"&y[{outer.index('y', target[1])}]", f"&{operand}[{outer.index('x', source[1])}]"
+        ends = outer.address("y", target[1]), outer.address("x", source[1], called=operand)
         return outer.around([copy(*ends, nest.bounds[-1])])
     steps = [{"x": 0, "y": 0}]
     if loops := [(written_out(count), depth) for depth, count in enumerate(nest.counts) if depth or not nest.rows]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import prod
 
 from edgegen.kernels.common.kernel import Code, Kernel, Layer
-from edgegen.kernels.common.syntax import affine, element_type, literal, saturated, shifted
+from edgegen.kernels.common.syntax import address, affine, element_type, literal, saturated, shifted
 from edgegen.kernels.portable.tile import Arithmetic, Loop, Tile, TileShape, fastest_shape
 from edgegen.primitives import IntCorrelation, IntMatMul
 from edgegen.resources import render
@@ -42,9 +42,9 @@ def correlation(layer: Layer, op: IntCorrelation, costs: Costs) -> Kernel:
         x = [("image", height * width * channels), ("group", depth), ("line", x_a_line), ("pixel", x_a_pixel)]
         y = [("image", lines * pixels * filters), ("group", filters // groups), ("line", pixels * filters)]
         return [
-            f"&x0[{affine(x, across.start * is_depthwise)}]",
-            f"&x1[{affine([('group', filters // groups * terms)], across.start * terms)}]",
-            f"&y[{affine([*y, ('pixel', filters)], across.start)}]",
+            address("x0", x, across.start * is_depthwise),
+            address("x1", [("group", filters // groups * terms)], across.start * terms),
+            address("y", [*y, ("pixel", filters)], across.start),
             str(across.stop - across.start),
         ]
 

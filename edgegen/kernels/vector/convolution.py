@@ -2,7 +2,7 @@
 
 from edgegen.kernels.common.geometry import patch_copier
 from edgegen.kernels.common.kernel import Code, Kernel, Layer, shared_function
-from edgegen.kernels.common.syntax import affine
+from edgegen.kernels.common.syntax import address
 from edgegen.kernels.vector.packing import BLOCK, Epilogue, paired_weights
 from edgegen.primitives import IntConv
 from edgegen.resources import render
@@ -42,7 +42,7 @@ def conv(layer: Layer, op: IntConv) -> Kernel | None:
     halves = 4 * tile_sums if epilogue.is_cut else 0  # a cut sum waits in two int32
 
     def at(array: str, a_pixel: int, a_group: int) -> str:
-        return f"&{array}[{affine([('done', a_pixel), ('group', a_group if op.groups > 1 else 0)])}]"
+        return address(array, [("done", a_pixel), ("group", a_group if op.groups > 1 else 0)])
 
     body = render(
         "kernels/vector/conv.c",

@@ -107,7 +107,7 @@ class LaneLoop:
         if name == "count":
             return self._nest.bounds[-2]
         array = self._constants[name].name if name in self._constants else name
-        return array if name == "table" or outer.index(name) == "0" else f"&{array}[{outer.index(name)}]"
+        return array if name == "table" else outer.address(name, called=array)
 
     def _lanes(self, size: int, epilogue: Epilogue) -> tuple[list[Lane], list[str]]:
         """As many lanes as fit, and the registers that the epilogue may use: those beyond the sums, or others."""

@@ -33,8 +33,8 @@ def _matmul(layer: Layer, op: IntMatMul) -> Kernel:
         budget = budget_for(batch * count * pixels * columns * terms)
         taps, half = (range(1),) * pixels, 1 << op.shift >> 1
         tile = Tile("matmul", blocks, epilogue, taps, ITEM * terms, count > 1, budget, start=half)
-        x, y = nest.index("x0", done * terms), nest.index("y", done * columns)
-        arguments = [f"(uintptr_t)&x0[{x}]", f"&x1[{nest.index('x1')}]", f"&y[{y}]"]
+        x, y = nest.address("x0", done * terms), nest.address("y", done * columns)
+        arguments = [f"(uintptr_t){x}", nest.address("x1"), y]
         if tile.repeats:
             arguments.append(str(count))
         calls.append(f"{tile.function.name}({', '.join(arguments)});")

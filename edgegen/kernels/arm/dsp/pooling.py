@@ -67,8 +67,8 @@ def _along_axis(layer: Layer, axis: int, kind: str, value: str = "") -> Kernel |
 def _for_each_slice(layer: Layer, axis: int, body: str) -> Kernel:
     outer, length, inner = around(layer.operands[0].shape, axis)
     nest = Nest.over((outer,), {"x": (length * inner,), "y": (inner,)}, by_rows=False)
-    out = f"{element_type(layer.result.format)} *const out = &y[{nest.index('y')}];"
-    return Kernel(nest.around([f"const int16_t *const in = &x0[{nest.index('x')}];", out, body]))
+    out = f"{element_type(layer.result.format)} *const out = {nest.address('y')};"
+    return Kernel(nest.around([f"const int16_t *const in = {nest.address('x', called='x0')};", out, body]))
 
 
 def _average(layer: Layer, op: IntAveragePool) -> Kernel | None:

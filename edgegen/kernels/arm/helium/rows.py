@@ -37,7 +37,7 @@ def total(layer: Layer) -> Kernel | None:
     asm("strd", LOW, HIGH, Address(Y))
     function = asm.function(f"total_x{LANES}", f"The sum of {length} values{' squared' if op.squares else ''}.")
     nest = Nest.over((outer,), {"x": (length,), "y": (1,)}, by_rows=False)
-    call = f"{function.name}(&x0[{nest.index('x')}], &sum);"
+    call = f"{function.name}({nest.address('x', called='x0')}, &sum);"
     result = f"y[{nest.index('y')}] = {total_result(layer, op, 'sum')};"
     return Kernel(nest.around(["int64_t sum;", call, result]), (function,))
 
@@ -88,5 +88,5 @@ def matmul(layer: Layer) -> Kernel | None:
         asm.advance(LEFT, 2 * LANES * streamed)
     function = asm.function("matmul_1x1", f"Each of {rows} rows times each of {columns}, over {terms} terms.")
     nest = Nest.over((batch,), {"x0": (rows * terms,), "x1": (columns * terms,), "y": (rows * columns,)}, by_rows=False)
-    arguments = (f"&{name}[{nest.index(name)}]" for name in ("x0", "x1", "y"))
+    arguments = map(nest.address, ("x0", "x1", "y"))
     return Kernel(nest.around([f"{function.name}({', '.join(arguments)});"]), (function,))

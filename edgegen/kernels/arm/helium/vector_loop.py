@@ -88,4 +88,4 @@ class VectorLoop:
 
     def _argument(self, name: str, outer: Nest) -> str:
         array = self._constants[name].name if name in self._constants else name
-        return array if name == "table" or outer.index(name) == "0" else f"&{array}[{outer.index(name)}]"
+        return array if name == "table" else outer.address(name, called=array)
