@@ -5,6 +5,7 @@ import pytest
 from onnx import TensorProto
 from support.checks import assert_close, check, compiled, layer_types
 from support.models import Net
+from support.requirements import needs_onnxruntime
 
 ML = "ai.onnx.ml"
 
@@ -33,7 +34,7 @@ POWERS = {
 @pytest.mark.parametrize("power", POWERS)
 def test_a_log_mel_spectrogram(power, guard):
     net = Net()
-    spectrum = net.STFT(net.Unsqueeze(net.input(1, 256), [2]), 32, np.hanning(64))
+    spectrum = net.STFT(net.Unsqueeze(net.input(1, 256), [2]), 32, np.hanning(64), onesided=1)
     triangles = np.maximum(0, 1 - np.abs(np.arange(33)[:, None] - np.linspace(3, 29, 8)) / 3.7)
     bands = net.MatMul(POWERS[power](net, spectrum), triangles)
     check(net, net.Mul(net.Log(getattr(net, guard)(bands, 1e-10)), 4.34), data=tones(net), min_db=50, accuracy=50)
@@ -90,6 +91,7 @@ def test_a_gate_before_a_logarithm():
     check(net, net.Log(net.Mul(net.Sigmoid(net.Mul(net.input(1, 64), 2.0)), net.Exp(net.input(1, 64)))), min_db=50)
 
 
+@needs_onnxruntime("1.27", "loses the variance of values that lie far from zero")
 def test_an_offset_passes_through_a_mean_and_a_minimum():
     net = Net()
     x = net.input(1, 32)

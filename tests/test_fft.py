@@ -7,6 +7,7 @@ import pytest
 from support.checks import assert_bit_exact, assert_close, check, compiled, layer_types
 from support.layers import compiled_side_by_side
 from support.models import Net
+from support.requirements import needs_onnxruntime
 
 from edgegen.accuracy import sqnr_db
 from edgegen.graph import WIDE_BITS, Format, Window, WindowAxis
@@ -110,7 +111,7 @@ class Bands:
 
     def add_to(self, net):
         x = net.input(1, self.length + 2 * self.hop, 1)
-        spectrum = net.STFT(x, np.array(self.hop), hann(self.length), np.array(self.length))
+        spectrum = net.STFT(x, np.array(self.hop), hann(self.length), np.array(self.length), onesided=1)
         values = net.Pow(net.ReduceL2(spectrum, np.array([3]), keepdims=0), float(self.power))
         return net.Log(net.Add(net.MatMul(values, triangles(self.length // 2 + 1, self.bins)), 1e-6))
 
@@ -193,6 +194,7 @@ def test_a_banded_matrix_is_stored_by_its_bands(weights):
     assert summarize(compilation)["weight_bytes"] < matrix.size // 4
 
 
+@needs_onnxruntime("1.31", "is wrong on the STFT of these complex signals")
 @pytest.mark.parametrize("options", [{"weights": "int8"}, {"target": "host"}, {"target": "portable", "ram": 9000}])
 def test_batches_and_complex_signals_under_other_options(options):
     net = Net(opset=19)

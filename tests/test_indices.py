@@ -5,10 +5,12 @@ import pytest
 from onnx import TensorProto
 from support.checks import assert_bit_exact, assert_same_meaning, check, compiled, layer_types
 from support.models import Net
+from support.requirements import needs_onnxruntime
 
 from edgegen.quantize import run_reference
 
 END = np.iinfo(np.int64).max
+needs_tensor_scatter = needs_onnxruntime("1.25", "has no TensorScatter")
 
 
 def with_positions(net, low, high, count=24):
@@ -117,6 +119,7 @@ CACHE_WRITES = {
 }
 
 
+@needs_tensor_scatter
 @pytest.mark.parametrize("form", CACHE_WRITES)
 def test_a_cache_in_the_state_is_written_in_place(form):
     net = Net(opset=24)
@@ -129,6 +132,7 @@ def test_a_cache_in_the_state_is_written_in_place(form):
     assert plan.arena_bytes < plan.state_bytes / 2
 
 
+@needs_tensor_scatter
 @pytest.mark.parametrize(("mode", "batch"), [("linear", 2), ("circular", 1), ("circular", 3)])
 def test_tensor_scatter(mode, batch):
     net = Net(opset=24)

@@ -7,7 +7,7 @@ import pytest
 from onnx import TensorProto
 from support.checks import assert_close, check, compiled, inputs_of, layer_types
 from support.models import Net
-from support.requirements import needs_recent_onnxruntime
+from support.requirements import needs_onnxruntime
 
 from edgegen.frontend.operators.activations import FORMULAS
 from edgegen.quantize import run_reference
@@ -15,7 +15,7 @@ from edgegen.quantize import run_reference
 ML = "ai.onnx.ml"
 
 
-@needs_recent_onnxruntime
+@needs_onnxruntime("1.24", "cannot run the newest opsets")
 def test_functions_of_one_input():
     net = Net(opset=24)
     x = net.input(1, 64)
@@ -76,7 +76,7 @@ def test_reductions(opset):
     check(net, *outputs, min_db=50)
 
 
-@needs_recent_onnxruntime
+@needs_onnxruntime("1.24", "cannot run the newest opsets")
 def test_normalizations():
     net = Net(opset=23)
     x, scale, bias = net.input(2, 6, 4, 5), net.weights(6), net.weights(6)

@@ -10,10 +10,11 @@ from packaging.version import Version
 
 PROJECT = Path(__file__).parents[2]
 
-# Python 3.10 has no later onnxruntime, so no floor can rule this out. A build then warns that it had no oracle.
-needs_recent_onnxruntime = pytest.mark.skipif(
-    Version(onnxruntime.__version__) < Version("1.24"), reason="this onnxruntime cannot run the newest opsets"
-)
+
+def needs_onnxruntime(version, fault):
+    """Python 3.10 has no onnxruntime after 1.23, so no floor can rule the faults of that oracle out."""
+    is_older = Version(onnxruntime.__version__) < Version(version)
+    return pytest.mark.skipif(is_older, reason=f"onnxruntime before {version} {fault}")
 
 
 def require(condition, reason):
