@@ -11,7 +11,7 @@ from support.board import HOOKS, Cable, firmware, plugged_in, pseudo_terminal
 from support.checks import compiled
 from support.command import edgegen, saved, small_cnn
 from support.features import speech_like
-from support.firmware import Toolchain
+from support.firmware import Toolchain, run
 from support.models import Net
 
 import edgegen as package
@@ -206,6 +206,25 @@ def test_firmware_of_another_build(on_host):
         assert "firmware of another build" in edgegen("verify", *job, "--weights", "int8", "--on", where, status=2).err
 
 
+def test_an_object_file_that_is_left_from_another_build(tmp_path):
+    built(dense, tmp_path, "--target", "portable", "--weights", "int8")
+    command = firmware(tmp_path)
+    stale = (tmp_path / "net.o").read_bytes()
+    job = built(dense, tmp_path, "--target", "portable")
+    firmware(tmp_path)
+    (tmp_path / "net.o").write_bytes(stale)
+    run("gcc", "net.o", "net_serial.o", "board.o", "-o", "firmware.elf", folder=tmp_path)
+    with plugged_in(command, tmp_path) as where:
+        assert "firmware of another build" in edgegen("profile", *job, "--on", where, status=2).err
+
+
+def test_the_header_is_all_that_a_call_needs(on_host):
+    _, (_, folder) = on_host
+    call = "static net_arena arena;\nvoid start(void) { net_serve(&arena, NULL, NULL, NULL); }\n"
+    (folder / "start.c").write_text(f'#include "net_serial.h"\n{call}')
+    Toolchain("host", "gcc", "-O0").compile(folder, "start")
+
+
 def test_a_silent_port(on_host, impatient):
     job, _ = on_host
     with pseudo_terminal() as (_, where):
@@ -238,6 +257,11 @@ class Hangs(AtTheThirdRun):
         return b""
 
 
+class GarblesOnceAndHangs(AtTheThirdRun):
+    def go_wrong(self, line):
+        return b"~\n" if self.runs == 3 else b""
+
+
 class Garbles(AtTheThirdRun):
     def go_wrong(self, line):
         return line[:3] + line[4:]
@@ -254,6 +278,7 @@ class IsPulled(AtTheThirdRun):
         (OtherFirmware, 2, ["sends no frame of the test firmware", r"| \x1b[31muart:$ unknown command\xff"]),
         (Resets, 1, ["was reset in sample 2"]),
         (Hangs, 1, ["fell silent in sample 2"]),
+        (GarblesOnceAndHangs, 1, ["fell silent in sample 2"]),
         (Garbles, 2, ["damaged again and again in sample 2"]),
         (IsPulled, 2, ["went away in sample 2"]),
     ],
@@ -277,6 +302,11 @@ class Logs(Cable):
         return line[:at] + b"I (312) wifi: connected\r\nprompt> " + line[at:].replace(b"\n", b"\r\n")
 
 
+class LogsTildes(Cable):
+    def to_host(self, line):
+        return b"took ~100 ms in ~/src/app\r\n" + line
+
+
 class Noisy(Cable):
     """Flips a bit of one line in five, in either direction."""
 
@@ -296,7 +326,13 @@ class SmallBuffer(Cable):
 
 
 @pytest.mark.parametrize(
-    ("cable", "warning"), [(Logs, "| I (312) wifi: connected"), (Noisy, "sent again"), (SmallBuffer, "sent again")]
+    ("cable", "warning"),
+    [
+        (Logs, "| I (312) wifi: connected"),
+        (LogsTildes, "| took ~100 ms"),
+        (Noisy, "sent again"),
+        (SmallBuffer, "sent again"),
+    ],
 )
 def test_a_poor_line_gives_a_warning_and_the_right_result(on_host, impatient, cable, warning):
     job, program = on_host

@@ -109,7 +109,7 @@ def _on_board(
     unknown = dict.fromkeys(["cycle_model", "flash_model", "code_bytes", "constant_bytes", "stack_bytes"])
     totals = unknown | {"cycle_counter": timing.counter, "warnings": warnings}
     if timing.layers is None:
-        warnings.append(f"Only the whole run was timed. To time each layer: {board.hooks_remedy}")
+        warnings.append(f"Only the whole run was timed, and not each layer. {board.hooks_remedy}")
         return totals | cost(timing.rest), [cost(None)] * (len(plan.layers) + 1)
     return totals, [cost(cycles) for cycles in [*timing.layers, timing.rest]]
 

@@ -55,7 +55,8 @@ def verify(
     try:
         if is_board(where):
             with board_at(where, sources, board_warnings.append) as board:
-                mismatches += board.self_test_faults()
+                if fault := board.self_test_fault():
+                    mismatches.append(fault)
                 integers = run_model(program.model, stored_inputs(program.model, inputs), saturate)
                 mismatches += _mismatches(program.model, integers, board.run(inputs))
                 divergence = first_divergence(program.plan, sources, inputs, board) if compares_layers else None

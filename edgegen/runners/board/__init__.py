@@ -11,12 +11,12 @@ from typing import Literal
 
 import numpy as np
 
-from edgegen.errors import EdgegenError, printable
+from edgegen.errors import EdgegenError
 from edgegen.graph import Array, Tensor
 from edgegen.progress import tracked, working
 from edgegen.quantize.reference import stored_inputs
 from edgegen.runners.board.link import ATTEMPTS, PREFIX, Address, Link, Unanswered
-from edgegen.runners.board.protocol import MOST_DATA_BYTES, Block, Counter, Reply, Request, identity
+from edgegen.runners.board.protocol import MOST_DATA_BYTES, Block, Counter, Identity, Reply, Request
 from edgegen.runners.harness import Sources
 from edgegen.runners.tools import RunFailed
 
@@ -56,7 +56,7 @@ def board_at(where: str, sources: Sources, warn: Callable[[str], None]) -> Itera
             board = Board(link, sources)
         yield board
         if link.repeats:
-            warn(f"{link.repeats:,} frames on {link.name} were damaged or lost, and were sent again.")
+            warn(f"Frames on {link.name} were damaged or lost, and were sent again: {link.repeats:,} in all.")
         if link.log:
             warn(f"Log text shares {link.name} with the test firmware, and was skipped. It ended with:{link.log}")
 
@@ -68,9 +68,9 @@ class Board:
         self._has_hooks = self._has_overflowed = False
         work = sum(node.macs + node.outputs[0].size for node in self._model.graph.walk())
         self._run_seconds = work / SLOWEST_MACS_A_SECOND
-        self._byte_order = self._greet(identity(sources.header))
+        self._byte_order = self._greet(Identity.of_header(sources.header))
 
-    def self_test_faults(self) -> list[str]:
+    def self_test_fault(self) -> str | None:
         """It sees a damaged weight even where no sample does."""
         self._link.activity = "in its self-test"
         runs = 3 + self._model.settling_runs  # with one for the pass over the constants
@@ -79,19 +79,19 @@ class Board:
             (status,) = self._ask(Request.SELF_TEST, work_seconds=runs * self._run_seconds)[1]
         if not status:  # it held at least one run, so the board's real speed is known from here on
             self._run_seconds = min(self._run_seconds, 2 * (time.monotonic() - began))
-        return [f"The board on {self._link.name} fails its self-test: {_SELF_TEST_FAULTS[status]}"] if status else []
+        return f"The board on {self._link.name} fails its self-test: {_SELF_TEST_FAULTS[status]}" if status else None
 
     def require_self_test(self) -> None:
-        for fault in self.self_test_faults():
+        if fault := self.self_test_fault():
             raise RunFailed(fault)
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         """The outputs' integers for real inputs. With state, the samples are consecutive steps."""
-        tensors = list(enumerate(self._model.output_tensors, Block.FIRST_PORT + len(inputs)))
+        first_block, tensors = Block.FIRST_PORT + len(inputs), [tensor for _, tensor in self._model.output_tensors]
         rows = []
         for sample in self._samples(inputs):
             self._run(sample)
-            rows.append([self._read_tensor(block, tensor) for block, (_, tensor) in tensors])
+            rows.append([self._read_tensor(block, tensor) for block, tensor in enumerate(tensors, first_block)])
         return [np.stack(column) for column in zip(*rows, strict=True)]
 
     def timing(self, inputs: Sequence[Array], layers: int) -> Timing:
@@ -140,7 +140,7 @@ class Board:
     def hooks_remedy(self) -> str:
         return f"Compile {self._name}.c with {self._name.upper()}_PROFILE defined, and flash the board again."
 
-    def _greet(self, expected: str) -> Literal["<", ">"]:
+    def _greet(self, expected: Identity) -> Literal["<", ">"]:
         """Gives the byte order of the board's memory."""
         link = self._link
         link.activity = "before the firmware answered"
@@ -153,9 +153,9 @@ class Board:
                 f"--test-firmware`, on this port at {link.baud} baud. For another rate, give serial:PORT@BAUD."
                 f"{link.last_words}"
             ) from None
-        if (found := answer[2:].decode(errors="replace")) != expected:
+        if (found := Identity.of_reply(answer)) != expected:
             raise EdgegenError(
-                f"The board on {link.name} has the firmware of another build: it has {printable(found)}, and this is "
+                f"The board on {link.name} has the firmware of another build: it has {found}, and this is "
                 f"{expected}. Give the model, --calibration and options that it was built with, or build and flash "
                 "it again."
             )

@@ -1,6 +1,6 @@
 """Writes the test firmware."""
 
-from edgegen.codegen import Program, header_text
+from edgegen.codegen import Program
 from edgegen.codegen.files import shared_values
 from edgegen.resources import render
 from edgegen.runners.board import protocol
@@ -10,7 +10,7 @@ def firmware_files(program: Program, name: str) -> dict[str, str]:
     """The text of NAME_serial.c and NAME_serial.h, by those names."""
     values = shared_values(program, name)
     values |= {
-        "identity": protocol.identity(header_text(program, name)),
+        "version": protocol.VERSION,
         "requests": protocol.Request,
         "replies": protocol.Reply,
         "blocks": [block.name for block in protocol.Block],

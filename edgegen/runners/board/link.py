@@ -23,7 +23,7 @@ POLL_SECONDS = 0.05
 ATTEMPTS = 8  # so a boot loader has that many seconds, if opening the port has reset the board
 LINES_SHOWN, COLUMNS_SHOWN = 6, 100
 LONGEST_LINE = 4096
-_BROKEN_FRAME = re.compile(rb"~[A-Za-z0-9+/]{3}")
+START_CHARACTERS = 3  # the `~` and two digits, which depend only on a frame's kind and number
 _ANSWERS = {reply.value for reply in Reply} - {Reply.STARTED.value, Reply.DAMAGED.value}
 _REMEDIES = {
     errno.ENOENT: "Check the cable and the port's name: `python -m serial.tools.list_ports` lists them.",
@@ -51,10 +51,10 @@ class Address:
 
 
 class Unanswered(Exception):
-    """No whole reply came to any attempt."""
+    """No attempt got a whole reply."""
 
     def __init__(self, is_garbled: bool) -> None:
-        self.is_garbled = is_garbled  # as opposed to silent
+        self.is_garbled = is_garbled  # the last one, as opposed to silent
 
 
 class Link:
@@ -99,12 +99,12 @@ class Link:
     ) -> tuple[Reply, bytes]:
         """A request goes again if it or its reply is damaged or late. Its number tells the firmware so."""
         self._number = (self._number + 1) % 256
-        line, is_garbled = encoded(Frame(request.value, self._number, arguments)), False
-        # Nothing is sent while the board may be working, since its UART might overrun. If the request itself was
-        # lost, the work begins only at the second attempt.
-        waits = [work_seconds] * 2 + [0] * attempts
+        line, timeouts = encoded(Frame(request.value, self._number, arguments)), 0
         for _ in range(attempts):
-            for frame in self._exchange(line, self._reply_seconds + waits[0]):
+            # Nothing is sent while the board may be working, since its UART might overrun. If the request itself was
+            # lost, the work begins only at the second attempt.
+            seconds, is_garbled = self._reply_seconds + (work_seconds if timeouts < 2 else 0), False
+            for frame in self._exchange(line, seconds):
                 if request is Request.HELLO:  # anything else is left over from before, or is a boot loader's
                     if frame and frame.kind == Reply.IDENTITY.value:
                         return Reply.IDENTITY, frame.arguments
@@ -120,7 +120,7 @@ class Link:
                 elif frame.number == self._number and frame.kind in _ANSWERS:
                     return Reply(frame.kind), frame.arguments
             else:
-                waits.pop(0)
+                timeouts += 1
             self.repeats += 1
         raise Unanswered(is_garbled)
 
@@ -143,12 +143,12 @@ class Link:
             ) from error
 
     def _frames_in(self, line: bytes) -> Iterator[Frame | None]:
-        """Log text may come before a frame on its line."""
+        """Log text may come before a frame on its line, and may hold a `~`. A damaged reply shows by how it starts."""
         before, start, digits = line.rpartition(b"~")
         frame = decoded(digits) if start else None
         if text := _shown(before if frame else line):
             self._log.append(text)
-        if frame or _BROKEN_FRAME.search(line):
+        if frame or any(encoded(Frame(kind, self._number, b""))[:START_CHARACTERS] in line for kind in _ANSWERS):
             yield frame
 
 

@@ -1,8 +1,11 @@
 """What the host and the test firmware agree on. templates/serial/frames.c.j2 describes the frames."""
 
+from __future__ import annotations
+
 import base64
 import binascii
 import re
+import struct
 import zlib
 from dataclasses import dataclass
 from enum import Enum, IntEnum
@@ -27,7 +30,7 @@ class Request(Enum):
 
 
 class Reply(Enum):
-    IDENTITY = "i"
+    IDENTITY = "i"  # gives a 1 in two bytes, which shows the byte order, then the build's ID and VERSION
     DONE = "k"
     WANTS_ROWS = "r"  # gives the first row and their count
     LAYER_ENDED = "l"
@@ -56,10 +59,23 @@ class Frame:
     arguments: bytes
 
 
-def identity(header: str) -> str:
-    """What the firmware that was built with this NAME.h answers to HELLO."""
-    build_id = re.search(r"^#define \w+_BUILD_ID (0x[0-9A-F]{8})", header, re.MULTILINE)
-    return f"build {build_id[1] if build_id else 'unknown'}, protocol {VERSION}"
+@dataclass(frozen=True)
+class Identity:
+    build: str
+    protocol: int
+
+    def __str__(self) -> str:
+        return f"build {self.build}, protocol {self.protocol}"
+
+    @staticmethod
+    def of_header(header: str) -> Identity:
+        build_id = re.search(r"^#define \w+_BUILD_ID (0x[0-9A-F]{8})", header, re.MULTILINE)
+        return Identity(build_id[1] if build_id else "unknown", VERSION)
+
+    @staticmethod
+    def of_reply(arguments: bytes) -> Identity:
+        build_id, version = struct.unpack_from("<2xIB", arguments)
+        return Identity(f"0x{build_id:08X}", version)
 
 
 def encoded(frame: Frame) -> bytes:
