@@ -122,6 +122,8 @@ def test_semicolons_imply_decimal_commas(tmp_path):
 def test_columns_go_to_inputs_by_name_or_else_in_order(tmp_path):
     shapes = {"a": (1, 1), "b": (1, 1)}
     assert [x.item() for x in load(table(tmp_path, "b,a\n1,2\n"), shapes).inputs] == [2, 1]
+    renamed = load(table(tmp_path, "b,p (hPa)\n1,2\n"), {"p__hPa_": (1, 1), "b": (1, 1)})
+    assert [x.item() for x in renamed.inputs] == [2, 1]
     samples = load(table(tmp_path, "3,2\n"), shapes)
     assert [x.item() for x in samples.inputs] == [3, 2]
     assert "in the order 'a', 'b'" in samples.notes[0]

@@ -84,10 +84,16 @@ def _delimiter(text: str) -> str:
     without_words = [line for line in with_digits if not _TWO_LETTERS.search(line)]
     # A tab that follows another delimiter only lines the columns up.
     lines = [re.sub(r"(?<=[;,|])\t+", "", line) for line in without_words or with_digits]
+    lines = [line.replace(",", ".") if _has_spaces_and_decimal_commas(line) else line for line in lines]
     for delimiter in _DELIMITERS:
         if sum(delimiter in line for line in lines) > len(lines) / 2:
             return delimiter
     return ","
+
+
+def _has_spaces_and_decimal_commas(line: str) -> bool:
+    """As `0,5 1,25` has. But `7,1 250,3` is three numbers, of which one has a space for its thousands."""
+    return bool(re.search(r"\d,\d+ +[-+]?\d+,\d+( |$)", line)) and not all(map(readings, re.split(", *", line)))
 
 
 def _rows(text: str, delimiter: str) -> Iterator[Row]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from math import prod
@@ -25,8 +26,8 @@ def read_csv(path: Path, request: Request) -> Arrays:
     columns = _chosen_columns(table, roles, request)
     label = _label_column(table, roles, columns, request)
     headings = [table.header.at(column) for column in columns]
-    if sorted(headings) == sorted(names):
-        columns = [columns[headings.index(name)] for name in names]
+    if order := _order_by_name(headings, names):
+        columns = [columns[index] for index in order]
     else:
         _check_order(headings, table.where, request)
         if len(names) > 1:
@@ -141,6 +142,14 @@ def _without_cut_off_rows(table: Table, channels: list[int], request: Request) -
     return replace(table, rows=rows)
 
 
+def _order_by_name(headings: list[str], names: list[str]) -> list[int] | None:
+    """The place of each input's heading. An exporter turns a column called `p (hPa)` into the input `p__hPa_`."""
+    if sorted(headings) != sorted(names):
+        headings, names = ([re.sub(r"[\W_]", "", text) for text in texts] for texts in (headings, names))
+    is_one_each = sorted(headings) == sorted(set(names)) and all(names) and len(headings) == len(names)
+    return list(map(headings.index, names)) if is_one_each else None
+
+
 def _check_order(headings: list[str], where: str, request: Request) -> None:
     """Columns go by position, so files that have the same headings must have them in the same order."""
     order, first = request.headings.setdefault(frozenset(headings), (headings, where))
@@ -159,6 +168,8 @@ def _misfit(table: Table, roles: Roles, request: Request) -> str:
             f"{some_of(channels, table.name)}. Give one whole sample a row, or one step a row with only the model's "
             "channels, a time and a column headed 'label'"
         )
+        if any(port.time and len(port.sample_shape) == 1 for port in ports):
+            remedy += ". The hop of a flat input counts values, so make it a multiple of the channels"
     elif table.delimiter == "," and found <= 2 * needed and not has_points:
         remedy = "If commas are decimal marks too, save it with semicolons; or else remove the other columns"
     else:

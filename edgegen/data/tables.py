@@ -61,20 +61,23 @@ def read_table(path: Path, request: Request) -> Table:
         return _is_comment(row) or (has_words and numbers < len(numeric) / 2)
 
     def is_no_sample(row: Row) -> bool:
-        return is_heading(row) or any(cell and c in numeric and not is_number(cell) for c, cell in enumerate(row.cells))
+        has_text = any(cell and c in numeric and not is_number(cell) for c, cell in enumerate(row.cells))
+        return is_heading(row) or has_text or len(row.cells) < len(numeric)
 
     # A logger's settings, such as "Offsets,3,-1,2", are mostly numbers. Only a header under them shows what they are.
     headings = [i for i, row in enumerate(takewhile(is_no_sample, rows)) if is_heading(row) and not _is_comment(row)]
     start = max(headings, default=0)
     above = rows[:start] + list(takewhile(is_heading, rows[start:]))
     body = rows[len(above) :]
+    header = _header(list(filter(is_heading, above)), numeric, max(len(row.cells) for row in with_numbers))
+    if not above and _numbers_its_columns(body, where, request):
+        header, *body = body
+    elif not header.cells and body and 0 in numeric and body[0].at(0)[:1].isalpha() and not is_number(body[0].at(0)):
+        header, *body = body  # one such as "time,1,2,3", which numbers the channels
+        above.append(header)
     for row in above:
         if any(map(is_number, row.cells)):
             request.note(where, f"line {row.line} was taken for a heading, and not for a sample")
-    if not above and _numbers_its_columns(body, where, request):
-        header, *body = body
-    else:
-        header = _header(list(filter(is_heading, above)), numeric, max(len(row.cells) for row in with_numbers))
     # Files that were joined repeat their header.
     body = [row for row in body if row.cells != header.cells and not _is_comment(row)]
     if not body:
