@@ -34,7 +34,7 @@ def _followers(graph: Graph) -> dict[Node, list[Node]]:
     for node in graph.nodes:
         trees = {tree_of.get(x) for x in node.inputs if x.value is None}
         if isinstance(op := node.op, Trees):
-            if len(op.roots) == 1 and node.output.shape == (1, op.width):
+            if len(op.roots) == 1 and node.output.shape[0] == 1:
                 tree_of[node.output] = node
         elif len(trees) == 1 and (tree := trees.pop()) and not isinstance(op, Loop):
             assert isinstance(tree.op, Trees)
@@ -61,10 +61,13 @@ def _up_to_last_bottleneck(tree: Node, followers: list[Node], reads: Counter[Ten
 def _with_leaves_of(tree: Node, nodes: list[Node]) -> list[Node] | None:
     op, result = tree.op, nodes[-1].output
     assert isinstance(op, Trees)
-    leaves = run_graph(Graph([tree.output], nodes, [result]), [op.leaves[:, None]])[0].reshape(len(op.leaves), -1)
+    (first,) = op.first_targets
+    results = np.pad(op.leaves, [(0, 0), (first, op.targets - op.width - first)])[:, None]
+    leaves = run_graph(Graph([tree.output], nodes, [result]), [results])[0].reshape(len(op.leaves), -1)
     if not np.isfinite(leaves).all():
         return None
-    folded = Node.applying(replace(op, leaves=leaves, targets=result.size), tree.inputs, result.name, tree.origins)
+    op = replace(op, leaves=leaves, targets=result.size, first_targets=np.array([0]))
+    folded = Node.applying(op, tree.inputs, result.name, tree.origins)
     return [folded, Node(Rearrange.reshape(result.shape), [folded.output], [result], nodes[-1].origins)]
 
 
