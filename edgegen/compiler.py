@@ -26,6 +26,7 @@ from edgegen.memory import check_plan
 from edgegen.options import Options
 from edgegen.passes import optimize
 from edgegen.passes.state import unpack_state
+from edgegen.passes.trees.ties import with_ties_settled
 from edgegen.primitives import Conv, IntConv
 from edgegen.progress import working
 from edgegen.quantize import (
@@ -88,7 +89,7 @@ def compile_model(
     if listener:
         listener("imported", graph_text(model.graph))
     unpacked = unpack_state(optimize(adapt_inputs(model, options)))
-    model = with_time_marked(unpacked.model)
+    model = with_time_marked(with_ties_settled(unpacked.model, given.inputs) if given else unpacked.model)
     if listener:
         listener("optimized", graph_text(model.graph))
     with working("Calibrating"):

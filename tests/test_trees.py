@@ -17,6 +17,7 @@ from support.scikit import CLASSES, FEATURES, check_estimator, exported
 
 from edgegen.errors import EdgegenError
 from edgegen.quantize import run_reference
+from edgegen.summary import summarize
 
 ML = "ai.onnx.ml"
 SMALL = {"n_estimators": 7, "random_state": 0}
@@ -121,6 +122,24 @@ def test_every_value_of_the_format_splits_as_in_float(scale, options):
     ((port, tensor),) = compilation.program.model.input_tensors
     integers = np.arange(-32768, 32768).reshape(-1, 1, 1)
     assert_same_as_onnxruntime(compilation, port.to_reals(integers, tensor.format))
+
+
+@pytest.mark.parametrize("mode", ["BRANCH_LT", "BRANCH_LEQ"])
+def test_a_threshold_on_a_count_splits_as_in_float_though_the_log_and_the_range_are_rounded(mode):
+    net, logged = Net(), np.float32(np.round(np.arange(-60, 60) * 9.80665 / 16384, 5))
+    y = stumps(net, net.input(1, 1), [mode] * len(logged), logged)
+    compilation = compiled(net.model(y), logged[::7, None], input_type="int16", input_range=(-19.6133, 19.6127))
+    assert_same_as_onnxruntime(compilation, logged)
+
+
+def test_a_forest_with_two_outputs_takes_about_the_flash_of_one():
+    def flash(answers):
+        forest = ensemble.RandomForestClassifier(5, random_state=0).fit(FEATURES, answers)
+        compilation = compiled(to_onnx(forest, FEATURES[:1], options={"zipmap": False}), FEATURES[:, None])
+        assert_close(compilation)
+        return summarize(compilation)["weight_bytes"]
+
+    assert flash(np.c_[CLASSES, CLASSES % 2]) < 2 * flash(CLASSES)
 
 
 def test_an_input_far_beyond_calibration_is_still_beyond_the_last_threshold(tmp_path):

@@ -13,7 +13,7 @@ from edgegen.primitives import Concat, Gather, Sum, Trees
 from edgegen.primitives.movement import Movement
 from edgegen.primitives.trees import pruned
 
-LARGEST_RANK = 0x7F7F_FFFF  # the bits of the largest float32
+LARGEST_RANK = 0x47EF_FFFF_E000_0000  # the bits of the largest float32, as a float64
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def _before(node: Node, splits: Splits, uses: Uses) -> Splits | None:
         with np.errstate(over="ignore"):
             return ((values * gain[0] + bias[0]).clip(*node.clip).astype(np.float32) <= splits.thresholds) != falls
 
-    return Splits(x, positions, _last_float32(is_below, len(falls)), splits.is_swapped != falls)
+    return Splits(x, positions, _last_float(is_below, len(falls)), splits.is_swapped != falls)
 
 
 def _before_concat(node: Node, op: Concat, splits: Splits, uses: Uses) -> Splits | None:
@@ -101,19 +101,19 @@ def _before_concat(node: Node, op: Concat, splits: Splits, uses: Uses) -> Splits
     return Splits(source, positions, thresholds, is_swapped)
 
 
-def _last_float32(holds: Callable[[Array], Array], count: int) -> Array:
-    """For each of `count` conditions, the largest float32 for which it holds, found by bisection.
+def _last_float(holds: Callable[[Array], Array], count: int) -> Array:
+    """For each of `count` conditions, the largest float64 for which it holds, found by bisection.
 
     That is +inf for one that always holds, and -inf for one that never does.
     """
     low, high = np.full(count, -LARGEST_RANK - 1), np.full(count, LARGEST_RANK + 1)
-    while (is_open := high - low > 1).any():
-        middle = np.where(is_open, (low + high) // 2, 0)
-        held = holds(_float32_at(middle))
+    while (is_open := low + 1 < high).any():
+        middle = np.where(is_open, (low & high) + ((low ^ high) >> 1), 0)  # their mean, with no overflow
+        held = holds(_float_at(middle))
         low, high = np.where(is_open & held, middle, low), np.where(is_open & ~held, middle, high)
-    return np.where(low == LARGEST_RANK, np.inf, _float32_at(low))
+    return np.select([low == LARGEST_RANK, low < -LARGEST_RANK], [np.inf, -np.inf], _float_at(low))
 
 
-def _float32_at(ranks: Array) -> Array:
-    """The float32 values that lie so many values above zero, or below it. A positive one's bits are its rank."""
-    return np.copysign(np.abs(ranks).astype(np.uint32).view(np.float32), ranks, dtype=np.float64)
+def _float_at(ranks: Array) -> Array:
+    """The float64 values that lie so many values above zero, or below it. A positive one's bits are its rank."""
+    return np.copysign(np.abs(ranks).view(np.float64), ranks)
