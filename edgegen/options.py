@@ -110,6 +110,8 @@ class Options:
 
 def _spread(pairs: Ranges, port: Port) -> Range:
     rank = len(port.shape)
+    if len(pairs) > 1 and len(port.sample_shape) == 1 and port.shape[-1] % len(pairs) == 0:
+        pairs *= port.shape[-1] // len(pairs)  # a flat window has the channels of one step after another
     axes = [axis for axis in (1, rank - 1, 0) if 0 <= axis < rank and port.shape[axis] == len(pairs)]
     if len(pairs) > 1 and not axes:
         raise EdgegenError(

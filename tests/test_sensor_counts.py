@@ -1,7 +1,12 @@
 """`--input-type int8|int16`: a sensor's counts are copied in as they are."""
 
+import re
+
 import numpy as np
 import pytest
+from skl2onnx import to_onnx
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.linear_model import Ridge
 from support.checks import assert_bit_exact, check, compiled, layer_types, sources_of
 from support.command import edgegen, saved
 from support.firmware import run
@@ -105,3 +110,32 @@ def test_counts_that_the_model_takes_as_they_are_cost_no_layer():
     counts = np.rint(net.samples(scale=4000)["x"])
     compilation = check(net, span, data=counts, input_type="int16", input_range=(-32768, 32767))
     assert layer_types(compilation) == ["extreme", "extreme", "sum"]
+
+
+def flat_window(estimator, folder, dtype):
+    """The job for a model on 8 steps of two sensors with different scales, and a log of 400 steps."""
+    limits, scales = np.iinfo(dtype), np.array([1 / 64, 1 / 64, 4])
+    log = np.random.default_rng(0).integers(-100, 100, (400, 3)) * scales
+    windows = np.float32(log.reshape(-1, 24))
+    model = to_onnx(estimator.fit(windows, windows[:, 0] + windows[:, -1] / 256), windows[:1])
+    (folder / "flat.onnx").write_bytes(model.SerializeToString())
+    np.savetxt(folder / "log.csv", log, delimiter=",", header="ax,ay,gz", comments="")
+    ranges = ",".join(f"{limits.min * scale}:{limits.max * scale}" for scale in scales)
+    return [folder / "flat.onnx", "--calibration", folder / "log.csv", "--input-type", dtype, f"--input-range={ranges}"]
+
+
+@pytest.mark.parametrize("estimator", [RandomForestRegressor(5, random_state=0), Ridge()], ids=["trees", "linear"])
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
+@pytest.mark.parametrize("hop", [[], ["--slide", "1:6"]], ids=["whole", "slide"])
+def test_a_flat_window_takes_a_range_for_each_channel(tmp_path, estimator, dtype, hop):
+    job = [*flat_window(estimator, tmp_path, dtype), *hop]
+    assert edgegen("verify", *job, "--data", job[2], "--min-sqnr", 40, "--json").json["bit_exact"]
+    edgegen("build", *job, "-o", tmp_path)
+    scales = re.search(r"flat_input_0_scale\[\d+\] = \{(.*?)\}", (tmp_path / "flat.c").read_text(), re.DOTALL)[1]
+    assert [float(each.rstrip("f")) for each in scales.split(",")] == [1 / 64, 1 / 64, 4] * (2 if hop else 8)
+
+
+def test_a_hop_must_keep_the_channels_of_a_flat_window_in_their_places(tmp_path):
+    job = flat_window(Ridge(), tmp_path, "int16")
+    assert "multiple of them" in edgegen("verify", *job, "--slide", "1:4", status=2).err
+    assert "multiple of the channels" in edgegen("verify", *job[:3], "--slide", "1:4", "--data", job[2], status=2).err

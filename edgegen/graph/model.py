@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from edgegen.graph.arrays import Array, Shape, resized, round_half_away
+from edgegen.graph.arrays import Array, Shape, compact, resized, round_half_away, with_rank
 from edgegen.graph.formats import Format, Grid
 from edgegen.graph.ir import Graph, Tensor
 from edgegen.graph.timing import TimeAxis, Timing
@@ -47,7 +47,11 @@ class Port:
     @property
     def one_hop(self) -> Port:
         """With the shape that one run takes or gives."""
-        return replace(self, shape=resized(self.shape, self.time.axis, self.time.hop)) if self.time else self
+        if not self.time:
+            return self
+        hop = (slice(None),) * (self.stored_time_axis or 0) + (slice(self.time.hop),)
+        gain, offset = (compact(with_rank(array, len(self.shape))[hop]) for array in (self.gain, self.offset))
+        return replace(self, shape=resized(self.shape, self.time.axis, self.time.hop), gain=gain, offset=offset)
 
     @property
     def stored_time_axis(self) -> int | None:
