@@ -42,7 +42,7 @@ def tables() -> str:
         "Trips of a Loop or Scan": f"{limits.MAX_TRIPS:,}",
         "Trips of a Loop that must be unrolled": f"{limits.MAX_UNROLLED_TRIPS:,}",
     }
-    lines += ["", "## Limits on a model", "", "| | At most |", "|---|---|"]
+    lines += ["", "## Limits on a model", "", "| | Limit |", "|---|---|"]
     return "\n".join([*lines, *(f"| {what} | {size} |" for what, size in sizes.items()), ""])
 
 
