@@ -50,6 +50,8 @@ LABELLED = {
     "spaces and decimal commas": log().replace(",", " ").replace(".", ","),
     "numbered channels": log("time,1,2,3,", "{i},{x},{y},{z},walk"),
     "a serial number for a title": "00123456\n" + log(),
+    "rows that end in a semicolon": log("", "walk,{i},{x},{y},{z};"),
+    "a byte of a note that looks like a bar": log("t,x,y,z,label,note", "{i},{x},{y},{z},walk,ポ").encode("shift_jis"),
     "utf-16": log().replace("\n", "\r\n").encode("utf-16"),
     "settings": log("Board 7\nRange,2,g\nOffsets,3,-1,2\n\ntime,x,y,z,label\ns,g,g,g,"),
     "pandas": log(",t,x,y,z,label", "{i},{i}.5,{x},{y},{z},walk"),

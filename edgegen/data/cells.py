@@ -1,4 +1,4 @@
-"""The cells of a CSV file, and the numbers in them, in whatever dialect a spreadsheet or a logger wrote."""
+"""The cells of a CSV file, in whatever dialect a spreadsheet or a logger wrote."""
 
 from __future__ import annotations
 
@@ -6,11 +6,12 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import starmap
+from itertools import chain, starmap
 from pathlib import Path
 
+from edgegen.data.numbers import readings
 from edgegen.data.reading import decoding
 from edgegen.errors import EdgegenError, quoted
 
@@ -19,25 +20,14 @@ LINES_SNIFFED = 50
 LONGEST_CELL_SHOWN = 40
 # In order of preference. Where a file has both semicolons and commas, the commas are decimal marks.
 _DELIMITERS = "\t;|, "
-_TRUTHS = {"true": "1", "false": "0"}
 _TWO_LETTERS = re.compile(r"[^\W\d_]{2}")
 # What a serial monitor puts before a line: Arduino's `10:00:00.250 -> `, PlatformIO's with `>`, Tera Term's in brackets
 _MONITOR_TIME = re.compile(r"^(\d\d:\d\d:\d\d\.\d{3} -?>|\[[-\d ]*\d\d:\d\d:\d\d\.\d{3}\]) ", re.MULTILINE)
 _PRINTED_LIST = re.compile(r"^[(\[](?=.*, )([^\r\n()\[\]]*)[)\]](?=\r*$)", re.MULTILINE)  # as Python prints one
-_NAMED_VALUE = re.compile(r"([^\W\d][^:=]*?) *[:=] *(.*)")  # such as `ax:0.12`, for Arduino's serial plotter
+_FINAL_SEMICOLON = re.compile(r";(?=[\r\n]|$)")  # with which some loggers end a row
+_NAMED_VALUE = re.compile(r"([^\W\d][^:=]*)[:=](.*)")  # such as `ax:0.12`, for Arduino's serial plotter
 _PADDING = "\x1a\0"  # DOS's end-of-file mark, and the room that a logger reserved on its card but did not fill
 _INVISIBLE = "\ufeff\u200b"  # a byte-order mark, as where files were joined, and a zero-width space
-
-
-def _number_pattern(decimal_mark: str, thousands_mark: str) -> re.Pattern[str]:
-    """Spaces and apostrophes may separate thousands as well, as in 1 234,5 and 1'234.5."""
-    separator = rf"[{thousands_mark} '\u2019\xa0\u202f]"
-    integer = rf"(?:\d+|[1-9]\d{{0,2}}(?:{separator}\d{{3}})+)"
-    mantissa = rf"(?:{integer}(?:[{decimal_mark}]\d*)?|[{decimal_mark}]\d+)"
-    return re.compile(rf"[-+]?{mantissa}(?:e[-+]?\d+)?", re.ASCII)
-
-
-_NUMBERS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}  # by decimal mark
 
 
 @dataclass(frozen=True)
@@ -61,7 +51,8 @@ def read_rows(path: Path) -> tuple[list[Row], str]:
         if "\0" in text:
             raise ValueError("it holds binary data")
         text = _PRINTED_LIST.sub(r"\1", _MONITOR_TIME.sub("", text))
-        delimiter = _delimiter(text)
+        if (delimiter := _delimiter(text)) != ";":
+            text = _FINAL_SEMICOLON.sub("", text)
         return _with_names_as_header(list(_rows(text, delimiter))), delimiter
 
 
@@ -77,7 +68,7 @@ def _decoded(content: bytes) -> str:
 
 
 def _delimiter(text: str) -> str:
-    """The first of the delimiters that is in most of the file's last lines, outside quotes."""
+    """Of those in most of the file's last lines, outside quotes: the first that sets a number apart, or the first."""
     unquoted = [re.sub(r'"[^"]*"', "0", line) for line in text.splitlines()[-LINES_SNIFFED:]]
     with_digits = [line.strip() for line in unquoted if re.search(r"\d", line)]
     # A title or a header may hold any punctuation, so lines with no word in them are the better guide.
@@ -85,10 +76,9 @@ def _delimiter(text: str) -> str:
     # A tab that follows another delimiter only lines the columns up.
     lines = [re.sub(r"(?<=[;,|])\t+", "", line) for line in without_words or with_digits]
     lines = [line.replace(",", ".") if _has_spaces_and_decimal_commas(line) else line for line in lines]
-    for delimiter in _DELIMITERS:
-        if sum(delimiter in line for line in lines) > len(lines) / 2:
-            return delimiter
-    return ","
+    common = [each for each in _DELIMITERS if sum(each in line for line in lines) > len(lines) / 2]
+    apart = (each for each in common if any(readings(cell.strip()) for line in lines for cell in line.split(each)))
+    return next(chain(apart, common), ",")
 
 
 def _has_spaces_and_decimal_commas(line: str) -> bool:
@@ -109,45 +99,12 @@ def _with_names_as_header(rows: list[Row]) -> list[Row]:
     if len(rows) < 2 or any(map(readings, rows[-1].cells)):
         return rows
     whole = rows[-2]  # since the last row may be cut short
-    header = Row(0, [named[1] for cell in whole.cells if (named := _NAMED_VALUE.fullmatch(cell))])
+    header = Row(0, [named[1].strip() for cell in whole.cells if (named := _NAMED_VALUE.fullmatch(cell))])
     if len(header.cells) < sum(map(bool, whole.cells)):
         return rows
 
     def value(column: int, cell: str) -> str:
         named = _NAMED_VALUE.fullmatch(cell)
-        return named[2] if named and named[1] == header.at(column) else cell
+        return named[2].strip() if named and named[1].strip() == header.at(column) else cell
 
     return [header, *(Row(row.line, list(starmap(value, enumerate(row.cells)))) for row in rows)]
-
-
-def readings(cell: str) -> dict[str, float]:
-    """The cell's value under each decimal mark that makes it a number.
-
-    "1,5" gives {",": 1.5}, "1,500" gives {".": 1500, ",": 1.5}, and "abc" gives {}.
-    """
-    text = _TRUTHS.get(cell.lower(), cell.lower().replace("\u2212", "-"))
-    return {
-        mark: float(re.sub(rf"[^-+e\d{mark}]", "", text).replace(",", "."))
-        for mark, pattern in _NUMBERS.items()
-        if pattern.fullmatch(text)
-    }
-
-
-def decimal_mark(numbers: Mapping[str, dict[str, float]], delimiter: str) -> tuple[str | None, list[str]]:
-    """The file's decimal mark, given the `readings` of each cell. If it is in doubt: None, and the cells to blame."""
-    proofs: dict[str, str] = {}  # for each mark, the first cell that is a number with that mark alone
-    for cell, values in numbers.items():
-        if len(values) == 1:
-            (mark,) = values
-            proofs.setdefault(mark, cell)
-    if len(proofs) > 1:
-        return None, list(proofs.values())
-    if proofs:
-        (mark,) = proofs
-        return mark, []
-    # Every cell can be read both ways. Guess the mark that goes with the delimiter, unless a cell has the other one.
-    usual, other = (",", ".") if delimiter == ";" else (".", ",")
-    for cell in numbers:
-        if other in cell:
-            return None, [cell]
-    return usual, []

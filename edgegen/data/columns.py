@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgegen.data.cells import readings
+from edgegen.data.numbers import readings
 from edgegen.data.tables import Table, numbers_in
 from edgegen.graph import Array
 

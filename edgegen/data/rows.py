@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from edgegen.data.cells import readings
 from edgegen.data.columns import Roles, values_and_labels
+from edgegen.data.numbers import readings
 from edgegen.data.reading import LABELS, Arrays, Request, check_count
 from edgegen.data.tables import Table, read_table
 from edgegen.data.windows import cut_into_samples, steps_in_a_sample, time_axes

@@ -13,7 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
-from edgegen.data.cells import Row, decimal_mark, read_rows, readings
+from edgegen.data.cells import Row, read_rows
+from edgegen.data.numbers import decimal_mark, readings
 from edgegen.data.reading import Request
 from edgegen.errors import EdgegenError, quoted
 from edgegen.graph import Array
