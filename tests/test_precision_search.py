@@ -55,7 +55,9 @@ def test_a_model_that_is_accurate_in_int16_stays_plain():
     net = Net()
     compilation = check(net, mlp(net, net.input(1, 16), 16, 32, 4), min_db=60)
     assert choices(compilation) == set() and summary(compilation)["widened"] is None
-    assert "NET_INPUT_0_FRAC_BITS" in (header := sources_of(compilation).header) and "int32_t net_" not in header
+    header = sources_of(compilation).header
+    assert "NET_INPUT_0_FRAC_BITS" in header
+    assert "typedef int16_t net_input_0_t;" in header and "typedef int16_t net_output_0_t;" in header
 
 
 @pytest.mark.parametrize("ending", ["pole", "logarithm"])
