@@ -20,7 +20,7 @@ from typing import Any
 from edgegen.errors import printable
 from edgegen.runners import RV32
 from edgegen.runners.emulator import CORES
-from edgegen.runners.parts import PARTS
+from edgegen.targets.flashes import PARTS
 
 DEFAULT_PLACES = [*PARTS, "cortex-m55", "cortex-m0", "cortex-m4"]
 Figures = dict[str, float | None]

@@ -22,7 +22,7 @@ from pathlib import Path
 
 import numpy as np
 from bench import print_row
-from signal_network import Network
+from network import Network
 
 CHANNELS = 8
 SAMPLES = 2
@@ -40,24 +40,26 @@ Maker = Callable[[int, Path], list[str]]
 
 
 def wide(branches: int, folder: Path) -> list[str]:
-    net = Network(CHANNELS, 16, SAMPLES)
-    net.save(net.add("Concat", *(conv(net, "x") for _ in range(branches)), axis=1), folder)
+    net = Network(CHANNELS, 16)
+    net.save(
+        net.add("Concat", *(conv(net, "x") for _ in range(branches)), axis=1), folder, calibration=net.noise(SAMPLES)
+    )
     return []
 
 
 def deep(layers: int, folder: Path) -> list[str]:
-    net, x = Network(CHANNELS, 16, SAMPLES), "x"
+    net, x = Network(CHANNELS, 16), "x"
     for _ in range(layers):
         x = conv(net, x)
-    net.save(x, folder)
+    net.save(x, folder, calibration=net.noise(SAMPLES))
     return []
 
 
 def long_sequence(steps: int, folder: Path) -> list[str]:
-    net, x = Network(CHANNELS, steps, SAMPLES), "x"
+    net, x = Network(CHANNELS, steps), "x"
     for _ in range(4):
         x = conv(net, x)
-    net.save(net.add("GlobalAveragePool", x), folder)
+    net.save(net.add("GlobalAveragePool", x), folder, calibration=net.noise(SAMPLES))
     return []
 
 

@@ -24,7 +24,7 @@ import onnxruntime
 from bench import print_row
 from large_networks import NETWORKS
 
-from edgegen.accuracy import sqnr_db
+from edgegen.quantize.accuracy import sqnr_db
 from edgegen.runners.host import host_compiler, native_flags
 
 ROUNDS = 20

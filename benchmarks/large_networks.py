@@ -14,46 +14,27 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 import onnxruntime
-from onnx import TensorProto, helper, numpy_helper
+from network import Network, float_value
+from onnx import helper
 
 OPSET = 13
 Pair = tuple[int, int]
 
 
-def float_value(name: str, shape: Any = None) -> onnx.ValueInfoProto:
-    return helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)
-
-
-def make_model(graph: onnx.GraphProto) -> onnx.ModelProto:
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=8)
-
-
-class Net:
-    """Builds a graph node by node, running each node on a few images as it goes."""
+class ImageNetwork(Network):
+    """Runs each node on a few `probe` images as it is added."""
 
     def __init__(self, probe: np.ndarray) -> None:
-        self.rng = np.random.default_rng(0)
-        self.nodes: list[onnx.NodeProto] = []
-        self.constants: dict[str, TensorProto] = {}
+        super().__init__(*probe.shape[1:], name="data", opset=OPSET)
         self.values = {"data": probe}
 
-    def op(self, kind: str, *args: str | np.ndarray, **attributes: Any) -> str:
-        name = f"{kind.lower()}{len(self.nodes)}"
-        inputs = [a if isinstance(a, str) else self.constant(f"{name}_c{i}", a) for i, a in enumerate(args)]
-        node = helper.make_node(kind, inputs, [name], name, **attributes)
-        self.nodes.append(node)
-        feed = {i: self.values[i] for i in inputs if i in self.values}
-        constants = [self.constants[i] for i in inputs if i in self.constants]
-        graph = helper.make_graph([node], name, [float_value(i) for i in feed], [float_value(name)], constants)
-        session = onnxruntime.InferenceSession(make_model(graph).SerializeToString())
-        self.values[name] = session.run(None, feed)[0]
-        return name
-
-    def constant(self, name: str, value: np.ndarray) -> str:
-        dtype = np.float32 if value.dtype.kind == "f" else value.dtype
-        self.constants[name] = numpy_helper.from_array(value.astype(dtype), name)
+    def add(self, op_type: str, *operands: str | np.ndarray, **attributes: Any) -> str:
+        name, node = super().add(op_type, *operands, **attributes), self.nodes[-1]
+        feed = {x: self.values[x] for x in node.input if x in self.values}
+        constants = [self.constants[x] for x in node.input if x in self.constants]
+        graph = helper.make_graph([node], name, list(map(float_value, feed)), [float_value(name)], constants)
+        self.values[name] = onnxruntime.InferenceSession(self.model_of(graph).SerializeToString()).run(None, feed)[0]
         return name
 
     def channels(self, x: str) -> int:
@@ -62,41 +43,43 @@ class Net:
     def conv(self, x: str, out: int, k: int | Pair, stride: int = 1, same: bool = True, group: int = 1) -> str:
         kh, kw = (k, k) if isinstance(k, int) else k
         shape = (out, self.channels(x) // group, kh, kw)
-        weight = self.rng.normal(0, np.sqrt(2 / np.prod(shape[1:])), shape)
+        weight = self.random.normal(0, np.sqrt(2 / np.prod(shape[1:])), shape)
         pads = [kh // 2, kw // 2] * 2 if same else [0] * 4
-        return self.op("Conv", x, weight, kernel_shape=[kh, kw], strides=[stride] * 2, pads=pads, group=group)
+        return self.add("Conv", x, weight, kernel_shape=[kh, kw], strides=[stride] * 2, pads=pads, group=group)
 
     def norm_parameters(self, x: str, gain: float) -> list[np.ndarray]:
         value, n = self.values[x], self.channels(x)
-        scale = gain * self.rng.uniform(0.6, 1.2, n)
-        shift = gain * self.rng.normal(1.0, 0.4, n)  # mostly positive, or depth amplifies noise as no trained net does
+        scale = gain * self.random.uniform(0.6, 1.2, n)
+        shift = gain * self.random.normal(
+            1.0, 0.4, n
+        )  # mostly positive, or depth amplifies noise as no trained net does
         variance = value.var((0, 2, 3))
         return [scale, shift, value.mean((0, 2, 3)), variance + 0.1 * variance.mean()]
 
     def batch_norm(self, x: str, gain: float = 1.0) -> str:
-        return self.op("BatchNormalization", x, *self.norm_parameters(x, gain))
+        return self.add("BatchNormalization", x, *self.norm_parameters(x, gain))
 
     def mul_add(self, x: str, gain: float = 1.0) -> str:
         """Batch normalisation as TensorFlow and Relay leave it: a Mul, then an Add."""
         scale, shift, mean, variance = (p[:, None, None] for p in self.norm_parameters(x, gain))
         factor = scale / np.sqrt(variance + 1e-5)
-        return self.op("Add", self.op("Mul", x, factor), shift - mean * factor)
+        return self.add("Add", self.add("Mul", x, factor), shift - mean * factor)
 
     def relu(self, x: str) -> str:
-        return self.op("Relu", x)
+        return self.add("Relu", x)
 
     def pool(self, kind: str, x: str, k: int, stride: int, pads: list[int] | None = None) -> str:
         extra = {"count_include_pad": 1} if kind == "AveragePool" else {}
-        return self.op(kind, x, kernel_shape=[k, k], strides=[stride] * 2, pads=pads or [0] * 4, **extra)
+        return self.add(kind, x, kernel_shape=[k, k], strides=[stride] * 2, pads=pads or [0] * 4, **extra)
 
     def dense(self, x: str) -> str:
-        x = self.op("Flatten", x)
+        x = self.add("Flatten", x)
         n = self.channels(x)
-        weight = self.rng.normal(0, 2 / np.sqrt(n), (1000, n))
-        return self.op("Gemm", x, weight, -weight @ self.values[x].mean(0), transB=1)
+        weight = self.random.normal(0, 2 / np.sqrt(n), (1000, n))
+        return self.add("Gemm", x, weight, -weight @ self.values[x].mean(0), transB=1)
 
 
-def resnet50(net: Net) -> str:
+def resnet50(net: ImageNetwork) -> str:
     x = net.relu(net.batch_norm(net.conv("data", 64, 7, 2)))
     x = net.pool("MaxPool", x, 3, 2, [1] * 4)
     for width, blocks in ((64, 3), (128, 4), (256, 6), (512, 3)):
@@ -107,11 +90,11 @@ def resnet50(net: Net) -> str:
             y = net.batch_norm(net.conv(y, 4 * width, 1), gain=0.3)
             if block == 0:
                 x = net.batch_norm(net.conv(x, 4 * width, 1, stride))
-            x = net.relu(net.op("Sum", y, x))
-    return net.op("Softmax", net.dense(net.pool("AveragePool", x, 7, 1)))
+            x = net.relu(net.add("Sum", y, x))
+    return net.add("Softmax", net.dense(net.pool("AveragePool", x, 7, 1)))
 
 
-def resnet18_v2(net: Net) -> str:
+def resnet18_v2(net: ImageNetwork) -> str:
     x = net.relu(net.batch_norm(net.conv(net.batch_norm("data"), 64, 7, 2)))
     x = net.pool("MaxPool", x, 3, 2, [1] * 4)
     for width in (64, 128, 256, 512):
@@ -120,46 +103,46 @@ def resnet18_v2(net: Net) -> str:
             active = net.relu(net.batch_norm(x))
             y = net.relu(net.batch_norm(net.conv(active, width, 3, stride)))
             shortcut = net.conv(active, width, 1, stride) if block == 0 else x
-            x = net.op("Add", net.conv(y, width, 3), shortcut)
-    x = net.op("GlobalAveragePool", net.relu(net.batch_norm(x)))
-    return net.op("Softmax", net.dense(x))
+            x = net.add("Add", net.conv(y, width, 3), shortcut)
+    x = net.add("GlobalAveragePool", net.relu(net.batch_norm(x)))
+    return net.add("Softmax", net.dense(x))
 
 
-def mobilenet_v1(net: Net) -> str:
+def mobilenet_v1(net: ImageNetwork) -> str:
     x = net.relu(net.batch_norm(net.conv("data", 32, 3, 2)))
     widths = [64, 128, 128, 256, 256, *[512] * 6, 1024, 1024]
     for index, width in enumerate(widths):
         n = net.channels(x)
         x = net.relu(net.batch_norm(net.conv(x, n, 3, 2 if index in (1, 3, 5, 11) else 1, group=n)))
         x = net.relu(net.batch_norm(net.conv(x, width, 1)))
-    return net.dense(net.op("Flatten", net.op("GlobalAveragePool", x)))
+    return net.dense(net.add("Flatten", net.add("GlobalAveragePool", x)))
 
 
-def resnet152(net: Net) -> str:
+def resnet152(net: ImageNetwork) -> str:
     """TensorFlow-slim's form: NHWC input, explicit Pad, the stride in each stage's last block."""
-    x = net.op("Pad", "data", np.array([0, 3, 3, 0] * 2))
-    x = net.op("Transpose", x, perm=[0, 3, 1, 2])
+    x = net.add("Pad", "data", np.array([0, 3, 3, 0] * 2))
+    x = net.add("Transpose", x, perm=[0, 3, 1, 2])
     x = net.relu(net.mul_add(net.conv(x, 64, 7, 2, same=False)))
     x = net.pool("MaxPool", x, 3, 2, [0, 0, 1, 1])
     for width, blocks in ((64, 3), (128, 8), (256, 36), (512, 3)):
         for block in range(blocks):
             y = net.relu(net.mul_add(net.conv(x, width, 1)))
             if block == blocks - 1 and width < 512:
-                y = net.conv(net.op("Pad", y, np.array([0, 0, 1, 1] * 2)), width, 3, 2, same=False)
+                y = net.conv(net.add("Pad", y, np.array([0, 0, 1, 1] * 2)), width, 3, 2, same=False)
                 x = net.pool("MaxPool", x, 1, 2)
             else:
                 y = net.conv(y, width, 3)
             y = net.mul_add(net.conv(net.relu(net.mul_add(y)), 4 * width, 1), gain=0.2)
             if block == 0:
                 x = net.mul_add(net.conv(x, 4 * width, 1))
-            x = net.relu(net.op("Add", y, x))
-    x = net.conv(net.op("ReduceMean", x, axes=[2, 3]), 1000, 1)
-    x = net.op("Squeeze", net.op("Add", x, -net.values[x].mean(0)), np.array([2, 3]))
+            x = net.relu(net.add("Add", y, x))
+    x = net.conv(net.add("ReduceMean", x, axes=[2, 3]), 1000, 1)
+    x = net.add("Squeeze", net.add("Add", x, -net.values[x].mean(0)), np.array([2, 3]))
     shape = net.constant("logits_shape", np.array([-1, 1000]))
-    return net.op("Reshape", net.op("Softmax", x), shape)
+    return net.add("Reshape", net.add("Softmax", x), shape)
 
 
-def inception_v3(net: Net) -> str:
+def inception_v3(net: ImageNetwork) -> str:
     def unit(x: str, *layers: tuple[int, int | Pair], stride: int = 1, same: bool = True) -> str:
         """A chain of convolutions; the last one takes the stride and the padding choice."""
         for out, k in layers[:-1]:
@@ -173,7 +156,7 @@ def inception_v3(net: Net) -> str:
         return unit(net.pool(kind, x, 3, 1, [1] * 4), (out, 1))
 
     def join(*branches: str) -> str:
-        return net.op("Concat", *branches, axis=1)
+        return net.add("Concat", *branches, axis=1)
 
     def shrink(x: str) -> str:
         return net.pool("MaxPool", x, 3, 2)
@@ -197,10 +180,10 @@ def inception_v3(net: Net) -> str:
     x = join(reduce(x, (192, 1), (320, 3)), reduce(x, (192, 1), (192, row), (192, column), (192, 3)), shrink(x))
     for kind in ("AveragePool", "MaxPool"):
         x = join(unit(x, (320, 1)), *fork(unit(x, (384, 1))), *fork(unit(x, (448, 1), (384, 3))), pooled(x, 192, kind))
-    return net.op("Softmax", net.dense(net.pool("AveragePool", x, 8, 1)))
+    return net.add("Softmax", net.dense(net.pool("AveragePool", x, 8, 1)))
 
 
-NETWORKS: dict[str, Callable[[Net], str]] = {
+NETWORKS: dict[str, Callable[[ImageNetwork], str]] = {
     f.__name__: f for f in (resnet50, resnet18_v2, mobilenet_v1, resnet152, inception_v3)
 }
 
@@ -213,21 +196,12 @@ def made_up_images(count: int, side: int) -> np.ndarray:
     return np.clip(images / images.std(), -2, 2).astype(np.float32)
 
 
-def save(net: Net, output: str, calibration: np.ndarray, test: np.ndarray, folder: Path) -> None:
-    inputs, outputs = [float_value("data", [1, *test.shape[1:]])], [float_value(output, [1, 1000])]
-    folder.mkdir(parents=True, exist_ok=True)
-    graph = helper.make_graph(net.nodes, "net", inputs, outputs, list(net.constants.values()))
-    onnx.save(make_model(graph), folder / "model.onnx")
-    np.savez(folder / "calibration.npz", data=calibration)
-    np.savez(folder / "test.npz", data=test)
-
-
 def write(name: str, folder: Path) -> None:
     images = made_up_images(20, 299 if name == "inception_v3" else 224)
     if name == "resnet152":
         images = np.ascontiguousarray(images.transpose(0, 2, 3, 1))
-    net = Net(images[:6])
-    save(net, NETWORKS[name](net), images[:16], images[16:], folder)
+    net = ImageNetwork(images[:6])
+    net.save(NETWORKS[name](net), folder, calibration=images[:16], test=images[16:])
 
 
 if __name__ == "__main__":

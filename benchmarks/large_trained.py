@@ -12,19 +12,19 @@ from pathlib import Path
 
 import numpy as np
 from huggingface_hub import hf_hub_download
-from large_networks import Net, save
+from large_networks import ImageNetwork
 from safetensors.numpy import load_file
 
 SIDE = 224
 IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
-def resnet18(net: Net, state: dict[str, np.ndarray]) -> str:
+def resnet18(net: ImageNetwork, state: dict[str, np.ndarray]) -> str:
     def unit(x: str, conv: str, norm: str, stride: int = 1) -> str:
         weights = state[f"{conv}.weight"]
-        x = net.op("Conv", x, weights, strides=[stride] * 2, pads=[weights.shape[-1] // 2] * 4)
+        x = net.add("Conv", x, weights, strides=[stride] * 2, pads=[weights.shape[-1] // 2] * 4)
         statistics = (state[f"{norm}.{role}"] for role in ("weight", "bias", "running_mean", "running_var"))
-        return net.op("BatchNormalization", x, *statistics)
+        return net.add("BatchNormalization", x, *statistics)
 
     x = net.pool("MaxPool", net.relu(unit("data", "conv1", "bn1", 2)), 3, 2, [1] * 4)
     for block in (f"layer{stage}.{index}" for stage in range(1, 5) for index in range(2)):
@@ -32,9 +32,9 @@ def resnet18(net: Net, state: dict[str, np.ndarray]) -> str:
         y = net.relu(unit(x, f"{block}.conv1", f"{block}.bn1", 2 if shrinks else 1))
         y = unit(y, f"{block}.conv2", f"{block}.bn2")
         shortcut = unit(x, f"{block}.downsample.0", f"{block}.downsample.1", 2) if shrinks else x
-        x = net.relu(net.op("Add", y, shortcut))
-    x = net.op("Flatten", net.op("GlobalAveragePool", x))
-    return net.op("Gemm", x, state["fc.weight"], state["fc.bias"], transB=1)
+        x = net.relu(net.add("Add", y, shortcut))
+    x = net.add("Flatten", net.add("GlobalAveragePool", x))
+    return net.add("Gemm", x, state["fc.weight"], state["fc.bias"], transB=1)
 
 
 def normalised_centres(photos: np.ndarray) -> np.ndarray:
@@ -56,8 +56,8 @@ def main(words: list[str]) -> None:
     ):
         sys.exit(f"{words[0]} must hold one uint8 array of two or more RGB images, each at least {SIDE} by {SIDE}.")
     images = normalised_centres(photos)
-    net, state = Net(images[:1]), load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
-    save(net, resnet18(net, state), images[::2], images[1::2], Path(words[1]))
+    net, state = ImageNetwork(images[:1]), load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
+    net.save(resnet18(net, state), Path(words[1]), calibration=images[::2], test=images[1::2])
 
 
 if __name__ == "__main__":

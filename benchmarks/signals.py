@@ -15,10 +15,10 @@ from pathlib import Path
 
 import numpy as np
 from bench import Failed, cell, edgegen, print_row
-from signal_network import Network
+from network import Network
 
 from edgegen.runners.emulator import CORES
-from edgegen.runners.parts import PARTS
+from edgegen.targets.flashes import PARTS
 
 # Each of these saves a model in a folder, and gives the options for one hop.
 Maker = Callable[[Path], str]
@@ -27,37 +27,39 @@ Maker = Callable[[Path], str]
 def wake_word(folder: Path) -> str:
     net, x, channels = Network(40, 30), "x", 40
     for taps, filters in [(3, 128), (5, 128), (10, 128), (15, 32)]:
-        x = net.add("Relu", net.conv(net.conv(x, channels, channels, taps, group=channels), channels, filters))
+        x = net.add("Relu", net.conv1d(net.conv1d(x, channels, channels, taps, group=channels), channels, filters))
         channels = filters
-    net.save(net.conv(x, channels, 3), folder)
+    net.save(net.conv1d(x, channels, 3), folder)
     return "--slide 2:1"
 
 
 def activity(folder: Path) -> str:
     net, x, channels = Network(6, 128), "x", 6
     for filters in (32, 64, 64):
-        x = net.add("Relu", net.conv(x, channels, filters, 5, pads=[2, 2]))
+        x = net.add("Relu", net.conv1d(x, channels, filters, 5, pads=[2, 2]))
         x, channels = net.add("MaxPool", x, kernel_shape=[2], strides=[2]), filters
-    net.save(net.conv(net.add("GlobalAveragePool", x), channels, 6), folder)
+    net.save(net.conv1d(net.add("GlobalAveragePool", x), channels, 6), folder)
     return "--slide 2:8"
 
 
 def wavenet(folder: Path) -> str:
     net = Network(1, 1024)
-    x = net.conv("x", 1, 8)
+    x = net.conv1d("x", 1, 8)
     for dilation in (1 << power for power in range(7)):
-        gates = [net.conv(x, 8, 8, 3, dilations=[dilation], pads=[2 * dilation, 0]) for _ in range(2)]
-        x = net.add("Add", x, net.conv(net.add("Mul", net.add("Tanh", gates[0]), net.add("Sigmoid", gates[1])), 8, 8))
-    net.save(net.conv(x, 8, 1), folder)
+        gates = [net.conv1d(x, 8, 8, 3, dilations=[dilation], pads=[2 * dilation, 0]) for _ in range(2)]
+        x = net.add("Add", x, net.conv1d(net.add("Mul", net.add("Tanh", gates[0]), net.add("Sigmoid", gates[1])), 8, 8))
+    net.save(net.conv1d(x, 8, 1), folder)
     return "--stream 2:32"
 
 
 def denoiser(folder: Path) -> str:
     net = Network(32, 50)
-    x = net.add("Transpose", net.add("Relu", net.conv("x", 32, 48, 5, pads=[2, 2])), perm=[2, 0, 1])
+    x = net.add("Transpose", net.add("Relu", net.conv1d("x", 32, 48, 5, pads=[2, 2])), perm=[2, 0, 1])
     weights = [net.weights(3 * 64, inputs)[None] for inputs in (48, 64)]
     x = net.add("Squeeze", net.add("GRU", x, *weights, hidden_size=64, linear_before_reset=1), np.array([1]))
-    net.save(net.add("Mul", "x", net.add("Sigmoid", net.conv(net.add("Transpose", x, perm=[1, 2, 0]), 64, 32))), folder)
+    net.save(
+        net.add("Mul", "x", net.add("Sigmoid", net.conv1d(net.add("Transpose", x, perm=[1, 2, 0]), 64, 32))), folder
+    )
     return "--stream 2:1"
 
 

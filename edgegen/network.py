@@ -11,16 +11,16 @@ from typing import Any
 import onnx
 
 from edgegen.analysis.text import aligned_pairs, build_rows
-from edgegen.build import Build
+from edgegen.builds.build import Build
+from edgegen.builds.files import write_files
+from edgegen.builds.packages import check_replaceable
+from edgegen.checks import about_data
 from edgegen.codegen import c_name
-from edgegen.comparison import data_warnings
 from edgegen.compiler import compile_model
 from edgegen.data import Data
 from edgegen.errors import EdgegenError, quoted
-from edgegen.files import write_files
 from edgegen.graph import Array
 from edgegen.options import Options
-from edgegen.packages import check_replaceable
 from edgegen.resources import render
 
 # A model's header would hide the standard one of the same name, and its functions would clash with the harness's.
@@ -84,10 +84,9 @@ class Network:
     def run(self, data: Data, on: str = "reference") -> dict[str, Array]:
         """Real outputs by ONNX name, samples first. `on` is as the command line's `--on`."""
         samples = self._build.samples(data)
-        notes = list(data_warnings(self._build.compilation.program.model, samples))
-        outputs = self._build.run(samples, on, notes.append)
-        for note in notes:
-            warnings.warn(note, stacklevel=2)
+        outputs, findings = self._build.run(samples, on)
+        for finding in [*about_data(self._build.compilation.program.model, samples), *findings]:
+            warnings.warn(finding.text, stacklevel=2)
         return outputs
 
     def __repr__(self) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,6 +14,7 @@ from edgegen.errors import EdgegenError, listed, quoted
 from edgegen.features import AUDIO, Recipe, read_recipe
 from edgegen.graph import Array, Port, Shape
 from edgegen.graph.arrays import compact, resized, shape_text
+from edgegen.targets import TARGETS
 
 T = TypeVar("T")
 Ranges = tuple[tuple[float, float], ...]  # one, or one for each channel
@@ -22,108 +23,6 @@ FULL_SCALE = ((-1.0, 1.0),)
 MOST_DB = 140  # the float32 that it is measured against holds no more
 # Values by input name. The key None stands for a value that was given without a name.
 ByInput = dict[str | None, T]
-
-
-@dataclass(frozen=True)
-class Options:
-    target: str = "cortex-m"
-    input_range: ByInput[Ranges] = field(default_factory=dict)
-    input_shape: ByInput[Shape] = field(default_factory=dict)
-    input_type: ByInput[str] = field(default_factory=dict)
-    input_layout: ByInput[str] = field(default_factory=dict)
-    output: tuple[str, ...] = ()
-    state: tuple[str, ...] = ()  # OUTPUT=INPUT, split once the model's names are known
-    slide: ByInput[tuple[int, int]] = field(default_factory=dict)  # the axis and the hop
-    stream: ByInput[tuple[int, int]] = field(default_factory=dict)
-    features: Recipe | None = None
-    accuracy: float | None = None
-    ram: int | None = None
-    weight_budget: int | None = None
-    weights: str = "int16"
-    bgr: bool = False
-    feed_rows: bool = False
-
-    @staticmethod
-    def parse(**given: Any) -> Options:
-        """Takes each option as the command line spells it, or as the Python value that it stands for."""
-        if unknown := given.keys() - _PARSERS.keys():
-            raise EdgegenError(f"There is no option {listed(sorted(unknown))}. The options are {listed(_PARSERS)}.")
-        values = {}
-        for name, value in given.items():
-            parser, expected = _PARSERS[name]
-            try:
-                if value is not None:
-                    values[name] = parser(value)
-            except (TypeError, ValueError, OverflowError) as error:
-                shown = listed(_texts(value)) if _is_text(value) else quoted(value)
-                raise EdgegenError(f"{flag(name)} cannot take {shown}. It expects {expected}.") from error
-        return Options(**values)
-
-    def arguments(self) -> list[str]:
-        """The command-line words that give these options."""
-        words = ["--target", self.target]
-        spellings: dict[str, Callable[[Any], str]] = {
-            "input_range": lambda ranges: ",".join(f"{low!r}:{high!r}" for low, high in ranges),
-            "input_shape": lambda shape: ",".join(map(str, shape)),
-            "input_type": str,
-            "input_layout": str,
-            "slide": lambda pair: f"{pair[0]}:{pair[1]}",
-            "stream": lambda pair: f"{pair[0]}:{pair[1]}",
-        }
-        for option, spell in spellings.items():
-            for name, value in sorted(getattr(self, option).items(), key=str):
-                words += [flag(option), spell(value) if name is None else f"{name}={spell(value)}"]
-        for option in ("output", "state"):
-            words += [word for value in getattr(self, option) for word in (flag(option), value)]
-        if self.features:
-            words += ["--features", self.features.file_name]
-        for option in ("accuracy", "ram", "weight_budget", "weights"):
-            if (value := getattr(self, option)) != getattr(Options, option):
-                words += [flag(option), str(value)]
-        return words + [flag(option) for option in ("bgr", "feed_rows") if getattr(self, option)]
-
-    def by_input(self, option: str, names: Sequence[str]) -> dict[str, Any]:
-        """The values of `option` for the inputs called `names`."""
-        values = dict(getattr(self, option))
-        if None in values:
-            if len(names) != 1:
-                raise EdgegenError(f"The model has the inputs {listed(names)}. Say which: {flag(option)} NAME=VALUE.")
-            values.setdefault(names[0], values[None])
-            del values[None]
-        if unknown := [name for name in values if name not in names]:
-            raise EdgegenError(f"{flag(option)} names {listed(unknown)}, but the model's inputs are {listed(names)}.")
-        return values
-
-    def ranges(self, inputs: Sequence[Port]) -> dict[str, Range]:
-        """The ranges of `--input-range` by input name, in ONNX's layout."""
-        ports = {port.name: port for port in inputs}
-        given = self.by_input("input_range", list(ports))
-        if self.features and AUDIO in ports:
-            is_retyped = AUDIO in self.by_input("input_type", list(ports))
-            if given.setdefault(AUDIO, FULL_SCALE) != FULL_SCALE or is_retyped:
-                raise EdgegenError(
-                    "With --features the audio is 16-bit PCM in -1:1, so leave out its --input-range and --input-type. "
-                    "If training scaled the samples, set sample_scale in the file."
-                )
-        return {name: _spread(pairs, ports[name]) for name, pairs in given.items()}
-
-
-def _spread(pairs: Ranges, port: Port) -> Range:
-    rank = len(port.shape)
-    if len(pairs) > 1 and len(port.sample_shape) == 1 and port.shape[-1] % len(pairs) == 0:
-        pairs *= port.shape[-1] // len(pairs)  # a flat window has the channels of one step after another
-    axes = [axis for axis in (1, rank - 1, 0) if 0 <= axis < rank and port.shape[axis] == len(pairs)]
-    if len(pairs) > 1 and not axes:
-        raise EdgegenError(
-            f"--input-range gives {len(pairs)} ranges for {quoted(port.name)}, "
-            f"whose shape is {shape_text(port.shape)}. Give one range, or one for each channel."
-        )
-    low, high = (compact(end.reshape(resized((1,) * rank, axes[0], -1)) if axes else end) for end in np.array(pairs).T)
-    return low, high
-
-
-def flag(option: str) -> str:
-    return "--" + option.replace("_", "-")
 
 
 def _is_text(value: Any) -> bool:
@@ -197,26 +96,171 @@ def _state(value: Any) -> tuple[str, ...]:
     return pairs
 
 
-_BYTES = "a number of bytes, such as 48000 or 48k"
-_HOPS = "[NAME=]AXIS:HOP, such as 2:16, once an input"
-_PARSERS: dict[str, tuple[Callable[[Any], Any], str]] = {
-    "target": (str, "a target's name"),
-    "input_range": (
-        _named(_ranges),
-        "[NAME=]LO:HI with LO below HI, once an input; or one LO:HI a channel with commas between",
-    ),
-    "input_shape": (_named(_shape), "[NAME=] and positive sizes, such as 1,3,96,96, once an input"),
-    "input_type": (_named(_one_of("uint8", "int8", "int16")), "[NAME=] and uint8, int8 or int16, once an input"),
-    "input_layout": (_named(_one_of("channels-last")), "[NAME=]channels-last"),
-    "output": (_texts, "the names of tensors"),
-    "state": (_state, "OUTPUT=INPUT"),
-    "slide": (_named(_axis_and_hop), _HOPS),
-    "stream": (_named(_axis_and_hop), _HOPS),
-    "features": (lambda path: read_recipe(Path(path)), "the path of a TOML file"),
-    "accuracy": (_decibels, f"an SQNR in dB, above 0 and at most {MOST_DB}, such as 60"),
-    "ram": (_byte_count, _BYTES),
-    "weight_budget": (_byte_count, _BYTES),
-    "weights": (_one_of("int16", "int8"), "int16 or int8"),
-    "feed_rows": (_one_of(False, True), "True or False"),
-    "bgr": (_one_of(False, True), "True or False"),
-}
+_flag_value = _one_of(False, True)
+
+
+@dataclass(frozen=True)
+class Syntax:
+    """How an option is written. One with no `metavar` is a flag."""
+
+    help: str
+    metavar: str = ""
+    parse: Callable[[Any], Any] = _flag_value  # raises ValueError or TypeError
+    expected: str = "True or False"  # ends the message for a value that cannot be parsed
+    spell: Callable[[Any], str] = str  # one value, as the command line has it
+
+
+def _option(default: Any, *syntax: Any) -> Any:
+    return field(default=default, metadata={"syntax": Syntax(*syntax)})
+
+
+def _by_input(
+    help: str, metavar: str, parse: Callable[[Any], Any], expected: str, spell: Callable[[Any], str] = str
+) -> Any:
+    syntax = Syntax(help, f"[NAME=]{metavar}", _named(parse), f"[NAME=]{expected}", spell)
+    return field(default_factory=dict, metadata={"syntax": syntax})
+
+
+_BYTES = "BYTES", _byte_count, "a number of bytes, such as 48000 or 48k"
+_HOPS = "AXIS:HOP", _axis_and_hop, "AXIS:HOP, such as 2:16, once an input", lambda pair: f"{pair[0]}:{pair[1]}"
+
+
+@dataclass(frozen=True)
+class Options:
+    """A field here is all that an option needs: the command line and `edgegen.compile` both read this list."""
+
+    target: str = _option(
+        "cortex-m", f"{', '.join(TARGETS)}. The first is the default.", "TARGET", str, "a target's name"
+    )
+    input_range: ByInput[Ranges] = _by_input(
+        "An input's real range, or one a channel with commas.",
+        "LO:HI",
+        _ranges,
+        "LO:HI with LO below HI, once an input; or one LO:HI a channel with commas between",
+        lambda ranges: ",".join(f"{low!r}:{high!r}" for low, high in ranges),
+    )
+    input_shape: ByInput[Shape] = _by_input(
+        "Fixes an input's symbolic sizes.",
+        "1,3,96,96",
+        _shape,
+        " and positive sizes, such as 1,3,96,96, once an input",
+        lambda shape: ",".join(map(str, shape)),
+    )
+    input_type: ByInput[str] = _by_input(
+        "Takes pixels or a sensor's counts as they are: the lowest integer is LO and the highest is HI.",
+        "uint8|int8|int16",
+        _one_of("uint8", "int8", "int16"),
+        " and uint8, int8 or int16, once an input",
+    )
+    input_layout: ByInput[str] = _by_input(
+        "Takes an NCHW input as a camera gives it.", "channels-last", _one_of("channels-last"), "channels-last"
+    )
+    slide: ByInput[tuple[int, int]] = _by_input(
+        "Takes only the HOP newest steps of the model's window along AXIS.", *_HOPS
+    )
+    stream: ByInput[tuple[int, int]] = _by_input(
+        "Maps an endless signal along AXIS to a signal, HOP steps a run.", *_HOPS
+    )
+    output: tuple[str, ...] = _option(
+        (), "Ends the graph at this tensor. Repeatable.", "TENSOR", _texts, "the names of tensors"
+    )
+    state: tuple[str, ...] = _option(
+        (), "Carries an output to an input between calls. Repeatable.", "OUTPUT=INPUT", _state, "OUTPUT=INPUT"
+    )
+    features: Recipe | None = _option(
+        None,
+        "Puts an audio front end before the model, which then takes PCM.",
+        "FILE.toml",
+        lambda path: read_recipe(Path(path)),
+        "the path of a TOML file",
+        lambda recipe: recipe.file_name,
+    )
+    accuracy: float | None = _option(
+        None,
+        "The SQNR that each output should reach. By default 40, and 50 if cheap.",
+        "DB",
+        _decibels,
+        f"an SQNR in dB, above 0 and at most {MOST_DB}, such as 60",
+    )
+    ram: int | None = _option(None, "The budget for the arena and the state, such as 48000 or 48k.", *_BYTES)
+    weight_budget: int | None = _option(None, "The budget for the constants in flash.", *_BYTES)
+    weights: str = _option(
+        "int16", "The weights' width. By default int16.", "int16|int8", _one_of("int16", "int8"), "int16 or int8"
+    )
+    bgr: bool = _option(False, "Reads images as blue, green, red.")
+    feed_rows: bool = _option(False, "Asks for the first input's rows as they are needed, and stores no frame.")
+
+    @staticmethod
+    def parse(**given: Any) -> Options:
+        """Takes each option as the command line spells it, or as the Python value that it stands for."""
+        if unknown := given.keys() - SYNTAX.keys():
+            raise EdgegenError(f"There is no option {listed(sorted(unknown))}. The options are {listed(SYNTAX)}.")
+        values = {}
+        for name, value in given.items():
+            try:
+                if value is not None:
+                    values[name] = SYNTAX[name].parse(value)
+            except (TypeError, ValueError, OverflowError) as error:
+                shown = listed(_texts(value)) if _is_text(value) else quoted(value)
+                raise EdgegenError(f"{flag(name)} cannot take {shown}. It expects {SYNTAX[name].expected}.") from error
+        return Options(**values)
+
+    def arguments(self) -> list[str]:
+        """The command-line words that give these options."""
+        words = []
+        for option, syntax in SYNTAX.items():
+            if (value := getattr(self, option)) == getattr(Options(), option) and option != "target":
+                continue
+            if isinstance(value, dict):
+                pairs = sorted(value.items(), key=str)
+                texts = [syntax.spell(x) if name is None else f"{name}={syntax.spell(x)}" for name, x in pairs]
+            else:
+                texts = list(value) if isinstance(value, tuple) else [syntax.spell(value)]
+            words += [word for text in texts for word in (flag(option), text)] if syntax.metavar else [flag(option)]
+        return words
+
+    def by_input(self, option: str, names: Sequence[str]) -> dict[str, Any]:
+        """The values of `option` for the inputs called `names`."""
+        values = dict(getattr(self, option))
+        if None in values:
+            if len(names) != 1:
+                raise EdgegenError(f"The model has the inputs {listed(names)}. Say which: {flag(option)} NAME=VALUE.")
+            values.setdefault(names[0], values[None])
+            del values[None]
+        if unknown := [name for name in values if name not in names]:
+            raise EdgegenError(f"{flag(option)} names {listed(unknown)}, but the model's inputs are {listed(names)}.")
+        return values
+
+    def ranges(self, inputs: Sequence[Port]) -> dict[str, Range]:
+        """The ranges of `--input-range` by input name, in ONNX's layout."""
+        ports = {port.name: port for port in inputs}
+        given = self.by_input("input_range", list(ports))
+        if self.features and AUDIO in ports:
+            is_retyped = AUDIO in self.by_input("input_type", list(ports))
+            if given.setdefault(AUDIO, FULL_SCALE) != FULL_SCALE or is_retyped:
+                raise EdgegenError(
+                    "With --features the audio is 16-bit PCM in -1:1, so leave out its --input-range and --input-type. "
+                    "If training scaled the samples, set sample_scale in the file."
+                )
+        return {name: _spread(pairs, ports[name]) for name, pairs in given.items()}
+
+
+SYNTAX: dict[str, Syntax] = {each.name: each.metadata["syntax"] for each in fields(Options)}
+
+
+def _spread(pairs: Ranges, port: Port) -> Range:
+    rank = len(port.shape)
+    if len(pairs) > 1 and len(port.sample_shape) == 1 and port.shape[-1] % len(pairs) == 0:
+        pairs *= port.shape[-1] // len(pairs)  # a flat window has the channels of one step after another
+    axes = [axis for axis in (1, rank - 1, 0) if 0 <= axis < rank and port.shape[axis] == len(pairs)]
+    if len(pairs) > 1 and not axes:
+        raise EdgegenError(
+            f"--input-range gives {len(pairs)} ranges for {quoted(port.name)}, "
+            f"whose shape is {shape_text(port.shape)}. Give one range, or one for each channel."
+        )
+    low, high = (compact(end.reshape(resized((1,) * rank, axes[0], -1)) if axes else end) for end in np.array(pairs).T)
+    return low, high
+
+
+def flag(option: str) -> str:
+    return "--" + option.replace("_", "-")

@@ -4,10 +4,10 @@ import pytest
 
 from edgegen.kernels.arm.assembler import Advance
 from edgegen.kernels.arm.dsp.assembler import DspAssembler
+from edgegen.kernels.arm.framed import ThumbAssembler
 from edgegen.kernels.arm.helium.reordering import reordered
 from edgegen.kernels.arm.instructions import Instruction, if_then, masked
-from edgegen.kernels.arm.operands import Address, Advancing, RegisterList, Shift
-from edgegen.kernels.arm.thumb.assembler import ThumbAssembler
+from edgegen.kernels.arm.operands import Address, Advancing, OperandShift, RegisterList
 
 EFFECTS = [
     (Instruction("add", "r0", "r1", 4), "add r0, r1, #4", "r1", "r0"),
@@ -18,7 +18,7 @@ EFFECTS = [
     (Instruction("strh", "r0", Address("r1", 2, writeback="after")), "strh r0, [r1], #2", "r0 r1", "r1 memory"),
     (Instruction("ldm", Advancing("r1"), RegisterList("r4", "r5")), "ldm r1!, {r4, r5}", "r1 memory", "r1 r4 r5"),
     (
-        Instruction("vldrh.u32", "q0", Address("r5", "q2", Shift("uxtw", 1))),
+        Instruction("vldrh.u32", "q0", Address("r5", "q2", OperandShift("uxtw", 1))),
         "vldrh.u32 q0, [r5, q2, uxtw #1]",
         "r5 q2 memory",
         "q0",

@@ -18,7 +18,7 @@ import edgegen as package
 from edgegen.memory.timeline import executions
 from edgegen.runners import board
 from edgegen.runners.board import link
-from edgegen.runners.board.protocol import Frame, Request, decoded, encoded
+from edgegen.runners.board.protocol import Command, Frame, decoded, encoded
 
 
 def dense(folder):
@@ -241,7 +241,7 @@ class AtTheThirdRun(Cable):
     runs = 0
 
     def to_board(self, line):
-        self.runs += decoded(line[1:]).kind == Request.RUN.value
+        self.runs += decoded(line[1:]).kind == Command.RUN.value
         return self.go_wrong(line) if self.runs >= 3 else line
 
 
@@ -345,7 +345,7 @@ def test_a_run_whose_reply_is_lost_does_not_advance_the_state_twice(tmp_path):
         is_lost = False
 
         def to_board(self, line):
-            self.is_lost = decoded(line[1:]).kind == Request.RUN.value and not self.is_lost
+            self.is_lost = decoded(line[1:]).kind == Command.RUN.value and not self.is_lost
             return line
 
         def to_host(self, line):
@@ -365,7 +365,7 @@ def test_a_board_that_was_left_in_the_middle_of_a_run_serves_the_next_command(tm
         with monkeypatch.context() as patch:
             write = board.Board._write
             patch.setattr(
-                board.Board, "_write", lambda *a: (interrupted if a[1] == board.Block.FIRST_PORT else write)(*a)
+                board.Board, "_write", lambda *a: (interrupted if a[1] == board.MemoryBlock.FIRST_PORT else write)(*a)
             )
             assert "Aborted" in edgegen("verify", *job, "--on", where, status=1).err
         edgegen("verify", *job, "--on", where)
@@ -385,7 +385,7 @@ def test_a_port_that_is_missing_or_in_use_or_a_file(on_host, tmp_path):
     (tmp_path / "port").write_text("mine")
     assert "Check that it is a serial port" in refusal(f"serial:{tmp_path / 'port'}")
     assert (tmp_path / "port").read_text() == "mine"
-    with pseudo_terminal() as (_, where), closing(link.Link(link.Address.of(where))):
+    with pseudo_terminal() as (_, where), closing(link.SerialLink(link.SerialAddress.of(where))):
         assert "Close the serial monitor" in refusal(where)
 
 

@@ -12,7 +12,7 @@ from support.command import edgegen, saved
 from support.firmware import C_FILES, Toolchain, run
 from support.models import Net
 
-from edgegen.packages import PACKAGES
+from edgegen.builds.packages import PACKAGES
 
 MAIN = '#include "net.h"\nstatic net_arena arena;\nint main(void) { return net_self_test(&arena); }\n'
 

@@ -25,7 +25,7 @@ from edgegen.kernels.arm.dsp import DSP
 from edgegen.kernels.portable import PORTABLE
 from edgegen.primitives import Choice
 from edgegen.runners.tools import call
-from edgegen.schedule import plan_fastest
+from edgegen.schedule.planner import plan_fastest
 
 
 def layers_named(compilation, name):

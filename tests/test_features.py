@@ -12,11 +12,11 @@ from support.command import edgegen
 from support.models import Net
 from support.requirements import PROJECT
 
-from edgegen.accuracy import sqnr_db
 from edgegen.errors import EdgegenError
 from edgegen.features import Recipe, read_recipe
 from edgegen.features.reading import KEYS
 from edgegen.quantize import run_reference
+from edgegen.quantize.accuracy import sqnr_db
 
 SAMPLES = 2400
 
@@ -120,7 +120,7 @@ def test_a_recipe_gives_its_librarys_features(name, tmp_path):
     expected = np.stack([library(clip).reshape(1, -1) for clip in clips])  # flat, so that the order is tested too
     model = passing_on(*expected.shape[1:], opset=9 if len(name) % 2 else 18)
     compilation = compiled(model, clips, features=written(tmp_path, settings))
-    assert sqnr_db(expected, compilation.float_outputs([clips[:, None]])[0][0]) > 85
+    assert sqnr_db(expected, compilation.real.outputs([clips[:, None]])[0][0]) > 85
     assert sqnr_db(expected, run_reference(compilation.program.model, [clips[:, None]])[0]) > 55
     assert {"fft", "spectrogram"} & set(layer_types(compilation))
     cores = ("host", "cortex-m0", "cortex-m4", "cortex-m55") if name in ("kaldi", "wake word") else ("host",)
@@ -142,7 +142,7 @@ def test_the_shape_of_the_input_decides_the_order(shape, is_transposed, tmp_path
     ((port, tensor),) = compilation.program.model.input_tensors
     assert (port.name, port.shape, tensor.format.dtype, tensor.format.frac_bits) == ("audio", (1, SAMPLES), "int16", 15)
     expected = kaldi_fbank(clips[0]).T if is_transposed else kaldi_fbank(clips[0])
-    assert sqnr_db(expected, compilation.float_outputs([clips[:1, None]])[0][0].squeeze()) > 85
+    assert sqnr_db(expected, compilation.real.outputs([clips[:1, None]])[0][0].squeeze()) > 85
 
 
 @pytest.mark.parametrize(

@@ -4,16 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from support.checks import assert_bit_exact, assert_close, check, compiled, layer_types
+from support.checks import assert_bit_exact, assert_close, check, compiled, layer_types, summary_of
 from support.layers import compiled_side_by_side
 from support.models import Net
 from support.requirements import needs_onnxruntime
 
-from edgegen.accuracy import sqnr_db
 from edgegen.graph import WIDE_BITS, Format, Window, WindowAxis
 from edgegen.primitives import Fourier, IntMagnitude, Magnitude, Need, Site
 from edgegen.primitives.magnitude import long_root
-from edgegen.summary import summarize
+from edgegen.quantize.accuracy import sqnr_db
 
 CORES = ("host", "cortex-m0", "cortex-m3", "cortex-m4", "cortex-m55")
 PCM = Format.of(15, 15)
@@ -181,7 +180,7 @@ def test_a_basis_that_training_has_moved_stays_a_matrix():
 def test_a_large_transform_with_no_fft_gets_a_warning(length, warning):
     net = Net(opset=19)
     y = net.DFT(net.input(1, length, 1), axis=1, onesided=1)
-    warnings = summarize(compiled(net.model(y), net.samples()))["warnings"]
+    warnings = summary_of(compiled(net.model(y), net.samples()))["warnings"]
     assert [warning in each for each in warnings if "Fourier" in each] == ([True] if warning else [])
 
 
@@ -191,7 +190,7 @@ def test_a_banded_matrix_is_stored_by_its_bands(weights):
     matrix = triangles(200, 200, count=30) * net.random.normal(size=(200, 30))
     matrix[:, 7] = 0
     compilation = check(net, net.MatMul(net.input(3, 200), matrix), on=CORES, min_db=35, weights=weights)
-    assert summarize(compilation)["weight_bytes"] < matrix.size // 4
+    assert summary_of(compilation)["weight_bytes"] < matrix.size // 4
 
 
 @needs_onnxruntime("1.31", "is wrong on the STFT of these complex signals")

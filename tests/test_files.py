@@ -4,8 +4,8 @@ import os
 
 import pytest
 
+from edgegen.builds.files import write_files
 from edgegen.errors import EdgegenError
-from edgegen.files import write_files
 
 
 @pytest.mark.parametrize("second", ["folder", "first/inside", "x" * 300 + "/y"])

@@ -4,13 +4,13 @@ import re
 
 import numpy as np
 import pytest
-from support.checks import check, compiled, inputs_of, with_extremes
+from support.checks import check, compiled, inputs_of, removed_channels, with_extremes
 from support.models import Net
 
 from edgegen import EdgegenError
-from edgegen.accuracy import sqnr_db
 from edgegen.primitives import IntConv
 from edgegen.quantize import run_reference
+from edgegen.quantize.accuracy import sqnr_db
 
 
 def convs(compilation):
@@ -30,7 +30,7 @@ def with_dead_filters(bias, pad):
 @pytest.mark.parametrize(("bias", "pad", "removed"), [(0, 1, 8), (-1, 1, 8), (0.7, 0, 8), (0.7, 1, 0)])
 def test_a_constant_channel_goes_unless_a_padded_border_tells_it_from_zero(bias, pad, removed):
     compilation = check(*with_dead_filters(bias, pad), min_db=60)
-    assert compilation.removed_channels == removed
+    assert removed_channels(compilation) == removed
     assert [conv.weights.shape[::3] for conv in convs(compilation)] == [(16 - removed, 2), (3, 16 - removed)]
 
 
@@ -51,7 +51,7 @@ def test_removing_dead_channels_changes_no_bit(monkeypatch):
     net, y = with_dead_filters(0.7, 0)
     model, data = net.model(y), net.samples()
     pruned = compiled(model, data)
-    monkeypatch.setattr("edgegen.integer_passes.PASSES", [])
+    monkeypatch.setattr("edgegen.compiler.without_dead_channels", lambda quantized: quantized)
     whole, inputs = compiled(model, data), with_extremes(pruned, inputs_of(pruned))
     assert pruned.program.weight_bytes < whole.program.weight_bytes
     np.testing.assert_equal(*(run_reference(each.program.model, inputs) for each in (pruned, whole)))
@@ -61,7 +61,7 @@ def test_a_channel_in_small_units_is_not_taken_for_dead():
     net = Net()
     units = np.array([1e-12] * 4 + [1.0] * 4)
     hidden = net.Relu(net.MatMul(net.input(1, 6), net.weights(6, 8) * units))
-    assert check(net, net.MatMul(hidden, net.weights(8, 3) / units[:, None])).removed_channels == 0
+    assert removed_channels(check(net, net.MatMul(hidden, net.weights(8, 3) / units[:, None]))) == 0
 
 
 def test_int8_rounding_cancels_its_error_on_correlated_inputs(monkeypatch):
@@ -74,7 +74,7 @@ def test_int8_rounding_cancels_its_error_on_correlated_inputs(monkeypatch):
         compilation = compiled(model, data, weights="int8")
         assert convs(compilation)[0].weights.dtype == np.int8
         inputs = inputs_of(compilation, unseen)
-        return sqnr_db(compilation.float_outputs(inputs)[0][0], run_reference(compilation.program.model, inputs)[0])
+        return sqnr_db(compilation.real.outputs(inputs)[0][0], run_reference(compilation.program.model, inputs)[0])
 
     compensated = sqnr()
     monkeypatch.setattr("edgegen.quantize.rounding.LONGEST_SUM", 0)
@@ -92,14 +92,14 @@ class TestWeightBudget:
 
     def test_narrows_nothing_that_fits(self):
         compilation = check(*self.net(), weight_budget="16k")
-        assert not any(conv.has_byte_weights for conv in convs(compilation))
+        assert not any(conv.encoding.is_narrow for conv in convs(compilation))
         assert compilation.chosen.narrowing_cost_db is None
 
     def test_narrows_only_the_layer_that_loses_least(self):
         compilation = check(*self.net(), weight_budget=7500, min_db=60)
         assert compilation.program.weight_bytes <= 7500
         nodes = [lowered.layer.node for lowered in compilation.program.plan.layers]
-        assert [node.origins[0] for node in nodes if node.op.has_byte_weights] == ["gemm2"]
+        assert [node.origins[0] for node in nodes if node.op.encoding.is_narrow] == ["gemm2"]
         assert abs(compilation.chosen.narrowing_cost_db) < 3
 
     def test_gives_the_same_bits_on_every_microcontroller(self):

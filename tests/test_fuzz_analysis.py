@@ -11,7 +11,7 @@ from support.requirements import require_emulator, require_tools
 from edgegen.analysis.charts import arena_picture
 from edgegen.analysis.profile import profile_of
 from edgegen.analysis.verification import verify
-from edgegen.build import Build
+from edgegen.builds.build import Build
 from edgegen.errors import EdgegenError
 
 

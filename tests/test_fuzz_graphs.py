@@ -39,7 +39,7 @@ def test_a_random_graph(seed):
     compilation = with_random_options(graph, target)
     assert_bit_exact(compilation, [core])
     inputs, tolerance = inputs_of(compilation), 0.1 if compilation.options.weights == "int8" else 0.02
-    exact, no_oracle = compilation.float_outputs(inputs)
+    exact, no_oracle = compilation.real.outputs(inputs)
     assert no_oracle is None
     for wanted, got in zip(exact, run_reference(compilation.program.model, inputs), strict=True):
         # The inputs are of unit size, so an output that has nearly died out is held to a share of that.

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from support.checks import compiled
 from support.models import Net
 
-from edgegen.accuracy import sqnr_db
-from edgegen.build import Build
+from edgegen.builds.build import Build
 from edgegen.quantize import run_reference
+from edgegen.quantize.accuracy import sqnr_db
 
 WIDTH, SAMPLES = 8, 128
 
@@ -77,7 +77,7 @@ def test_a_hard_model_is_accurate_or_warned_about(pieces, decades, seed):
     )
     compilation = compiled(model, {"x": calibration}, target="portable", state=[f"{x}_next={x}" for x in carried])
     warnings = Build(compilation, "net").summary["warnings"]
-    (exact,), (ours,) = compilation.float_outputs([new])[0], run_reference(compilation.program.model, [new])
+    (exact,), (ours,) = compilation.real.outputs([new])[0], run_reference(compilation.program.model, [new])
     # Some new sample may lie right on a pole or a jump, where no format helps. The worst one is left out for that.
     kept = np.argsort(np.square(exact - ours).sum(axis=(1, 2)))[:-1]
     note(f"{sqnr_db(exact[kept], ours[kept]):.1f} dB, {compilation.chosen.precision}")

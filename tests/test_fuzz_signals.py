@@ -6,9 +6,9 @@ from support.checks import assert_bit_exact, assert_close, compiled
 from support.random_graphs import seeds
 from support.temporal_graphs import TemporalGraph, hand_written
 
-from edgegen.accuracy import run_float
 from edgegen.graph.timing import cut_up, joined
 from edgegen.quantize import run_reference
+from edgegen.quantize.accuracy import run_float
 
 SEEDS = seeds(quick=16)
 IN_C = 4  # one seed in so many is also compiled
@@ -21,7 +21,7 @@ def test_a_slide_gives_the_bits_of_the_plain_build(seed):
     data, axis, length = graph.net.samples(8), graph.axis, graph.input_steps
     hop = min(graph.pick(1, 1, 2, 5) * graph.pick(graph.stride, graph.stride, 1), length)
     plain, sliding = (compiled(graph.model, data, **LOOSE, **more) for more in ({}, {"slide": (axis, hop)}))
-    warm_up = sliding.program.model.timing.warm_up_runs
+    warm_up = sliding.program.model.warm_up_runs
     assert warm_up == -(-length // hop) - 1
     signal = joined(data["x"], axis)
     hops = cut_up(signal, axis, hop)[: warm_up + 7]
@@ -56,7 +56,7 @@ def test_unpacked_state_means_what_the_model_wrote(seed):
     net, outputs, state = hand_written(seed)
     data = net.samples(40)
     compilation = compiled(net.model(*outputs), data if seed % 2 else {"x": data["x"]}, state=state)
-    (exact,), _ = compilation.float_outputs([data["x"]])
+    (exact,), _ = compilation.real.outputs([data["x"]])
     np.testing.assert_allclose(run_float(compilation.as_quantized.float_model, [data["x"]])[0], exact, atol=1e-5)
     (got,), (wanted,) = (
         run_reference(each.model, [data["x"]]) for each in (compilation.program, compilation.as_quantized)

@@ -46,7 +46,7 @@ def test_a_slice_that_runs_off_its_tensor_has_no_oracle():
     net = Net()
     x, at = net.input(8), net.input(1, dtype=np.int64)
     compilation = compiled(net.model(net.Slice(x, at, net.Add(at, [3]))), with_positions(net, 0, 5))
-    (values,), no_oracle = compilation.float_outputs([np.arange(8.0)[None], np.array([[6]])])
+    (values,), no_oracle = compilation.real.outputs([np.arange(8.0)[None], np.array([[6]])])
     assert no_oracle
     assert values.tolist() == [[6, 7, 7]]
 
@@ -147,7 +147,7 @@ def test_a_ring_buffer_wraps_far_beyond_the_positions_of_calibration():
     remainders = [net.Mod(net.Mul(at, [sign]), [300, -7], fmod=fmod) for sign in (1, -1) for fmod in (0, 1)]
     compilation = compiled(net.model(ring, *remainders), with_positions(net, 0, 5))
     inputs = list(with_positions(net, 1000, 32768).values())
-    (exact, *wanted), _ = compilation.float_outputs(inputs)
+    (exact, *wanted), _ = compilation.real.outputs(inputs)
     written, *got = run_reference(compilation.program.model, inputs)
     np.testing.assert_allclose(written, exact, atol=0.01)
     np.testing.assert_array_equal(got, wanted)

@@ -8,8 +8,8 @@ import pytest
 from support.checks import STRICT, compiled, inputs_of, sources_of
 from support.requirements import PROJECT
 
-from edgegen.accuracy import sqnr_db
 from edgegen.quantize import run_reference
+from edgegen.quantize.accuracy import sqnr_db
 from edgegen.runners.host import HostRunner, host_compiler, native_flags
 
 
@@ -27,5 +27,5 @@ def test_large_network(tmp_path, name, largest_arena):
     inputs = inputs_of(compilation, folder / "test.npz")
     (results,) = HostRunner(sources, ["-O2", *STRICT, *native_flags(*host_compiler())]).run(inputs)
     np.testing.assert_array_equal(results, run_reference(program.model, inputs)[0])
-    (exact,), _ = compilation.float_outputs(inputs)
+    (exact,), _ = compilation.real.outputs(inputs)
     assert sqnr_db(exact, results) >= 25

@@ -8,11 +8,9 @@ from support.checks import compiled, inputs_of, sources_of
 from support.models import Net
 from support.requirements import require_emulator, require_tools
 
-from edgegen.errors import EdgegenError
 from edgegen.runners import Probe
-from edgegen.runners.emulator import core_of
-from edgegen.runners.meter import Cost, MeteredRunner, tracing
-from edgegen.runners.parts import PARTS
+from edgegen.runners.meter import Cost, Meter
+from edgegen.targets.flashes import PARTS
 
 LOOP = "1: ldr r0, [r4]; ldr r1, [r5]; muls r0, r1; str r0, [r5]; subs r6, #1; bne 1b"
 VECTOR_LOOP = "dls lr, r6; 1: {}; le lr, 1b"
@@ -68,7 +66,7 @@ def measured(where, snippets):
     lines = "\n".join(f'"{line}\\n"' for line in assembly)
     source = f"#define net_run unused_run\n{sources.source}\n__asm__({lines});"
     probed = replace(sources, source=source, probe=Probe("stack", 1, hooked=False))
-    runner = MeteredRunner(probed, core_of(where), part=PARTS.get(where))
+    runner = Meter(probed, where)
     (stack,), costs = runner.measure(inputs_of(compilation))
     _, _, empty, *rest, _ = (cost for _, cost in costs)
     return stack, [Cost(*map(sub, astuple(cost), astuple(empty))) for cost in rest]
@@ -81,14 +79,6 @@ def test_costs_equal_the_counted_ones(core):
     stack, costs = measured(core, [*snippets, "sub sp, #400; bl nonleaf; add sp, #400"])
     assert costs[:-1] == [Cost(instructions, cycles) for _, instructions, cycles in COUNTED[core]]
     assert stack == 8 + 24 + 400 + 8
-
-
-@pytest.mark.parametrize("core", ["cortex-m4", "cortex-m55"])
-def test_without_a_plugin_the_log_gives_the_same(core, monkeypatch):
-    monkeypatch.setattr(tracing, "plugin_options", lambda *_: None)
-    counted = [case for case in COUNTED[core] if case[0] != UNALIGNED]
-    _, costs = measured(core, [code for code, *_ in counted])
-    assert costs == [Cost(instructions, cycles) for _, instructions, cycles in counted]
 
 
 def read_twice(address, size):
@@ -121,9 +111,3 @@ def test_loads_from_flash_and_ram_do_not_pipeline_on_an_stm32():
     require_tools("cc")
     _, (cost,) = measured("stm32l4", ["mov r5, #0x100000; 1: ldr r0, [r4]; ldr r1, [r5]; subs r6, #1; bne 1b"])
     assert cost.data_stalls == 5 + 100
-
-
-def test_a_part_is_refused_without_a_plugin(monkeypatch):
-    monkeypatch.setattr(tracing, "plugin_options", lambda *_: None)
-    with pytest.raises(EdgegenError, match="--on cortex-m33"):
-        measured("rp2350", [])

@@ -4,15 +4,14 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from support.checks import assert_bit_exact, compiled, inputs_of, layer_types
+from support.checks import assert_bit_exact, compiled, findings, inputs_of, layer_types
 from support.onnx_cases import node_cases
 
-from edgegen.accuracy import sqnr_db
 from edgegen.errors import EdgegenError
 from edgegen.frontend import UnsupportedModel
 from edgegen.frontend.registry import OPERATORS
 from edgegen.quantize import run_reference
-from edgegen.summary import summarize
+from edgegen.quantize.accuracy import sqnr_db
 
 MIN_DB = 40
 FROZEN = {
@@ -28,7 +27,7 @@ def matches(case, compilation):
     inputs, expected = inputs_of(compilation), case.expected
     if any(port.dtype == np.float64 for port in model.inputs):
         # The C takes float32. Rounding to that can carry a value across a tree's threshold, in onnxruntime too.
-        exact, no_oracle = compilation.float_outputs(inputs)
+        exact, no_oracle = compilation.real.outputs(inputs)
         expected = expected if no_oracle else [each[0] for each in exact]
     for port, wanted, (got,) in zip(model.outputs, expected, run_reference(model, inputs), strict=True):
         assert got.shape == wanted.shape, case.name
@@ -50,8 +49,8 @@ def outcome(case, compiled_in_c):
         return "refused"
     if not matches(case, compilation):
         # Sixteen bits cannot hold it, as with 3 beside 10,003 in one input, and the build must say so.
-        warnings = " ".join(summarize(compilation)["warnings"])
-        return "warned" if "enters mainly at" in warnings or "gives NaN or infinity" in warnings else "wrong"
+        found = findings(compilation)
+        return "warned" if "enters mainly at" in found.get("inaccurate", "") or "not-finite" in found else "wrong"
     if (layers := frozenset(layer_types(compilation))) not in compiled_in_c:
         compiled_in_c.add(layers)
         assert_bit_exact(compilation)

@@ -12,9 +12,7 @@ from edgegen.errors import InternalError
 from edgegen.memory import Call, check_plan
 from edgegen.memory.plan import flattened
 from edgegen.runners import Probe
-from edgegen.runners.emulator import core_of
-from edgegen.runners.meter import Cost, MeteredRunner
-from edgegen.runners.parts import PARTS
+from edgegen.runners.meter import Cost, Meter
 from edgegen.schedule import flash
 
 CORES = ("cortex-m0", "cortex-m3", "cortex-m4", "cortex-m55")
@@ -28,7 +26,7 @@ def cost_on(part, compilation):
     require_emulator()
     require_tools("cc")
     sources = replace(sources_of(compilation), probe=Probe("stack", 1, hooked=False))
-    runner = MeteredRunner(sources, core_of(part), part=PARTS[part])
+    runner = Meter(sources, part)
     _, calls = runner.measure([samples[:1] for samples in inputs_of(compilation)])
     return sum((cost for _, cost in calls), Cost())
 

@@ -5,18 +5,25 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from support.checks import assert_bit_exact, assert_close, check, compiled, sources_of
+from support.checks import (
+    assert_bit_exact,
+    assert_close,
+    check,
+    compiled,
+    findings,
+    removed_channels,
+    sources_of,
+    summary_of,
+)
 from support.layers import choose_everywhere, compiled_side_by_side, random_convs
 from support.models import Net
 
 from edgegen import EdgegenError
-from edgegen.accuracy import sqnr_db
 from edgegen.analysis.text import aligned_pairs, build_rows
-from edgegen.build import Build
-from edgegen.comparison import Comparison
 from edgegen.primitives import Choice
-from edgegen.quantize import Recording, quantize, run_reference
-from edgegen.search import Cause, Trial, Yardstick, blame
+from edgegen.quantize import quantize, run_reference
+from edgegen.quantize.accuracy import sqnr_db
+from edgegen.search import Cause, locate_error
 from edgegen.search.cover import cheapest_cover
 
 CORES = ("host", "cortex-m4", "cortex-m0", "cortex-m55")
@@ -26,13 +33,9 @@ def choices(compilation):
     return {choice for choice in Choice if compilation.chosen.precision.only(choice)}
 
 
-def summary(compilation):
-    return Build(compilation, "net").summary
-
-
 def both_outputs(compilation, data):
     inputs = list(data.values())
-    return compilation.float_outputs(inputs)[0][0], run_reference(compilation.program.model, inputs)[0]
+    return compilation.real.outputs(inputs)[0][0], run_reference(compilation.program.model, inputs)[0]
 
 
 def mlp(net, x, *sizes):
@@ -54,7 +57,7 @@ def magnitude(net, x):
 def test_a_model_that_is_accurate_in_int16_stays_plain():
     net = Net()
     compilation = check(net, mlp(net, net.input(1, 16), 16, 32, 4), min_db=60)
-    assert choices(compilation) == set() and summary(compilation)["widened"] is None
+    assert choices(compilation) == set() and summary_of(compilation)["widened"] is None
     header = sources_of(compilation).header
     assert "NET_INPUT_0_FRAC_BITS" in header
     assert "typedef int16_t net_input_0_t;" in header and "typedef int16_t net_output_0_t;" in header
@@ -124,7 +127,7 @@ class TestAccuracy:
         assert_close(best, 89, net.samples())
         cycles = [each.chosen.widened_price.cycles for each in (plain, better, best)]
         assert cycles[0] < cycles[1] < 1.5 * cycles[0] < cycles[2]
-        said = aligned_pairs(build_rows(summary(better)))
+        said = aligned_pairs(build_rows(summary_of(better)))
         assert re.search(r"in plain int16, for an estimated [0-9.]+% more cycles", said) and "sums in parts for" in said
 
     def test_neither_the_target_nor_the_schedule_changes_a_bit(self):
@@ -135,15 +138,16 @@ class TestAccuracy:
         np.testing.assert_equal(*(run_reference(each.program.model, inputs) for each, _ in builds))
 
     def test_noise_that_the_user_chose_is_not_made_up_for(self):
-        assert choices(self.built(weights="int8")[0]) == {Choice.BYTE_WEIGHTS}
+        precision = self.built(weights="int8")[0].chosen.precision
+        assert precision.narrowed and not precision.choices
 
     def test_a_goal_out_of_reach_names_a_place_to_cut_that_works(self):
         net = Net()
         model = net.model(net.Softmax(net.dense(net.input(1, 8), 8, 16), name="last"))
-        (warning,) = summary(compiled(model, data := net.samples(32), accuracy=95))["warnings"]
+        (warning,) = findings(compiled(model, data := net.samples(32), accuracy=95)).values()
         assert re.search(r"enters mainly at softmax axis \d \(ONNX 'last'\)", warning)
         cut = re.search(r"--output '(.*?)'", warning)[1]
-        assert summary(compiled(model, data, accuracy=95, output=cut))["warnings"] == []
+        assert not findings(compiled(model, data, accuracy=95, output=cut))
 
     @pytest.mark.parametrize("value", ["high", "0", "-3", "nan", "500"])
     def test_what_is_no_goal_is_refused(self, value):
@@ -156,7 +160,7 @@ class TestLittleOrOddData:
         net = Net()
         compilation = compiled(net.model(mlp(net, net.input(1, 8), 8, 32, 32, 3)), {"x": np.linspace(-1.5, 1, 8)[None]})
         assert_close(compilation, 55, net.samples())
-        assert compilation.removed_channels == 0 and "only 1 sample" in summary(compilation)["warnings"][0]
+        assert removed_channels(compilation) == 0 and "only 1 sample" in findings(compilation)["few-samples"]
 
     def test_an_input_that_never_varied_keeps_its_weights(self):
         net = Net()
@@ -182,8 +186,8 @@ class TestLittleOrOddData:
         y = net.dense(net.Div(x, net.Sqrt(net.Add(net.ReduceMean(net.Mul(x, x)), 1e-12))), 64, 4)
         levels = np.repeat([1, 3e-4 if has_quiet_half else 1], 16)[:, None, None]
         compilation = compiled(net.model(y), {"x": net.samples(32)["x"] * levels})
-        db, warnings = sqnr_db(*both_outputs(compilation, net.samples(scale=1e-3))), summary(compilation)["warnings"]
-        assert (db > 40 and not warnings) if has_quiet_half else (db < 30 and "that quiet" in warnings[0])
+        db, warnings = sqnr_db(*both_outputs(compilation, net.samples(scale=1e-3))), findings(compilation)
+        assert (db > 40 and not warnings) if has_quiet_half else (db < 30 and "quiet-input" in warnings)
 
     @pytest.mark.parametrize("position", [0, 2])
     def test_an_outlier_is_named_and_does_not_hide_the_other_samples(self, position):
@@ -191,13 +195,13 @@ class TestLittleOrOddData:
         model, data = net.model(mlp(net, net.input(1, 8), 8, 16, 3)), net.samples(64)
         data["x"][position, 0, 3] = 1e5
         compilation = compiled(model, data)
-        assert f"1e+05 in calibration sample {position}," in summary(compilation)["warnings"][0]
+        assert f"1e+05 in calibration sample {position}," in findings(compilation)["outlier"]
         assert_close(compilation, 30, net.samples())
 
     def test_rare_huge_results_are_warned_of(self):
         net = Net()
         compilation = compiled(net.model(net.Div(net.input(1, 4), net.input(1, 4))), net.samples(200))
-        assert "has rare values" in summary(compilation)["warnings"][0]
+        assert "rare-values" in findings(compilation)
 
     @pytest.mark.parametrize(("decay", "warns"), [(0.9995, True), (0.9, False)])
     def test_state_that_has_not_settled_is_warned_of(self, decay, warns):
@@ -205,7 +209,7 @@ class TestLittleOrOddData:
         x, level = net.input(1, 2), net.input(1, 2, name="level")
         net.Add(net.Mul(level, decay), net.Mul(net.Abs(x), 1 - decay), outputs=["next"])
         compilation = compiled(net.model(net.Neg("next"), "next"), {"x": net.samples(200)["x"]}, state="next=level")
-        assert ("still growing" in " ".join(summary(compilation)["warnings"])) == warns
+        assert ("growing-state" in findings(compilation)) == warns
 
     @pytest.mark.parametrize("ending", [lambda net, y: net.Softplus(net.Mul(y, 4.0)), lambda net, y: net.Mul(y, y)])
     def test_an_output_that_only_comes_near_zero_keeps_its_type(self, ending):
@@ -219,18 +223,13 @@ class TestLittleOrOddData:
             sqnr_db(*both_outputs(compilation, data))
             for data in ({"x": compilation.samples.inputs[0]}, net.samples(64))
         )
-        assert on_its_own > on_new + 5 and summary(compilation)["sqnr_db"] == pytest.approx(on_new, abs=2)
+        assert on_its_own > on_new + 5 and summary_of(compilation)["sqnr_db"] == pytest.approx(on_new, abs=2)
 
 
-class TestBlame:
+class TestAttribution:
     @staticmethod
-    def culprits(compilation, inputs):
-        quantized = compilation.as_quantized
-        trial = Trial.of(quantized.float_model, Recording.of(quantized.float_model, inputs))
-        score = Yardstick(quantized.float_model, trial.run_float(quantized.float_model)).score(
-            trial.run_integer(quantized.model)
-        )
-        return blame(quantized, trial, score)
+    def sources(compilation, inputs):
+        return locate_error(compilation.as_quantized, inputs, None, overall_only=False)[1]
 
     def test_it_goes_to_the_square_before_a_pole_and_not_to_the_pole(self, monkeypatch):
         def without_two_ranges(calibrated, precision):
@@ -240,7 +239,7 @@ class TestBlame:
         net = Net()
         x = net.input(1, 32, 2)
         compilation = compiled(net.model(net.Mul(x, net.Pow(magnitude(net, x), -0.7))), spectrum(net))
-        worst = self.culprits(compilation, compilation.samples.inputs)[0]
+        worst = self.sources(compilation, compilation.samples.inputs)[0]
         assert (worst.node.origins, worst.cause) == (("power",), Cause.ROUNDING) and worst.share > 0.9
 
     def test_shares_follow_the_gains_on_the_way_to_the_output(self):
@@ -248,9 +247,9 @@ class TestBlame:
         loud, quiet = (net.Relu(net.dense(net.input(1, 32), 32, 32)) for _ in range(2))
         y = net.Add(*(net.MatMul(x, np.eye(32) * gain) for x, gain in ((loud, 1), (quiet, 1 / 3))))
         compilation = compiled(net.model(y), net.samples(400), weights="int8")
-        culprits = self.culprits(compilation, compilation.samples.inputs)
+        sources = self.sources(compilation, compilation.samples.inputs)
         shares = {
-            each.node.origins[0]: each.share for each in culprits if each.node and each.cause is Cause.APPROXIMATION
+            each.node.origins[0]: each.share for each in sources if each.node and each.cause is Cause.APPROXIMATION
         }
         assert 5 < shares["gemm0"] / shares["gemm2"] < 16
 
@@ -259,11 +258,10 @@ class TestBlame:
         model = net.model(net.Tanh(net.Mul(net.Exp(net.input(1, 16), name="grows"), net.input(1, 16))), "grows:0")
         calm, wild = net.samples(32), net.samples(32)
         wild["x"][:, 0, 0] = 7
-        build = Build(compiled(model, calm), "net")
-        (warning,) = Comparison(build.compilation, build.samples(wild)).warnings()
+        warning = findings(compiled(model, calm), wild)["inaccurate"]
         assert "(ONNX 'grows'), which saturates" in warning and "add some of them to the calibration" in warning
-        mended = Build(compiled(model, {name: np.concatenate([calm[name], wild[name]]) for name in calm}), "net")
-        assert list(Comparison(mended.compilation, mended.samples(wild)).warnings()) == []
+        mended = compiled(model, {name: np.concatenate([calm[name], wild[name]]) for name in calm})
+        assert "inaccurate" not in findings(mended, wild)
 
 
 @pytest.mark.parametrize("choice", [Choice.WIDE_RESULT, Choice.WIDE_RESULT | Choice.WIDE_OPERANDS, Choice.WIDE_WEIGHTS])

@@ -51,20 +51,17 @@ def test_equal_layers_that_the_compiler_merges_keep_their_own_rows(tmp_path):
     assert cycles == pytest.approx([cycles[0]] * 3, rel=0.05)
 
 
-def test_a_qemu_without_plugins_gives_the_same_instructions(job, tmp_path, monkeypatch):
+@pytest.mark.parametrize("where", ["cortex-m4", "rp2350"])
+def test_a_qemu_without_plugins_is_refused(job, where, tmp_path, monkeypatch):
     require_emulator()
     require(os.name == "posix", "the stand-in for QEMU is a shell script")
-    with_plugin = edgegen("profile", *job, "--json")
     stand_in = tmp_path / "qemu-system-arm"
     stand_in.write_text(
         f'#!/bin/sh\ncase "$*" in *-plugin*) exit 1;; esac\nexec "{shutil.which(stand_in.name)}" "$@"\n'
     )
     stand_in.chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
-    without = edgegen("profile", *job, "--json")
-    assert "no QEMU plugin" in without.err and not with_plugin.err
-    counts = ([layer["instructions"] for layer in said.json["layers"]] for said in (with_plugin, without))
-    assert next(counts) == next(counts)
+    assert "takes a QEMU with plugins" in edgegen("profile", *job, "--on", where, status=2).err
 
 
 def test_the_host_gives_times_and_csv_keeps_names_as_text(job):

@@ -43,7 +43,7 @@ def test_dynamic_quantization_leaves_only_the_layer_with_its_bytes():
     sums = net.Cast(net.MatMulInteger(x, weights, zero, zeros), to=TensorProto.FLOAT)
     compilation = check(net, net.Mul(sums, net.Mul(scale, scales)), min_db=EIGHT_BIT_DB)
     assert layer_types(compilation) == ["conv", "sum"]  # the sum applies the weights' scales
-    assert compilation.program.plan.layers[0].layer.node.op.has_byte_weights
+    assert compilation.program.plan.layers[0].layer.node.op.encoding.is_narrow
 
 
 def test_a_dynamically_quantized_lstm():

@@ -10,7 +10,6 @@ from support.models import Net
 from support.requirements import require_rv32
 
 from edgegen.runners import riscv
-from edgegen.runners.meter import tracing
 
 
 @pytest.fixture
@@ -29,14 +28,13 @@ def test_verify(job):
     assert "rv32" in edgegen("verify", *job, "--on", "rv32").out
 
 
-def test_a_profile_has_instructions_and_no_cycles(job, monkeypatch):
+def test_a_profile_has_instructions_and_no_cycles(job):
     profile = edgegen("profile", *job, "--json").json
     assert (profile["on"], profile["cycles"], profile["seconds"]) == ("rv32", None, None)
     assert profile["instructions"] == sum(layer["instructions"] for layer in profile["layers"])
     assert all(layer["instructions"] > 2 * layer["macs"] for layer in profile["layers"])  # to multiply and to add
     assert profile["stack_bytes"] > 0 and profile["constant_bytes"] >= 2 * profile["parameters"]
 
-    monkeypatch.setattr(tracing, "plugin_options", lambda *_: None)  # QEMU's log gives the same count
     said = edgegen("profile", *job).out
     assert f"{profile['instructions']:,} on rv32" in said and "not cycles" in said and "est. cycles" not in said
 

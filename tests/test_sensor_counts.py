@@ -13,8 +13,8 @@ from support.firmware import run
 from support.models import Net
 
 from edgegen import EdgegenError
-from edgegen.accuracy import sqnr_db
 from edgegen.graph.interpreter import run_model
+from edgegen.quantize.accuracy import sqnr_db
 from edgegen.quantize.reference import saturate
 
 
@@ -51,7 +51,7 @@ def test_the_ends_of_the_type_stand_for_the_ends_of_the_range(make, dtype, ends)
     port, tensor = compilation.program.model.input_tensors[0]
     assert tensor.format.dtype == dtype
     np.testing.assert_array_equal(port.to_integers(real, tensor.format), counts)
-    assert sqnr_db(compilation.float_outputs([real])[0][0], outputs_for_counts(compilation, counts)) > 60
+    assert sqnr_db(compilation.real.outputs([real])[0][0], outputs_for_counts(compilation, counts)) > 60
 
 
 @pytest.mark.parametrize("make", [convolution, padded, dense])

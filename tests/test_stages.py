@@ -4,17 +4,22 @@ import pickle
 
 import numpy as np
 import pytest
-from support.checks import compiled
+from support.checks import compiled, removed_channels
 from support.layers import allow_no_extra_ram
 from support.models import Net
 
-from edgegen import compiler
+from edgegen import compiler, schedule
 from edgegen.errors import InternalError
 from edgegen.graph import Access, Model
 from edgegen.memory.timeline import executions
 from edgegen.primitives import IntConv
 
-STAGES = ["adapt_inputs", "optimize", "Calibrated", "quantize", "optimize_integers", "plan_fastest", "plan_within"]
+STAGES = {
+    **dict.fromkeys(
+        ["adapt_inputs", "optimize", "Calibrated", "quantize", "without_dead_channels", "run_by_hops"], compiler
+    ),
+    **dict.fromkeys(["optimize_integers", "plan_fastest", "plan_within"], schedule),
+}
 
 
 def fingerprint(given):
@@ -42,7 +47,7 @@ def net_that_every_stage_rewrites():
 
 @pytest.mark.parametrize("name", STAGES)
 def test_a_stage_leaves_its_argument_as_it_was(name, monkeypatch):
-    stage, calls = getattr(compiler, name), []
+    stage, calls = getattr(STAGES[name], name), []
 
     def watched(*arguments, **keywords):
         given = next(each for each in arguments if not isinstance(each, int))
@@ -50,9 +55,10 @@ def test_a_stage_leaves_its_argument_as_it_was(name, monkeypatch):
         calls.append(fingerprint(given) == before)
         return result
 
-    monkeypatch.setattr(compiler, name, watched)
-    compilation = compiled(*net_that_every_stage_rewrites(), target="portable", ram=5000, input_layout="channels-last")
-    assert compilation.removed_channels and calls and all(calls)
+    monkeypatch.setattr(STAGES[name], name, watched)
+    more = {"slide": "2:2"} if name == "run_by_hops" else {"ram": 5000}
+    compilation = compiled(*net_that_every_stage_rewrites(), target="portable", input_layout="channels-last", **more)
+    assert removed_channels(compilation) and calls and all(calls)
 
 
 def test_the_checker_catches_a_wrong_access(monkeypatch):

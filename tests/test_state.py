@@ -5,11 +5,11 @@ import pytest
 from support.checks import assert_bit_exact, compiled
 from support.models import Net
 
-from edgegen.accuracy import sqnr_db
 from edgegen.errors import EdgegenError
 from edgegen.frontend import Source, import_model, state_suggestions
 from edgegen.options import Options
 from edgegen.quantize import run_reference
+from edgegen.quantize.accuracy import sqnr_db
 
 UNITS, STEPS = 8, 3000
 
@@ -33,7 +33,7 @@ PAIRS = ["h_out=h_in", "c_out=c_in", "level_out=level_in", "new_cache=cache"]
 def test_thousands_of_steps_do_not_drift():
     signal = np.random.default_rng(1).standard_normal((STEPS, 1, 1, 4)).astype(np.float32)
     compilation = compiled(streaming_model(), {"x": signal[:300]}, state=PAIRS)
-    exact, no_oracle = compilation.float_outputs([signal])
+    exact, no_oracle = compilation.real.outputs([signal])
     assert no_oracle is None
     for wanted, got in zip(exact, run_reference(compilation.program.model, [signal]), strict=True):
         assert sqnr_db(wanted[-300:], got[-300:]) > 55

@@ -8,8 +8,8 @@ from sklearn.svm import SVC, SVR, OneClassSVM
 from support.checks import layer_types
 from support.scikit import FEATURES, check_estimator
 
-from edgegen.accuracy import sqnr_db
 from edgegen.quantize import run_reference
+from edgegen.quantize.accuracy import sqnr_db
 
 KERNELS = ["linear", "poly", "rbf", "sigmoid"]
 # scikit-learn is moving away from this option, but the models that have it remain.

@@ -2,17 +2,17 @@
 
 import numpy as np
 import pytest
-from support.checks import assert_bit_exact, assert_close, compiled
+from support.checks import assert_bit_exact, assert_close, compiled, removed_channels
 from support.command import edgegen
 from support.features import speech_like
 from support.tflite_files import Subgraph, run_litert
 
-from edgegen.accuracy import sqnr_db
 from edgegen.errors import EdgegenError
 from edgegen.frontend import import_model, load_model
 from edgegen.options import Options
 from edgegen.primitives import IntConv
 from edgegen.quantize import run_reference
+from edgegen.quantize.accuracy import sqnr_db
 
 # For each type of activation: the steps of the input and of the others, the zero point, and the type of a bias
 FLAVOURS = {"int8": (0.02, 0.04, -7, "int32"), "uint8": (0.02, 0.04, 99, "int32"), "int16": (1e-4, 2e-4, 0, "int64")}
@@ -62,7 +62,7 @@ def test_weights_are_stored_as_the_file_has_them(type, tmp_path):
     g, y, levels = quantized_net(type)
     nodes = compiled(g.save(tmp_path, y)).program.model.graph.nodes
     for conv, wanted in zip((node.op for node in nodes if isinstance(node.op, IntConv)), levels, strict=True):
-        assert conv.has_byte_weights
+        assert conv.encoding.is_narrow
         np.testing.assert_array_equal(conv.weights.ravel(), wanted.ravel())
 
 
@@ -137,7 +137,7 @@ def test_dead_channels_are_removed_through_the_scaling_of_byte_weights(tmp_path)
         weights = g.constant(levels.astype(np.int8), scale=g.random.uniform(1e-3, 2e-3, filters))
         x = g.op("FULLY_CONNECTED", [x, weights, None], g.tensor(1, filters, **grid), "FullyConnected")
     compilation = compiled(g.save(tmp_path, x))
-    assert compilation.removed_channels == 4
+    assert removed_channels(compilation) == 4
     assert_close(compilation, 55)
     assert_bit_exact(compilation)
 
@@ -148,7 +148,7 @@ def test_weights_off_centre_are_bytes_too(tmp_path):
     operands = [g.input(1, 4, 4, 6, **grid), weights, g.constant(np.arange(8, dtype=np.int32) << 12, scale=3e-5)]
     y = g.op("CONV_2D", operands, g.tensor(1, 4, 4, 8, **grid), "Conv2D", StrideH=1, StrideW=1)
     compilation = compiled(g.save(tmp_path, y))
-    assert [node.op.has_byte_weights for node in compilation.program.model.graph.nodes if node.macs] == [True, True]
+    assert [node.op.encoding.is_narrow for node in compilation.program.model.graph.nodes if node.macs] == [True, True]
     assert_close(compilation, 65)
     assert_bit_exact(compilation, on=("host", "cortex-m0", "cortex-m4", "cortex-m55"))
 

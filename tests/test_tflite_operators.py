@@ -229,7 +229,7 @@ def test_the_meaning_is_that_of_litert(outputs_of, tmp_path):
     g = Subgraph()
     path, samples = g.save(tmp_path, *outputs_of(g)), g.samples()
     compilation = compiled(path, samples)
-    ours, no_oracle = compilation.float_outputs(list(samples.values()))
+    ours, no_oracle = compilation.real.outputs(list(samples.values()))
     assert no_oracle is None
     for tensor, got, wanted in zip(g.outputs, ours, run_litert(path, samples.values()), strict=True):
         kind = next(kind for kind, _, results, *_ in g.operators if tensor in results)

@@ -10,14 +10,13 @@ from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
-from support.checks import assert_bit_exact, assert_close, compiled, layer_types
+from support.checks import assert_bit_exact, assert_close, compiled, layer_types, summary_of
 from support.command import edgegen, saved
 from support.models import Net
 from support.scikit import CLASSES, FEATURES, check_estimator, exported
 
 from edgegen.errors import EdgegenError
 from edgegen.quantize import run_reference
-from edgegen.summary import summarize
 
 ML = "ai.onnx.ml"
 SMALL = {"n_estimators": 7, "random_state": 0}
@@ -105,7 +104,7 @@ def stumps(net, x, modes, thresholds, **attributes):
 
 def assert_same_as_onnxruntime(compilation, values):
     inputs = [np.asarray(values, np.float32).reshape(-1, *compilation.program.model.inputs[0].shape)]
-    exact, no_oracle = compilation.float_outputs(inputs)
+    exact, no_oracle = compilation.real.outputs(inputs)
     assert no_oracle is None
     np.testing.assert_allclose(run_reference(compilation.program.model, inputs)[0], exact[0], atol=0.01)
     assert_bit_exact(compilation, inputs=inputs)
@@ -137,7 +136,7 @@ def test_a_forest_with_two_outputs_takes_about_the_flash_of_one():
         forest = ensemble.RandomForestClassifier(5, random_state=0).fit(FEATURES, answers)
         compilation = compiled(to_onnx(forest, FEATURES[:1], options={"zipmap": False}), FEATURES[:, None])
         assert_close(compilation)
-        return summarize(compilation)["weight_bytes"]
+        return summary_of(compilation)["weight_bytes"]
 
     assert flash(np.c_[CLASSES, CLASSES % 2]) < 2 * flash(CLASSES)
 

@@ -12,7 +12,7 @@ from support.requirements import require_tools
 from support.vectors import MACHINES, VNNI, assert_bit_exact_on, picked_kernels, require_x86
 
 from edgegen.kernels import Constant, instruction_sets_of
-from edgegen.kernels.vector.packing import Epilogue
+from edgegen.kernels.vector.packing import VectorEpilogue
 from edgegen.primitives import Choice, IntConv
 from edgegen.runners.tools import call
 from edgegen.targets import TARGETS
@@ -104,9 +104,9 @@ def test_the_file_holds_each_constant_once():
 def test_a_sum_too_large_for_two_halves_is_declined():
     layer = next(each.layer for each in convolutions(model("int16")) if each.layer.node.op.part)
     op = layer.node.op
-    assert Epilogue.of(layer, op, parts=100)
-    assert Epilogue.of(layer, replace(op, bias=op.bias + (1 << 46)), parts=100) is None
-    assert Epilogue.of(layer, op, parts=1 << 30) is None
+    assert VectorEpilogue.of(layer, op, parts=100)
+    assert VectorEpilogue.of(layer, replace(op, bias=op.bias + (1 << 46)), parts=100) is None
+    assert VectorEpilogue.of(layer, op, parts=1 << 30) is None
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ LETTER_WIDTH, LINE_HEIGHT = 6.7, 13
 
 
 @dataclass(frozen=True)
-class Frame:
+class Axes:
     """Axes with a column for each layer, and values from `low` up to `high`."""
 
     layers: Sequence[int]
@@ -33,9 +33,9 @@ class Frame:
     column: float
 
     @staticmethod
-    def around(layers: Sequence[int], values: Sequence[float], height: int, narrowest: float = 0) -> Frame:
+    def around(layers: Sequence[int], values: Sequence[float], height: int, narrowest: float = 0) -> Axes:
         column = max(narrowest, (WIDTH - LEFT - RIGHT) / max(len(layers), 1))
-        return Frame(layers, min([0, *values]), max([0, *values]) or 1, height, column)
+        return Axes(layers, min([0, *values]), max([0, *values]) or 1, height, column)
 
     def x(self, column: float) -> float:
         return round(LEFT + column * self.column, 1)
@@ -74,7 +74,7 @@ class Box:
 
 
 @dataclass(frozen=True)
-class Label:
+class Caption:
     lines: Sequence[str]
     upright: bool  # whether it runs upwards
     room: Box
@@ -88,7 +88,7 @@ def _round_step(least: float) -> float:
 def bar_chart(layers: Sequence[Result], unit: str, *series: Column, ceiling: float = inf) -> str:
     """The first series is drawn in front. A bar ends at `ceiling`, though its tooltip has the whole value."""
     values = [[min(column.value(layer) or 0, ceiling) for layer in layers] for column in series]
-    frame = Frame.around([layer["index"] for layer in layers], [v for each in values for v in each], BARS_HEIGHT)
+    frame = Axes.around([layer["index"] for layer in layers], [v for each in values for v in each], BARS_HEIGHT)
     width = round(min(frame.column * 0.8, 48), 2)
 
     def bar(at: int, value: float, kind: str) -> Box:
@@ -114,14 +114,14 @@ def arena_picture(plan: Plan) -> str:
     # A copy is drawn with the layer before it.
     columns = list(accumulate(at_time[1:], lambda last, layer: last if layer is None else position[layer], initial=0))
     spans = {each: (min(used := columns[each.born : each.dies + 1]), max(used) + 1) for each in plan.buffers}
-    frame = Frame.around(order, [plan.arena_bytes, plan.floor_bytes], ARENA_HEIGHT, NARROWEST_ARENA_COLUMN)
+    frame = Axes.around(order, [plan.arena_bytes, plan.floor_bytes], ARENA_HEIGHT, NARROWEST_ARENA_COLUMN)
     calls = [step for step in flattened(plan.steps) if isinstance(step, Call)]
     writers = {call.result.buffer: f"#{call.layer.index}" for call in reversed(calls)}
     kinds = {place.buffer: "scratch" for call in calls for place in (call.scratch, call.staging) if place}
     kinds |= dict.fromkeys(writers, "tensor")
     kinds |= {place.buffer: "output" for place in plan.outputs} | {place.buffer: "input" for place in plan.inputs}
     boxes: list[Box] = []
-    labels: list[Label] = []
+    labels: list[Caption] = []
     for buffer, (first, last) in spans.items():
         name, size, top = printable(buffer.name), f"{buffer.size:,} B", frame.y(buffer.end)
         width, height = round(frame.x(last) - frame.x(first), 1), max(round(frame.y(buffer.offset) - top, 1), 1)
@@ -133,7 +133,7 @@ def arena_picture(plan: Plan) -> str:
     return render("report/arena.svg", frame=frame, boxes=boxes, labels=labels, floor=plan.floor_bytes)
 
 
-def _labels(box: Box, name: str, short_name: str, size: str) -> Iterator[Label]:
+def _labels(box: Box, name: str, short_name: str, size: str) -> Iterator[Caption]:
     """The labels that fit within `box`, the best first. Boxes may overlap, so the middle is not always free."""
     # A name keeps its end, which is what tells it from its neighbours.
     cut = (f"\u2026{name[-letters:]}" for letters in (32, 24, 16) if letters + 1 < len(name))
@@ -145,4 +145,4 @@ def _labels(box: Box, name: str, short_name: str, size: str) -> Iterator[Label]:
         if width <= span and height <= box.height:
             for across, down in product([0.5, 1, 0], repeat=2):
                 x, y = box.x + across * (span - width), box.y + down * (box.height - height)
-                yield Label(lines, upright, Box(x, y, width, height))
+                yield Caption(lines, upright, Box(x, y, width, height))

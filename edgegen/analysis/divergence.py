@@ -15,7 +15,7 @@ from math import prod
 import numpy as np
 
 from edgegen.graph import Array, Model, Node, Tensor
-from edgegen.memory import Plan
+from edgegen.memory import Plan, Region
 from edgegen.memory.timeline import Execution, executions, trips_by_node
 from edgegen.quantize import run_reference
 from edgegen.quantize.reference import saturate
@@ -59,7 +59,7 @@ class Written:
     def fields(self) -> list[int]:
         """As the probe's table has them."""
         call, channels = self.execution.call, (self.tensor.shape or (1,))[-1]
-        place = [int(call.result.buffer.in_state), call.result.address.at(self.execution.counters)]
+        place = [int(call.result.buffer.region is Region.STATE), call.result.address.at(self.execution.counters)]
         item = [self.tensor.format.item_bytes, int(self.tensor.format.dtype != "uint8")]
         return [*place, *item, len(self.elements) // channels, channels, call.layer.layer.pitch]
 

@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from edgegen.accuracy import classes, is_scores
+from edgegen.checks import Finding
 from edgegen.errors import quoted, some_of
 from edgegen.graph import Array, Port
+from edgegen.quantize.accuracy import classes, is_scores
 
 MOST_SCORES_FOR_TWO_LABELS = 16  # a wider output is a reconstruction, and has no score for each class
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
@@ -60,21 +61,25 @@ class _Match:
     wanted: Array  # the number of each sample's class, or NaN
     order: str  # where those numbers come from: the "model", the "sorted" names, or the data's own "numbers"
     names: Mapping[int, str] = field(default_factory=dict)
-    warnings: Sequence[str] = ()
+    findings: Sequence[Finding] = ()
 
 
-def label_results(outputs: Sequence[Answers], labels: Array | None, samples: Array) -> tuple[dict[str, Any], list[str]]:
-    """The keys of `verify` that need labels, and warnings. `outputs` are for those of the `samples`, by number."""
+def label_results(
+    outputs: Sequence[Answers], labels: Array | None, samples: Array
+) -> tuple[dict[str, Any], list[Finding]]:
+    """The keys of `verify` that need labels, and findings. `outputs` are for those of the `samples`, by number."""
     try:
         match = None if labels is None else _matched(outputs, labels)
     except _NoMatch as reason:
-        return _NO_ACCURACY, [f"There is no accuracy, since {reason}."]
+        return _NO_ACCURACY, [Finding("no-accuracy", f"There is no accuracy, since {reason}.")]
     if match is None:
         return _NO_ACCURACY, []
     match = replace(match, wanted=match.wanted[samples])
     if np.isnan(match.wanted).all():
-        return _NO_ACCURACY, ["There is no accuracy, since no sample has the same label at all of its steps."]
-    return _counted(match), [*match.warnings, *_about_the_order(match)]
+        return _NO_ACCURACY, [
+            Finding("no-accuracy", "There is no accuracy, since no sample has the same label at all of its steps.")
+        ]
+    return _counted(match), [*match.findings, *_about_the_order(match)]
 
 
 def _matched(outputs: Sequence[Answers], labels: Array) -> _Match | None:
@@ -125,15 +130,15 @@ def _by_own_names(answers: Answers, names: list[str]) -> _Match:
     own = answers.port.class_names
     numbers = {_folded(name): number for number, name in enumerate(own)} | {n: i for i, n in enumerate(own)}
     wanted = np.array([numbers.get(name, numbers.get(_folded(name), np.nan)) for name in names], np.float64)
-    warnings = []
+    findings = []
     if unknown := sorted({name for name, number in zip(names, wanted, strict=True) if name and np.isnan(number)}):
         cause = (
             f"the model's classes are {some_of(own)}, and the data has {some_of(unknown)}. Give those the model's names"
         )
         if np.isnan(wanted).all():
             raise _NoMatch(cause)
-        warnings.append(f"The accuracy leaves some labels out, since {cause}.")
-    return _Match(answers, wanted, "model", dict(enumerate(own)), warnings)
+        findings.append(Finding("labels-left-out", f"The accuracy leaves some labels out, since {cause}."))
+    return _Match(answers, wanted, "model", dict(enumerate(own)), findings)
 
 
 def _folded(name: str) -> str:
@@ -210,14 +215,15 @@ def _share_right(pairs: Counter[tuple[int, int]]) -> float:
     return sum(count for (wanted, got), count in pairs.items() if wanted == got) / pairs.total()
 
 
-def _about_the_order(match: _Match) -> Iterator[str]:
+def _about_the_order(match: _Match) -> Iterator[Finding]:
     """If each name mostly gets an answer of its own, but not the sorted one, the model was trained in another order."""
     usual: dict[int, int] = {}
     for (wanted, got), _ in _pairs(match, match.answers.float_classes).most_common():
         usual.setdefault(wanted, got)
     if match.order == "sorted" and set(usual.values()) == set(match.names) and any(a != b for a, b in usual.items()):
         order = [match.names[number] for number in sorted(usual, key=usual.__getitem__)]
-        yield (
+        yield Finding(
+            "label-order",
             f"The labels were numbered in sorted order, but the float model answers as if its order were "
-            f"{some_of(order)}. If it is, label the samples with the model's numbers."
+            f"{some_of(order)}. If it is, label the samples with the model's numbers.",
         )

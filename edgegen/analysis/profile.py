@@ -6,7 +6,8 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from edgegen.analysis.text import Result
-from edgegen.build import Build
+from edgegen.builds.build import Build
+from edgegen.checks import Finding, about_board, with_findings
 from edgegen.errors import InternalError
 from edgegen.graph import Array
 from edgegen.memory import Copy, Plan
@@ -14,14 +15,11 @@ from edgegen.memory.plan import flattened
 from edgegen.memory.timeline import executions
 from edgegen.runners import Probe, Sources
 from edgegen.runners.board import board_at, is_board
-from edgegen.runners.emulator import core_of
 from edgegen.runners.host import HostRunner, host_compiler
-from edgegen.runners.meter import Cost, MeteredRunner
-from edgegen.runners.meter.riscv import CountedRiscvRunner
+from edgegen.runners.meter import Cost, Meter
 from edgegen.runners.objects import code_and_constant_bytes
-from edgegen.runners.parts import PARTS
-from edgegen.runners.riscv import RV32
 from edgegen.runners.tools import call
+from edgegen.targets.flashes import PARTS
 
 _ADDED_UP = ("macs", "weight_bytes", "instructions", "cycles", "stalls", "code_stalls", "data_stalls", "seconds")
 
@@ -30,23 +28,22 @@ def profile_of(build: Build, where: str, mhz: float | None = None) -> Result:
     """The summary with the costs added, of a run on the first calibration sample."""
     summary, plan, sources = build.summary, build.compilation.program.plan, build.sources
     sample = [values[:1] for values in build.samples(None).inputs]
+    findings: list[Finding] = []
     if where == "host":
         totals, costs = _on_host(plan, sources, sample)
     elif is_board(where):
-        totals, costs = _on_board(plan, sources, sample, where, mhz)
-    elif where == RV32:
-        totals, costs = _on_rv32(plan, sources, sample)
+        totals, costs = _on_board(plan, sources, sample, where, mhz, findings)
     else:
-        totals, costs = _on_core(plan, sources, sample, where, mhz)
+        totals, costs = _emulated(plan, sources, sample, where, mhz)
     layers = [layer | cost for layer, cost in zip(summary["layers"], costs[:-1], strict=True)]
     copies = {"type": "copy", "macs": 0, "weight_bytes": 0} | costs[-1] if _has_copies(plan) else None
     rows = [*layers, copies] if copies else layers
     kinds = dict.fromkeys(row["type"] for row in rows)
     types = [{"type": kind} | _added_up([each for each in rows if each["type"] == kind]) for kind in kinds]
     sums = {key: value for key, value in _added_up(rows).items() if key not in summary}
-    totals["warnings"] = [*summary["warnings"], *totals.get("warnings", [])]
     place = {"on": where, "mhz": mhz, "cycle_counter": None}
-    return summary | place | sums | totals | {"layers": layers, "copies": copies, "layer_types": types}
+    result = summary | place | sums | totals | {"layers": layers, "copies": copies, "layer_types": types}
+    return with_findings(result, findings)
 
 
 def _has_copies(plan: Plan) -> bool:
@@ -58,46 +55,35 @@ def _added_up(layers: Sequence[Result]) -> Result:
     return {"layers": len(layers)} | {key: None if None in column else sum(column) for key, column in columns.items()}
 
 
-def _on_core(
+def _emulated(
     plan: Plan, sources: Sources, sample: Sequence[Array], where: str, mhz: float | None
 ) -> tuple[Result, list[Result]]:
-    probed = replace(sources, probe=Probe("stack", 1, hooked=False))
-    runner = MeteredRunner(probed, core_of(where), part=PARTS.get(where))
-    (stack_bytes,), calls = runner.measure(sample)
-    code_bytes, constant_bytes = code_and_constant_bytes(runner.object)
+    meter = Meter(replace(sources, probe=Probe("stack", 1, hooked=False)), where)
+    (stack_bytes,), calls = meter.measure(sample)
+    code_bytes, constant_bytes = code_and_constant_bytes(meter.runner.object)
     totals = {
-        "cycle_model": runner.cycle_model.name,
+        "cycle_model": meter.cycle_model and meter.cycle_model.name,
         "flash_model": where if where in PARTS else None,
         "code_bytes": code_bytes,
         "constant_bytes": constant_bytes,
         "stack_bytes": int(stack_bytes),
     }
-    notes = [] if runner.has_plugin else ["With no QEMU plugin, the cycles leave out what unaligned accesses cost."]
     costs = [
         asdict(cost) | {"stalls": cost.code_stalls + cost.data_stalls, "seconds": mhz and cost.cycles / mhz / 1e6}
         for cost in _by_layer(plan, calls)
     ]
-    return totals | {"warnings": notes}, costs
-
-
-def _on_rv32(plan: Plan, sources: Sources, sample: Sequence[Array]) -> tuple[Result, list[Result]]:
-    runner = CountedRiscvRunner(replace(sources, probe=Probe("stack", 1, hooked=False)))
-    (stack_bytes,), calls = runner.measure(sample)
-    code_bytes, constant_bytes = code_and_constant_bytes(runner.object)
-    sizes = {"code_bytes": code_bytes, "constant_bytes": constant_bytes, "stack_bytes": int(stack_bytes)}
-    costs = _by_layer(plan, [(function, Cost(instructions)) for function, instructions in calls])
-    untimed = dict.fromkeys(["cycles", "stalls", "code_stalls", "data_stalls", "seconds"])
-    totals = {"cycle_model": None, "flash_model": None} | sizes
-    return totals, [untimed | {"instructions": cost.instructions} for cost in costs]
+    if not meter.cycle_model:
+        costs = [dict.fromkeys(cost) | {"instructions": cost["instructions"]} for cost in costs]
+    return totals, costs
 
 
 def _on_board(
-    plan: Plan, sources: Sources, sample: Sequence[Array], where: str, mhz: float | None
+    plan: Plan, sources: Sources, sample: Sequence[Array], where: str, mhz: float | None, findings: list[Finding]
 ) -> tuple[Result, list[Result]]:
-    warnings: list[str] = []
-    with board_at(where, sources, warnings.append) as board:
+    with board_at(where, sources) as board:
         board.require_self_test()
         timing = board.timing(sample, len(plan.layers))
+    findings += about_board(board)
 
     def cost(cycles: int | None) -> Result:
         seconds = cycles / mhz / 1e6 if mhz and cycles is not None else None
@@ -107,9 +93,9 @@ def _on_board(
         }
 
     unknown = dict.fromkeys(["cycle_model", "flash_model", "code_bytes", "constant_bytes", "stack_bytes"])
-    totals = unknown | {"cycle_counter": timing.counter, "warnings": warnings}
+    totals = unknown | {"cycle_counter": timing.counter}
     if timing.layers is None:
-        warnings.append(f"Only the whole run was timed, and not each layer. {board.hooks_remedy}")
+        findings.append(Finding("no-hooks", f"Only the whole run was timed, and not each layer. {board.hooks_remedy}"))
         return totals | cost(timing.rest), [cost(None)] * (len(plan.layers) + 1)
     return totals, [cost(cycles) for cycles in [*timing.layers, timing.rest]]
 

@@ -7,7 +7,8 @@ from edgegen.analysis.charts import arena_picture, bar_chart
 from edgegen.analysis.profile import profile_of
 from edgegen.analysis.text import Result
 from edgegen.analysis.verification import verify
-from edgegen.build import Build
+from edgegen.builds.build import Build
+from edgegen.checks import Finding, with_findings
 from edgegen.data import Samples
 from edgegen.errors import EdgegenError, printable
 from edgegen.resources import render
@@ -32,10 +33,9 @@ def report_result(build: Build, samples: Samples, where: str | None = None) -> R
     except EdgegenError as reason:
         if where:
             raise
-        return verified | {"warnings": [*verified["warnings"], f"The report has no timings. {reason}"]}
+        return with_findings(verified, [Finding("no-timings", f"The report has no timings. {reason}")])
     layers = [cost | accuracy for cost, accuracy in zip(profile["layers"], verified["layers"], strict=True)]
-    warnings = list(dict.fromkeys([*verified["warnings"], *profile["warnings"]]))
-    return profile | verified | {"on": profile["on"], "warnings": warnings, "layers": layers}
+    return with_findings(profile | verified | {"on": profile["on"], "layers": layers}, build.findings)
 
 
 def report_page(build: Build, result: Result) -> str:
@@ -53,5 +53,5 @@ def report_page(build: Build, result: Result) -> str:
         arena=arena_picture(program.plan),
         charts=[(title, bar_chart(layers, unit, column)) for title, unit, column in charts],
         sqnr_chart=bar_chart(layers, "dB", tables.SQNR, tables.OWN_SQNR, ceiling=HIGHEST_DB),
-        table=tables.Table([*columns, tables.NAMES], layers),
+        table=tables.TextTable([*columns, tables.NAMES], layers),
     )

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from edgegen.accuracy import EXACT_DB
 from edgegen.analysis.text import Result
 from edgegen.errors import printable
 from edgegen.graph.arrays import shape_text
+from edgegen.quantize.accuracy import EXACT_DB
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     columns: Sequence[Column]
     rows: Sequence[Result]
 
@@ -107,29 +107,31 @@ def cost_columns(profile: Result) -> list[Column]:
     return [*counts, share, Column("cycles_a_mac", "/MAC", ".2f", a_mac(1))]
 
 
-def inspect_table(summary: Result) -> Table:
-    return Table([INDEX, OPERATION, SHAPE, MACS, PARAMETERS, WEIGHTS, ARENA, NAMES], summary["layers"])
+def inspect_table(summary: Result) -> TextTable:
+    return TextTable([INDEX, OPERATION, SHAPE, MACS, PARAMETERS, WEIGHTS, ARENA, NAMES], summary["layers"])
 
 
-def onnx_table(listing: Result) -> Table:
+def onnx_table(listing: Result) -> TextTable:
     mark = Column("supported", "", compute=lambda row: "" if row["supported"] else "UNSUPPORTED")
-    return Table([INDEX, TYPE, SHAPE, MACS, PARAMETERS, mark, NAMES], listing["layers"])
+    return TextTable([INDEX, TYPE, SHAPE, MACS, PARAMETERS, mark, NAMES], listing["layers"])
 
 
-def profile_table(profile: Result) -> Table:
+def profile_table(profile: Result) -> TextTable:
     rows = list(profile["layers"])
     if profile["copies"]:
         rows.append(profile["copies"] | {"onnx_names": ()})
-    return Table([INDEX, TYPE, SHAPE, MACS, *cost_columns(profile), *MEMORY, NAMES], rows)
+    return TextTable([INDEX, TYPE, SHAPE, MACS, *cost_columns(profile), *MEMORY, NAMES], rows)
 
 
-def types_table(profile: Result) -> Table:
-    return Table([TYPE, Column("layers", "layers", ","), MACS, *cost_columns(profile), WEIGHTS], profile["layer_types"])
+def types_table(profile: Result) -> TextTable:
+    return TextTable(
+        [TYPE, Column("layers", "layers", ","), MACS, *cost_columns(profile), WEIGHTS], profile["layer_types"]
+    )
 
 
-def accuracy_table(verified: Result) -> Table:
+def accuracy_table(verified: Result) -> TextTable:
     inputs = [
         port | {"operation": "input", "output_shape": port["shape"], "onnx_names": [port["name"]]}
         for port in verified["inputs"]
     ]
-    return Table([INDEX, OPERATION, SHAPE, *ACCURACY, NAMES], [*inputs, *verified["layers"]])
+    return TextTable([INDEX, OPERATION, SHAPE, *ACCURACY, NAMES], [*inputs, *verified["layers"]])

@@ -12,16 +12,16 @@ import numpy as np
 from edgegen.analysis.divergence import Divergence, first_divergence
 from edgegen.analysis.labels import Answers, label_results
 from edgegen.analysis.text import format_text, layer_text
-from edgegen.build import Build
+from edgegen.builds.build import Build
+from edgegen.builds.files import text_of
+from edgegen.builds.packages import edits
+from edgegen.checks import Finding, about_board, compare, with_findings
+from edgegen.checks.accuracy import shortfall
 from edgegen.codegen import banner_hash
-from edgegen.comparison import Comparison
 from edgegen.data import Samples
-from edgegen.diagnosis import shortfall
 from edgegen.errors import EdgegenError, listed, quoted
-from edgegen.files import text_of
 from edgegen.graph import Array, Model, Tensor
 from edgegen.graph.interpreter import run_model
-from edgegen.packages import edits
 from edgegen.progress import working
 from edgegen.quantize.layer_errors import tensor_errors
 from edgegen.quantize.reference import saturate, stored_inputs
@@ -46,20 +46,21 @@ def verify(
     build: Build, sources: Sources, samples: Samples, where: str, min_sqnr_db: float | None, by_layer: bool = False
 ) -> dict[str, Any]:
     """The summary, with the accuracy on `samples`. `failures` is empty if all is well."""
-    comparison, program = Comparison(build.compilation, samples), build.compilation.program
+    comparison, program = compare(build.compilation, samples), build.compilation.program
     summary, inputs, saturations = build.summary_with(comparison), comparison.inputs, comparison.saturations
     stale = {banner_hash(sources.source), banner_hash(sources.header)} != {program.digest}
     mismatches: list[str] = []
-    board_warnings: list[str] = []
+    findings = list(_edits(build, sources))
     divergence, compares_layers = None, by_layer and not stale  # another build's layers lie elsewhere in the arena
     try:
         if is_board(where):
-            with board_at(where, sources, board_warnings.append) as board:
+            with board_at(where, sources) as board:
                 if fault := board.self_test_fault():
                     mismatches.append(fault)
                 integers = run_model(program.model, stored_inputs(program.model, inputs), saturate)
                 mismatches += _mismatches(program.model, integers, board.run(inputs))
                 divergence = first_divergence(program.plan, sources, inputs, board) if compares_layers else None
+                findings += about_board(board)
         elif where != "reference":
             mismatches += _mismatches(program.model, comparison.results, runner_for(where, sources).run(inputs))
             divergence = first_divergence(program.plan, sources, inputs, where) if compares_layers else None
@@ -71,22 +72,23 @@ def verify(
     if min_sqnr_db is not None:
         complaints = filter(None, (shortfall(output, min_sqnr_db) for output in comparison.outputs))
         failures += [f"{complaint} That fails --min-sqnr {min_sqnr_db:g}." for complaint in complaints]
-    answers = list(map(Answers, program.model.outputs, comparison.ours, comparison.exact))
+    answers = list(map(Answers, program.model.outputs, comparison.ours, comparison.expected.outputs))
     labels = None if program.model.is_stream else samples.labels
     by_labels, about_labels = label_results(answers, labels, comparison.runs)
-    result = summary | {
+    result = with_findings(summary, [*about_labels, *findings]) | {
         "on": where,
         "samples": len(samples),
         "bit_exact": None if where == "reference" else not mismatches,
-        "compared_with": "edgegen's float graph" if comparison.no_oracle else "onnxruntime",
+        "compared_with": "edgegen's float graph" if comparison.expected.no_oracle else "onnxruntime",
         **by_labels,
         "saturations": saturations.total(),
         "saturated_tensors": [{"name": tensor.name, "count": count} for tensor, count in (+saturations).most_common()],
-        "warnings": [*summary["warnings"], *about_labels, *_edits(build, sources), *board_warnings],
         "failures": failures,
     }
     if by_layer:
-        result |= _by_layer(build, summary, comparison.wholes) | {"first_difference": divergence and asdict(divergence)}
+        result |= _by_layer(build, summary, comparison.expected.wholes) | {
+            "first_difference": divergence and asdict(divergence)
+        }
     return result
 
 
@@ -94,7 +96,7 @@ def _by_layer(build: Build, summary: dict[str, Any], inputs: Sequence[Array]) ->
     program = build.compilation.program
     with working("Comparing each layer with float"):
         errors = tensor_errors(build.compilation.whole, inputs)
-    originals = program.model.timing.originals if program.model.timing else {}
+    originals = signal.originals if (signal := build.compilation.signal) else {}
 
     def measured(entry: dict[str, Any], tensor: Tensor) -> dict[str, Any]:
         error = errors[originals.get(tensor, tensor)]
@@ -113,7 +115,7 @@ def _by_layer(build: Build, summary: dict[str, Any], inputs: Sequence[Array]) ->
     return {"inputs": ports, "layers": layers, "worst_layer": worst["index"]}
 
 
-def _edits(build: Build, sources: Sources) -> Iterator[str]:
+def _edits(build: Build, sources: Sources) -> Iterator[Finding]:
     """A run shows no damage to the kernels and weights of other processors, but the text does."""
     fresh = (build if build.name == sources.name else Build(build.compilation, sources.name)).sources
     yield from edits(f"{sources.name}.c", sources.source, fresh.source)

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import click
 
+from edgegen.builds.packages import CMAKE_DIRECTORY
 from edgegen.cli.terminal import refuse
 from edgegen.cli.verbs import VERBS
 from edgegen.errors import EdgegenError, InternalError, printable
-from edgegen.packages import CMAKE_DIRECTORY
 from edgegen.version import __version__
 
 

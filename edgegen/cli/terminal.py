@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, TextIO
 
 import click
 
-from edgegen.analysis.tables import Column, Table
+from edgegen.analysis.tables import Column, TextTable
 from edgegen.analysis.text import Result, Rows, aligned_pairs
 from edgegen.progress import TASKS
 
@@ -31,7 +31,7 @@ class Outcome:
     """What a verb found: as one object, and as the paragraphs that show it."""
 
     result: Result
-    paragraphs: Sequence[Rows | Table | str]
+    paragraphs: Sequence[Rows | TextTable | str]
 
     def show(self, as_json: bool) -> None:
         """Warnings and failures go to stderr, so that they are seen even when the result is piped."""
@@ -55,14 +55,14 @@ def _is_fancy(stream: TextIO) -> bool:
     return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
 
-def _text(paragraph: Rows | Table | str) -> str:
-    if isinstance(paragraph, Table):
+def _text(paragraph: Rows | TextTable | str) -> str:
+    if isinstance(paragraph, TextTable):
         heading, *lines = _table_lines(paragraph)
         return "\n".join([click.style(heading, bold=True) if _is_fancy(sys.stdout) else heading, *lines])
     return paragraph if isinstance(paragraph, str) else aligned_pairs(paragraph)
 
 
-def _table_lines(table: Table) -> Iterator[str]:
+def _table_lines(table: TextTable) -> Iterator[str]:
     columns = [[column.heading, *map(column.text, table.rows)] for column in table.columns]
     widths = [max(map(len, cells)) for cells in columns]
     elastic = [at for at, column in enumerate(table.columns) if column.elastic] if sys.stdout.isatty() else []
@@ -88,13 +88,13 @@ def progress_bars() -> Iterator[None]:
     from rich.console import Console
     from rich.live import Live
     from rich.progress_bar import ProgressBar
-    from rich.table import Table as Grid
+    from rich.table import Table
     from rich.text import Text
 
     start = time.monotonic()
 
     def picture() -> RenderableType:
-        grid, tasks, seconds = Grid.grid(padding=(0, 2)), list(TASKS), time.monotonic() - start
+        grid, tasks, seconds = Table.grid(padding=(0, 2)), list(TASKS), time.monotonic() - start
         if tasks and seconds > QUIET_SECONDS:
             description = [task.description for task in tasks if task.description][-1:]
             counted = next((task for task in tasks if (task.total or 0) > 1), tasks[-1])

@@ -12,13 +12,14 @@ from edgegen.analysis.int8_hint import int8_hint
 from edgegen.analysis.onnx_listing import listing_rows, onnx_listing
 from edgegen.analysis.profile import profile_of
 from edgegen.analysis.report import report_page, report_result
+from edgegen.builds.files import text_of, write_files
+from edgegen.builds.packages import PACKAGES, check_replaceable, edits, stale_files, without_absent_example
+from edgegen.checks import Finding, with_findings
 from edgegen.cli.shared import PATH, Job, PlaceOrBoard, takes_job
 from edgegen.cli.terminal import Outcome
 from edgegen.data import npz_bytes
 from edgegen.errors import EdgegenError, quoted
-from edgegen.files import text_of, write_files
 from edgegen.frontend import load_model
-from edgegen.packages import PACKAGES, check_replaceable, edits, stale_files, without_absent_example
 from edgegen.runners import PLACES, RV32
 from edgegen.targets import target_named
 
@@ -60,12 +61,13 @@ def build(
     stages: dict[str, str] = {}
     built = job.build(stages.__setitem__ if dump_ir else None)
     vectors = built.samples(test_vectors) if test_vectors else None
-    warnings = dict.fromkeys([*built.summary["warnings"], *(vectors.notes if vectors else ())])
-    result = built.summary | {"warnings": list(warnings)}
+    result = with_findings(
+        built.summary, (Finding("data-changed", note) for note in (vectors.notes if vectors else ()))
+    )
     files = built.files(directory, package, vectors, test_firmware)
     if check:
         failures = list(stale_files(without_absent_example(files, directory, package)))
-        result["warnings"] += [edit for path, fresh in files.items() for edit in edits(path, text_of(path), fresh)]
+        result = with_findings(result, (x for path, fresh in files.items() for x in edits(path, text_of(path), fresh)))
         verdict = "The files are not up to date." if failures else "The files are up to date."
         return Outcome(result | {"failures": failures}, [verdict])
     check_replaceable(files)
@@ -89,8 +91,8 @@ def run(job: Job, data: Path, on: str, file: Path) -> Outcome:
     built = job.build()
     samples = built.samples(data)
     result = built.summary_on(samples)
-    outputs = built.run(samples, on, result["warnings"].append)
-    return _written(result, {file: npz_bytes(outputs)})
+    outputs, findings = built.run(samples, on)
+    return _written(with_findings(result, findings), {file: npz_bytes(outputs)})
 
 
 @click.command(short_help="Checks the C against the reference, and that against onnxruntime.")

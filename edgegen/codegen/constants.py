@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 import string
 from collections import defaultdict
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
 
@@ -14,7 +14,7 @@ import numpy as np
 
 from edgegen.codegen.text import COLUMNS
 from edgegen.graph import ALIGNMENT, Array
-from edgegen.kernels import Code, Constant, InstructionSet, Kernel, Lowered, instruction_sets_of
+from edgegen.kernels import Constant, InstructionSet, Lowered, instruction_sets_of
 from edgegen.kernels.common.syntax import literal
 from edgegen.kernels.vector.packing import BULK_BYTES
 from edgegen.resources import render
@@ -97,22 +97,3 @@ def integer_list(values: Array) -> str:
     text = ",".join(map(literal if values.itemsize > 2 else str, np.ravel(values).tolist()))
     lines = re.findall(rf"(.{{1,{COLUMNS - len('    {},')}}})(?:,|$)", text)
     return "{" + ",\n     ".join(lines) + "}"
-
-
-def with_gathered_constants(name: str, layers: Sequence[Lowered], sets: Sequence[InstructionSet]) -> list[Lowered]:
-    """The same layers, which now find their constants in the struct."""
-    names = {each: {constant.name for constant in constants_of(layers, each)} for each in sets}
-    return [
-        replace(layer, kernels={each: _gathered(layer.kernels[each], name, names[each]) for each in sets})
-        for layer in layers
-    ]
-
-
-def _gathered(kernel: Kernel, name: str, members: Collection[str]) -> Kernel:
-    struct = f"{name}_constants"
-
-    def qualified(text: str) -> str:
-        return re.sub(r"\b[a-z]+_\w+", lambda word: f"{struct}.{word[0]}" if word[0] in members else word[0], text)
-
-    code = (replace(each, text=qualified(each.text)) for each in kernel.definitions if isinstance(each, Code))
-    return replace(kernel, body=qualified(kernel.body), definitions=tuple(code))

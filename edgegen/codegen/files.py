@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from edgegen.codegen.constants import constants_of, constants_texts, with_gathered_constants
+from edgegen.codegen.constants import constants_of, constants_texts
 from edgegen.codegen.interface import published
 from edgegen.codegen.layers import layer_sections
 from edgegen.codegen.self_test import self_test_text
@@ -60,10 +60,10 @@ def source_text(program: Program, name: str) -> str:
     """In the order that a reviewer reads it: the run function, the other functions, the kernels, and the weights."""
     sets, layers, values = instruction_sets_of(program.target), program.plan.layers, shared_values(program, name)
     run = RunFunction(program.plan.steps, _run_parameters(program, name))
-    prototypes = [layer.signature for layer in layers] + [part.signature for part in run.parts]
+    prototypes = [layer.function.signature for layer in layers] + [part.signature for part in run.parts]
     helpers = helpers_used_by(" ".join(prototypes))
     constants, weights = constants_texts(name, layers, program.target)
-    sections = list(layer_sections(with_gathered_constants(name, layers, sets), sets, helpers))
+    sections = list(layer_sections(name, layers, sets, helpers))
     values |= {
         "helpers": helpers,
         "prototypes": prototypes,
@@ -101,7 +101,7 @@ def shared_values(program: Program, name: str, digest: str | None = None) -> dic
         "plan": plan,
         "stack_bound": program.stack_bound,
         "is_fed": program.model.inputs[0].is_fed,
-        "slide": None if program.model.is_stream else program.model.timing,
+        "model": program.model,
         "inputs": inputs,
         "outputs": outputs,
     }

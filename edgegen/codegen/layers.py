@@ -10,14 +10,14 @@ from edgegen.graph import Node
 from edgegen.graph.arrays import shape_text
 from edgegen.graph.printer import operation_text
 from edgegen.kernels import Code, InstructionSet, Lowered
-from edgegen.kernels.common.kernel import HASH_DIGITS
+from edgegen.kernels.common.kernel import HASH_DIGITS, STRUCT
 
 Sets = tuple[InstructionSet, ...]
 
 _HASH = re.compile(f"_[0-9a-f]{{{HASH_DIGITS}}}")
 
 
-def layer_sections(layers: Sequence[Lowered], sets: Sets, helpers: Sequence[Code]) -> Iterator[str]:
+def layer_sections(name: str, layers: Sequence[Lowered], sets: Sets, helpers: Sequence[Code]) -> Iterator[str]:
     """The file has `helpers` already."""
     written, endings = {each: set(helpers) for each in sets}, _name_endings(layers)
     for layer in layers:
@@ -28,7 +28,7 @@ def layer_sections(layers: Sequence[Lowered], sets: Sets, helpers: Sequence[Code
         for each in sets:
             written[each].update(fresh[each])
         code = "\n\n".join(_guarded(users, sets, definitions) for users, definitions in _by_users(fresh))
-        named = _HASH.sub(lambda match: endings.get(match[0], match[0]), code)
+        named = _HASH.sub(lambda match: endings.get(match[0], match[0]), code).replace(STRUCT, f"{name}_constants.")
         yield "\n\n".join([_heading(layer.index, layer.layer.node), named])
 
 

@@ -11,7 +11,7 @@ from edgegen.graph import Array, Node
 from edgegen.graph.arrays import shape_text
 from edgegen.graph.printer import operation_text
 from edgegen.kernels.common.kernel import narrowest_type
-from edgegen.memory import Call, Copy, Place, Plan, Step
+from edgegen.memory import Call, Copy, Place, Plan, Region, Step
 from edgegen.primitives import IntConv
 
 
@@ -86,9 +86,9 @@ class _Instructions:
         return f"{self._place(call.result)} = {what} -> {shape_text(result.shape)} {result.format}"
 
     def _place(self, place: Place) -> str:
-        if place.buffer.is_fed:
+        if place.buffer.region is Region.CALLER:
             return "the caller's rows"
-        if place.buffer.in_state:
+        if place.buffer.region is Region.STATE:
             return f"state[{place.address}]"
         name = self._names[place.buffer]
         return name if str(place.offset) == "0" else f"{name}[{place.offset}]"

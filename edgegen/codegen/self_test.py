@@ -71,7 +71,7 @@ def self_test_text(
 
 def _runs(model: Model) -> int:
     """Enough for the state to reach the outputs, within a limit."""
-    if not model.timing:
+    if not (model.is_slide or model.is_stream):
         return 2 if model.state else 1
     return min(2 + model.settling_runs, MOST_RUNS)
 

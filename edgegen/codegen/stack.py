@@ -40,7 +40,7 @@ def _arguments(steps: Sequence[Step]) -> Iterator[tuple[str, Index]]:
         if isinstance(step, Repeat):
             yield from _arguments(step.steps)
             continue
-        yield from (("state" if place.buffer.in_state else "arena", place.address) for place in step.places)
+        yield from ((place.buffer.region.value, place.address) for place in step.places)
         if isinstance(step, Call):
             yield from (("zero", number) for number in [*(step.rows or ()), step.visit] if number and number.terms)
 

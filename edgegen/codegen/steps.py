@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from edgegen.codegen.text import commented
-from edgegen.graph import Tensor
 from edgegen.graph.arrays import shape_text
 from edgegen.graph.printer import operation_text
 from edgegen.kernels import Lowered
+from edgegen.kernels.common.function import pointers_of
 from edgegen.kernels.common.runtime import identifiers
 from edgegen.kernels.common.syntax import element_type
 from edgegen.memory import Call, Copy, Place, Repeat, Step
@@ -15,7 +15,7 @@ from edgegen.memory.plan import interleaved, layers_in
 
 
 @dataclass(frozen=True)
-class Part:
+class StripFunction:
     """A function with the many calls of a layer that runs in strips, or of a pipeline. It is inlined into `run`."""
 
     summary: str
@@ -27,7 +27,7 @@ class RunFunction:
     """`lines` has one commented call for each layer or pipeline. `parameters` gives the C type of each of `run`'s."""
 
     def __init__(self, steps: Sequence[Step], parameters: Mapping[str, str]) -> None:
-        self.parts: list[Part] = []
+        self.parts: list[StripFunction] = []
         self.lines = list(self._commented(steps, parameters))
         named = identifiers("\n".join(self.lines))
         self.unused = [name for name in parameters if name not in named]
@@ -56,7 +56,7 @@ class RunFunction:
         named = identifiers("\n".join(lines))
         used = [each for each in variables if each in named]
         parameters = ", ".join(variables[each] + each for each in used)
-        self.parts.append(Part(summary, f"static ALWAYS_INLINE void {name}({parameters})", lines))
+        self.parts.append(StripFunction(summary, f"static ALWAYS_INLINE void {name}({parameters})", lines))
         return f"{name}({', '.join(used)});"
 
 
@@ -68,7 +68,7 @@ def _description(layer: Lowered) -> str:
 def _lines(steps: Sequence[Step]) -> Iterator[str]:
     for step in steps:
         if isinstance(step, Call):
-            yield f"LAYER({step.layer.index}, {step.layer.layer.name}({', '.join(_arguments(step))}));"
+            yield f"LAYER({step.layer.index}, {step.layer.function.call(**_arguments(step))});"
         elif isinstance(step, Copy):
             function = "memmove" if step.source.buffer is step.target.buffer else "memcpy"
             target, source = _pointer(step.target, "uint8_t"), _pointer(step.source, "uint8_t")
@@ -83,18 +83,15 @@ def _loop(repeat: Repeat, body: Iterable[str]) -> Iterator[str]:
     yield "}"
 
 
-def _arguments(call: Call) -> Iterator[str]:
-    tensors: list[Tensor] = [*call.variables, call.node.output]
-    for place, tensor in zip([*call.operands, call.result], tensors, strict=True):
-        yield "read, context" if place.buffer.is_fed else _pointer(place, element_type(tensor.format))
+def _arguments(call: Call) -> dict[str, str]:
+    tensors = zip(pointers_of(call.layer.layer).items(), [*call.operands, call.result], strict=True)
+    arguments = {name: _pointer(place, element_type(x.format)) for (name, x), place in tensors}
     if call.scratch:
-        yield _pointer(call.scratch, "int16_t")
+        arguments["scratch"] = _pointer(call.scratch, "int16_t")
     if call.staging:
-        yield _pointer(call.staging, "int32_t")
-    if call.visit:
-        yield str(call.visit)
-    yield from map(str, call.rows or ())
+        arguments["staging"] = _pointer(call.staging, "int32_t")
+    return arguments | dict(zip(("visit", "first", "last"), map(str, [call.visit, *(call.rows or ())]), strict=False))
 
 
 def _pointer(place: Place, c_type: str) -> str:
-    return f"AT({'state' if place.buffer.in_state else 'arena'}, {c_type}, {place.address})"
+    return f"AT({place.buffer.region.value}, {c_type}, {place.address})"

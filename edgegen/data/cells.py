@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import csv
 import io
-import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, starmap
 from pathlib import Path
+
+import chardet
 
 from edgegen.data.numbers import readings
 from edgegen.data.reading import decoding
@@ -18,6 +19,7 @@ from edgegen.errors import EdgegenError, quoted
 MAX_BYTES = 64 << 20
 LINES_SNIFFED = 50
 LONGEST_CELL_SHOWN = 40
+_ENCODINGS = "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"
 # In order of preference. Where a file has both semicolons and commas, the commas are decimal marks.
 _DELIMITERS = "\t;|, "
 _TWO_LETTERS = re.compile(r"[^\W\d_]{2}")
@@ -47,24 +49,15 @@ def read_rows(path: Path) -> tuple[list[Row], str]:
     with decoding(path, "a CSV file"):
         if path.stat().st_size > MAX_BYTES:
             raise EdgegenError(f"{quoted(path)} is over {MAX_BYTES >> 20} MiB. Give fewer rows: hundreds are enough.")
-        text = _decoded(path.read_bytes()).rstrip(_PADDING)
+        content = path.read_bytes()
+        encoding = chardet.detect(content, max_bytes=MAX_BYTES, include_encodings=_ENCODINGS)["encoding"]
+        text = content.decode(encoding or "utf-8", "replace").rstrip(_PADDING)
         if "\0" in text:
             raise ValueError("it holds binary data")
         text = _PRINTED_LIST.sub(r"\1", _MONITOR_TIME.sub("", text))
         if (delimiter := _delimiter(text)) != ";":
             text = _FINAL_SEMICOLON.sub("", text)
         return _with_names_as_header(list(_rows(text, delimiter))), delimiter
-
-
-def _decoded(content: bytes) -> str:
-    """The text, in the first encoding that all of the bytes are valid in."""
-    from charset_normalizer import from_bytes  # here, so that a build without a CSV file does not wait for it
-
-    # The library's guess by language is switched off with chunk_size=0: it takes a short table of numbers for Chinese
-    # in UTF-16. So it is offered one kind of Unicode only, the one that the first bytes show. Windows-1256 has a
-    # character for every byte, and so lets the numbers be read under headings in any other code page.
-    encodings = [json.detect_encoding(content).removesuffix("-sig"), "cp1252", "cp1256"]
-    return str(from_bytes(content, cp_isolation=encodings, steps=1, chunk_size=0, preemptive_behaviour=False).best())
 
 
 def _delimiter(text: str) -> str:

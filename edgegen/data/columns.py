@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgegen.data.numbers import readings
-from edgegen.data.tables import Table, numbers_in
+from edgegen.data.tables import CsvTable, numbers_in
 from edgegen.graph import Array
 
 ROWS_SNIFFED = 1000
@@ -37,7 +37,7 @@ class Roles:
     counters: list[int]  # the first column of numbers and one headed `t`, if they keep rising
 
     @staticmethod
-    def of(table: Table, input_names: Sequence[str]) -> Roles:
+    def of(table: CsvTable, input_names: Sequence[str]) -> Roles:
         headings = {c: table.header.at(c) for c in table.filled if table.header.cells}
         headings = {c: heading for c, heading in headings.items() if heading not in input_names}
 
@@ -61,7 +61,7 @@ class Roles:
         )
 
 
-def _rises(table: Table, column: int) -> bool:
+def _rises(table: CsvTable, column: int) -> bool:
     """Whether it rises more often than not and hardly ever falls, over rows from all through the table."""
     rows = table.rows[:: 1 + len(table.rows) // ROWS_SNIFFED]
     steps = np.diff([min(readings(row.at(column)).values(), default=np.nan) for row in rows])
@@ -69,13 +69,13 @@ def _rises(table: Table, column: int) -> bool:
     return bool(2 * rises > len(steps) and rises >= FEWEST_RISES_FOR_A_FALL * falls)
 
 
-def _holds_words(table: Table, column: int) -> bool:
+def _holds_words(table: CsvTable, column: int) -> bool:
     """In most rows, unlike a column of remarks."""
     cells = [cell for row in table.rows if (cell := row.at(column))]
     return 2 * len(cells) > len(table.rows) and all(map(_CLASS_NAME.fullmatch, set(cells)))
 
 
-def values_and_labels(table: Table, columns: list[int], label: list[int]) -> tuple[Array, Array | None]:
+def values_and_labels(table: CsvTable, columns: list[int], label: list[int]) -> tuple[Array, Array | None]:
     """As [rows, columns], and a number or a name for each row."""
     if not label:
         return numbers_in(table, columns), None

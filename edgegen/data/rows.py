@@ -13,7 +13,7 @@ import numpy as np
 from edgegen.data.columns import Roles, values_and_labels
 from edgegen.data.numbers import readings
 from edgegen.data.reading import LABELS, Arrays, Request, check_count
-from edgegen.data.tables import Table, read_table
+from edgegen.data.tables import CsvTable, read_table
 from edgegen.data.windows import cut_into_samples, steps_in_a_sample, time_axes
 from edgegen.errors import EdgegenError, listed, some_of
 from edgegen.graph.arrays import shape_text
@@ -43,7 +43,7 @@ def read_csv(path: Path, request: Request) -> Arrays:
     return arrays if labels is None else {LABELS: labels} | arrays
 
 
-def _chosen_columns(table: Table, roles: Roles, request: Request) -> list[int]:
+def _chosen_columns(table: CsvTable, roles: Roles, request: Request) -> list[int]:
     """Those of the model's values: as many as a sample has, or else the channels of a log."""
     by_count = _with_count(table, roles, _expected_count(table, roles, request))
     channels = next((c for c in _channels(table, roles) if steps_in_a_sample(request.inputs, len(c))), None)
@@ -60,7 +60,7 @@ def _chosen_columns(table: Table, roles: Roles, request: Request) -> list[int]:
     return by_count
 
 
-def _expected_count(table: Table, roles: Roles, request: Request) -> int:
+def _expected_count(table: CsvTable, roles: Roles, request: Request) -> int:
     """The values of a sample or, if the options name an axis of time and the rows are shorter, those of a step."""
     whole = sum(prod(port.shape) for port in request.inputs)
     if len(table.numeric - {*roles.index, *roles.label}) >= whole:
@@ -69,7 +69,7 @@ def _expected_count(table: Table, roles: Roles, request: Request) -> int:
     return step if steps_in_a_sample(request.inputs, step) else whole
 
 
-def _with_count(table: Table, roles: Roles, count: int) -> list[int] | None:
+def _with_count(table: CsvTable, roles: Roles, count: int) -> list[int] | None:
     """Leaves out as little as gives that many columns."""
     columns = table.filled
     # Names of classes and dates go first, since a column that is headed `target` may be a value, as a thermostat's is.
@@ -80,7 +80,7 @@ def _with_count(table: Table, roles: Roles, count: int) -> list[int] | None:
     return None
 
 
-def _channels(table: Table, roles: Roles) -> Iterator[list[int]]:
+def _channels(table: CsvTable, roles: Roles) -> Iterator[list[int]]:
     """The columns that may be a log's channels, the likeliest first.
 
     Several counts may fit a flattened window, so this leaves out as much as it can.
@@ -98,7 +98,7 @@ def _without(columns: list[int], spare: list[int]) -> list[int]:
     return sorted(set(columns) - set(spare))
 
 
-def _label_column(table: Table, roles: Roles, columns: list[int], request: Request) -> list[int]:
+def _label_column(table: CsvTable, roles: Roles, columns: list[int], request: Request) -> list[int]:
     """That of the labels, if there is one. Also tells what becomes of each column that is in doubt."""
     headed = roles.label + roles.other_label
     label = [column for column in headed if column not in columns][:1]
@@ -111,7 +111,7 @@ def _label_column(table: Table, roles: Roles, columns: list[int], request: Reque
     return label
 
 
-def _note_doubts_about_a_log(table: Table, roles: Roles, channels: list[int], request: Request) -> None:
+def _note_doubts_about_a_log(table: CsvTable, roles: Roles, channels: list[int], request: Request) -> None:
     """A table of samples that lacks some columns looks like a log, unless both the model and the file show time."""
     steps = steps_in_a_sample(request.inputs, len(channels))
     assert steps
@@ -130,7 +130,7 @@ def _note_doubts_about_a_log(table: Table, roles: Roles, channels: list[int], re
         request.note(table.where, f"{table.name(column)} rises as a time does, but was taken for a channel")
 
 
-def _without_cut_off_rows(table: Table, channels: list[int], request: Request) -> Table:
+def _without_cut_off_rows(table: CsvTable, channels: list[int], request: Request) -> CsvTable:
     """A serial monitor joins in the middle of a row, and a logger that is switched off stops in the middle of one."""
     rows, needed = table.rows, max(channels) + 1
     if len(rows[-1].cells) <= needed and not readings(rows[-1].at(needed - 1)):
@@ -157,7 +157,7 @@ def _check_order(headings: list[str], where: str, request: Request) -> None:
         raise EdgegenError(f"{where} has the columns of {first} in another order. Put them in the model's order.")
 
 
-def _misfit(table: Table, roles: Roles, request: Request) -> str:
+def _misfit(table: CsvTable, roles: Roles, request: Request) -> str:
     ports, found = request.inputs, len(table.filled)
     needed = sum(prod(port.shape) for port in ports)
     has_points = any("." in cell for row in table.rows for cell in row.cells)

@@ -26,7 +26,7 @@ _AVERAGE = re.compile(r"average|mean", re.IGNORECASE)
 
 
 @dataclass
-class Table:
+class CsvTable:
     where: str  # the file, as messages name it
     delimiter: str
     header: Row  # with no cells if the file has no header
@@ -43,7 +43,7 @@ class Table:
         return f"column {column + 1} ({quoted(heading)})" if heading else f"column {column + 1}"
 
 
-def read_table(path: Path, request: Request) -> Table:
+def read_table(path: Path, request: Request) -> CsvTable:
     """Tells the samples from the titles, headers and comments around them."""
     where = quoted(path)
     rows, delimiter = read_rows(path)
@@ -84,7 +84,7 @@ def read_table(path: Path, request: Request) -> Table:
     if not body:
         raise EdgegenError(f"{where} has no row of numbers under its headings. Give one sample a row.")
     _check_last_row(body, where)
-    table = Table(where, delimiter, header, body, sorted(_counts([header, *body], bool)), numeric)
+    table = CsvTable(where, delimiter, header, body, sorted(_counts([header, *body], bool)), numeric)
     _check_row_lengths(table)
     return table
 
@@ -134,7 +134,7 @@ def _check_last_row(body: list[Row], where: str) -> None:
             raise EdgegenError(f"{where} ends with a summary: {last.describe(column)}. Remove that row.")
 
 
-def _check_row_lengths(table: Table) -> None:
+def _check_row_lengths(table: CsvTable) -> None:
     """A column that has no heading and is mostly empty holds the excess of rows that are too long."""
     cells = _counts(table.rows, bool)
     for column in table.text:
@@ -145,7 +145,7 @@ def _check_row_lengths(table: Table) -> None:
             )
 
 
-def numbers_in(table: Table, columns: list[int]) -> Array:
+def numbers_in(table: CsvTable, columns: list[int]) -> Array:
     """The values in `columns`, as [rows, columns]."""
 
     def first_with(cell: str) -> tuple[Row, int]:

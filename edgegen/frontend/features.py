@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 import onnx
 from numpy.typing import ArrayLike
-from onnx import helper, numpy_helper
+from onnx import helper
 
 from edgegen.errors import EdgegenError, quoted
 from edgegen.features import AUDIO, Recipe, constants
 from edgegen.frontend.limits import MAX_TENSOR_ELEMENTS
 from edgegen.frontend.ordering import subgraphs
+from edgegen.frontend.writer import Names, Operand, Writer
 from edgegen.graph import Port, Shape
 from edgegen.graph.arrays import shape_text
 from edgegen.primitives.fourier import frame_filter
@@ -97,18 +98,17 @@ def _rename(graph: onnx.GraphProto, old: str, new: str) -> None:
             _rename(inner, old, new)
 
 
-class _Nodes:
-    def __init__(self, opset: int) -> None:
-        self._opset = opset
-        self.nodes: list[onnx.NodeProto] = []
-        self.constants: list[onnx.TensorProto] = []
+class _Nodes(Writer):
+    """Each node is called after its result, so that a warning can point at a stage of the front end."""
 
-    def add(self, op_type: str, name: str, *operands: str | ArrayLike, **attributes: Any) -> str:
-        """An operand is a tensor's name or a constant."""
-        name = PREFIX + name
-        inputs = [x if isinstance(x, str) else self._constant(f"{name}/{i}", x) for i, x in enumerate(operands)]
-        self.nodes.append(helper.make_node(op_type, inputs, [name], name, **attributes))
-        return name
+    def __init__(self, opset: int) -> None:
+        super().__init__(Names())
+        self._opset = opset
+
+    def add(self, op_type: str, name: str, *operands: Operand, **attributes: Any) -> str:
+        self.label = self.stem = PREFIX + name
+        singles = (x.astype("f4") if isinstance(x, np.ndarray) and x.dtype.kind == "f" else x for x in operands)
+        return self(op_type, *(self.name(x, f"{self.stem}/{index}") for index, x in enumerate(singles)), **attributes)
 
     def add_with_settings(self, op_type: str, name: str, x: str, settings: dict[str, Any], **attributes: Any) -> str:
         if self._opset < SETTINGS_AS_INPUTS[op_type]:
@@ -120,11 +120,6 @@ class _Nodes:
         array = np.asarray(values, np.float64)
         return x if (array == neutral).all() else self.add(op_type, name, x, array)
 
-    def _constant(self, name: str, value: ArrayLike) -> str:
-        array = np.asarray(value)
-        self.constants.append(numpy_helper.from_array(array.astype("f4") if array.dtype.kind == "f" else array, name))
-        return name
-
 
 def _samples(nodes: _Nodes, recipe: Recipe) -> str:
     """[1, 1, samples], emphasised and padded."""
@@ -135,7 +130,7 @@ def _samples(nodes: _Nodes, recipe: Recipe) -> str:
         x = nodes.add("Sub", "preemphasis", x, nodes.add("Mul", "taken", previous, float(recipe.preemphasis)))
     if not padding:
         return x
-    ends: list[str | ArrayLike] = [np.zeros((1, 1, padding))] * 2
+    ends: list[Operand] = [np.zeros((1, 1, padding))] * 2
     if recipe.pad == "reflect":
         mirrored = {"start": np.arange(padding, 0, -1), "end": count - 2 - np.arange(padding)}
         ends = [nodes.add("Gather", name, x, positions, axis=2) for name, positions in mirrored.items()]

@@ -19,6 +19,7 @@ from edgegen.frontend.text import score_names
 from edgegen.frontend.time_axes import with_time_axes
 from edgegen.frontend.walker import Scope, Walker, domain_name
 from edgegen.graph import Graph, Loop, Model, Port, Tensor
+from edgegen.graph.checker import check_graph
 from edgegen.options import Options
 
 
@@ -80,9 +81,10 @@ def _imported(source: Source, options: Options) -> Imported:
     )
     if problems := _not_finite(graph, proto.graph, scope):
         raise UnsupportedModel(_as_in_the_file(problems, source, proto.graph))
-    model = Model(graph, with_time_axes(inputs, options), outputs, state, bool(options.stream))
+    model = Model(graph, with_time_axes(inputs, options), outputs, state)
     model.states_ranges = source.states_ranges and not options.features
     model.has_byte_weights = source.has_byte_weights or walker.builder.dequantizes_bytes
+    check_graph(graph)
     return Imported(model, proto)
 
 

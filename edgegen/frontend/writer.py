@@ -50,11 +50,11 @@ class Writer:
         self.nodes.append(helper.make_node(op_type, list(map(self.name, operands)), results, self.label, **attributes))
         return results
 
-    def name(self, operand: Operand) -> str:
+    def name(self, operand: Operand, wanted: str = "constant") -> str:
         if isinstance(operand, str):
             return operand
         dtype = None if isinstance(operand, np.ndarray) else np.float32 if isinstance(operand, float) else np.int64
-        self.constants.append(numpy_helper.from_array(np.asarray(operand, dtype), self.names.fresh("constant")))
+        self.constants.append(numpy_helper.from_array(np.asarray(operand, dtype), self.names.fresh(wanted)))
         return self.constants[-1].name
 
     def copy(self, operand: Operand, name: str) -> str:

@@ -1,5 +1,6 @@
 """Runs a graph with numpy. The float graph and the integer graph differ only in the hook."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -18,6 +19,18 @@ ELEMENTS_PER_BATCH = 1 << 19
 def apply_clip(tensor: Tensor, value: Array, node: Node | None) -> Array:
     """The hook that gives a float graph its meaning."""
     return value if node is None or node.clip == NO_CLIP else value.clip(*node.clip)
+
+
+class Recorder(defaultdict[Tensor, list[Array]]):
+    """A hook that keeps what `hook` makes of each tensor, once for each time that the tensor is computed."""
+
+    def __init__(self, hook: Hook) -> None:
+        super().__init__(list)
+        self._hook = hook
+
+    def __call__(self, tensor: Tensor, value: Array, node: Node | None) -> Array:
+        self[tensor].append(value := self._hook(tensor, value, node))
+        return value
 
 
 def run_graph(graph: Graph, inputs: Sequence[Array], hook: Hook = apply_clip) -> list[Array]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from edgegen.graph.arrays import Array, Shape, compact, resized, round_half_away, with_rank
 from edgegen.graph.formats import Format, Grid
 from edgegen.graph.ir import Graph, Tensor
-from edgegen.graph.timing import TimeAxis, Timing
+from edgegen.graph.timing import TimeAxis
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,11 +107,6 @@ class Model:
     inputs: list[Port]
     outputs: list[Port]
     state: list[tuple[Port, Port]] = field(default_factory=list)
-    is_stream: bool = False  # if an input has an axis of time: whether that is for `--stream`, and not for `--slide`
-    # In the float graph of a stream: the axis of each signal along which all steps must be quantized alike
-    time_axes: Mapping[Tensor, int] = field(default_factory=dict)
-    timing: Timing | None = None  # once the graph takes a hop at a time
-    slides_lean: bool = False  # `--slide` keeps no steps of a layer that padding makes it compute partly anyway
     states_ranges: bool = False  # as a fully quantized file does: each activation's clip is its range
     has_byte_weights: bool = False  # some came as 8 bits or fewer
 
@@ -121,10 +115,24 @@ class Model:
         return replace(self, graph=self.graph.copy(), inputs=inputs, outputs=outputs, state=state)
 
     @property
+    def is_stream(self) -> bool:
+        """Whether the outputs are signals too, as `--stream` makes them."""
+        return any(port.time for port in self.outputs)
+
+    @property
+    def is_slide(self) -> bool:
+        return any(port.time for port in self.inputs) and not self.is_stream
+
+    @property
+    def warm_up_runs(self) -> int:
+        """The runs after a reset before a sliding window is full."""
+        return max(port.time.hops - 1 for port in self.inputs if port.time) if self.is_slide else 0
+
+    @property
     def settling_runs(self) -> int:
-        """Those after a reset that come before a sliding window is full, or before a stream's outputs are all due."""
+        """The runs after a reset before all outputs mean something."""
         delays = (-(-port.time.delay // port.time.hop) for port in self.outputs if port.time)
-        return max([self.timing.warm_up_runs if self.timing else 0, *delays])
+        return max([self.warm_up_runs, *delays])
 
     @property
     def input_tensors(self) -> list[tuple[Port, Tensor]]:

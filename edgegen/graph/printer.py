@@ -7,7 +7,7 @@ from edgegen.graph.arrays import shape_text
 from edgegen.graph.ir import NO_CLIP, Graph, Loop, Node, Tensor
 
 
-class Names(dict[Tensor, str]):
+class TensorNumbers(dict[Tensor, str]):
     """Numbers tensors as they appear, since their own names are neither short nor unique."""
 
     def __missing__(self, tensor: Tensor) -> str:
@@ -30,10 +30,10 @@ def operation_text(node: Node) -> str:
 
 
 def graph_text(graph: Graph) -> str:
-    return "".join(f"{line}\n" for line in _lines(graph, Names()))
+    return "".join(f"{line}\n" for line in _lines(graph, TensorNumbers()))
 
 
-def _lines(graph: Graph, names: Names) -> Iterator[str]:
+def _lines(graph: Graph, names: TensorNumbers) -> Iterator[str]:
     for tensor in graph.inputs:
         yield f"input {names.declared(tensor)}  # {printable(tensor.name)}"
     for node in graph.nodes:

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from edgegen.graph.arrays import Array
-from edgegen.graph.ir import Graph, Tensor
 
 LONGER_CLIP = "export a longer clip, or give a longer --input-shape if its length is symbolic"  # a remedy
 
@@ -22,18 +20,10 @@ class TimeAxis:
     length: int
     delay: int = 0  # the steps by which a stream's output is late
 
-
-@dataclass(frozen=True, eq=False)
-class Timing:
-    """What `--slide` or `--stream` has made of a model."""
-
-    whole: Graph  # the one that it had before, for a whole window or clip
-    warm_up_runs: int = 0  # those before a sliding window is full
-    # The tensor of `whole` that each layer's result holds some steps of
-    originals: Mapping[Tensor, Tensor] = field(default_factory=dict)
-    # For the results that are wholly or partly computed again at each run: how many steps, and why
-    repeated: Mapping[Tensor, str] = field(default_factory=dict)
-    warnings: tuple[str, ...] = ()
+    @property
+    def hops(self) -> int:
+        """How many hops it takes to cover `length`."""
+        return -(-self.length // self.hop)
 
 
 def joined(pieces: Array, axis: int) -> Array:

@@ -30,8 +30,9 @@ class _Cut:
         return compact(by_channel[..., self.kept]) if by_channel.ndim else by_channel
 
 
-def remove_dead_channels(quantized: Quantized) -> None:
+def without_dead_channels(quantized: Quantized) -> Quantized:
     """The float model loses the same channels, so that the two can still be compared layer by layer."""
+    quantized = quantized.copy()
     stands_for = quantized.float_tensors
     while cuts := dict(_cuts(quantized.model.graph)):
         real_cuts = {
@@ -41,6 +42,7 @@ def remove_dead_channels(quantized: Quantized) -> None:
         pairs = {new.get(integer, integer): new.get(real, real) for integer, real in stands_for.items()}
         stands_for.clear()
         stands_for.update(pairs)
+    return quantized
 
 
 def _mixes_channels(node: Node) -> bool:

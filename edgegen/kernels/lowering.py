@@ -10,7 +10,7 @@ import numpy as np
 
 from edgegen.graph import Graph, Loop, Model, Node, Tensor
 from edgegen.kernels.common.composites import COMPOSITES
-from edgegen.kernels.common.function import layer_function, layer_signature
+from edgegen.kernels.common.function import LayerFunction
 from edgegen.kernels.common.kernel import Code, Constant, Definition, InstructionSet, Kernel, Layer, Packing, Panels
 from edgegen.kernels.common.panels import with_weights
 from edgegen.kernels.common.runtime import helpers_used_by, identifiers
@@ -34,16 +34,16 @@ class Lowered:
     def packings(self) -> dict[InstructionSet, Packing]:
         return {each: kernel.packing for each, kernel in self.kernels.items() if kernel.packing}
 
-    @property
-    def signature(self) -> str:
-        return layer_signature(self.layer, bool(self.scratch_bytes))
+    @cached_property
+    def function(self) -> LayerFunction:
+        return LayerFunction(self.layer, self.scratch_bytes)
 
     def weight_bytes(self, instruction_set: InstructionSet) -> int:
         return sum(each.bytes for each in self.kernels[instruction_set].definitions if isinstance(each, Constant))
 
     def in_panels(self, choices: Mapping[InstructionSet, Panels], *, counts_visits: bool) -> Lowered:
-        """The same layer, with its weights read as chosen on some instruction sets."""
-        staging_bytes = max((panels.bytes for panels in choices.values() if panels.staged), default=0)
+        """The same layer, with its weights read as chosen on some instruction sets. Raises PanelsDoNotFit."""
+        staging_bytes = max((panels.staging_bytes for panels in choices.values()), default=0)
         layer = replace(self.layer, staging_bytes=staging_bytes, counts_visits=counts_visits)
         kernels = {
             each: _kernel(replace(layer, panels=panels), each, self.kernels[each].as_made)
@@ -54,7 +54,7 @@ class Lowered:
     def definitions(self, instruction_set: InstructionSet) -> list[Definition]:
         """All the C that the layer needs, each after what it uses, and last its own function."""
         kernel = self.kernels[instruction_set]
-        own = [*kernel.definitions, layer_function(self.layer, kernel.body, bool(self.scratch_bytes))]
+        own = [*kernel.definitions, self.function.definition(kernel.body)]
         return list(dict.fromkeys(d for each in own for d in [*_helpers_of(each), each]))
 
 

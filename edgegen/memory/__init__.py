@@ -1,6 +1,6 @@
 """A plan over memory: its buffers, their lifetimes and offsets, and the checker that every plan must pass."""
 
 from edgegen.memory.checker import check_plan
-from edgegen.memory.plan import Buffer, Call, Copy, Index, Place, Plan, Repeat, Step
+from edgegen.memory.plan import Buffer, Call, Copy, Index, Place, Plan, Region, Repeat, Step
 
-__all__ = ["Buffer", "Call", "Copy", "Index", "Place", "Plan", "Repeat", "Step", "check_plan"]
+__all__ = ["Buffer", "Call", "Copy", "Index", "Place", "Plan", "Region", "Repeat", "Step", "check_plan"]

@@ -12,9 +12,9 @@ import numpy as np
 
 from edgegen.errors import InternalError
 from edgegen.graph import Array, Loop, Model, Node, Tensor
-from edgegen.memory.plan import Call, Copy, Place, Plan, Repeat, Step
+from edgegen.memory.plan import Call, Copy, Place, Plan, Region, Repeat, Step
 from edgegen.primitives import (
-    Advance,
+    AdvanceHeads,
     Elementwise,
     Feed,
     Fused,
@@ -34,7 +34,7 @@ UNFINISHED = 1 << 40  # is added to the labels of a running pool for each row th
 def check_plan(model: Model, plan: Plan) -> None:
     machine = _Machine(model, plan)
     for tensor, place in zip(model.graph.inputs, plan.inputs, strict=True):
-        if not place.buffer.is_fed:
+        if place.buffer.region is not Region.CALLER:
             machine.write(place, tensor, machine.labels(tensor))
     machine.run(plan.steps)
     if model.inputs[0].is_fed:
@@ -92,8 +92,10 @@ class _Machine:
                     self.run(step.steps)
 
     def _span(self, place: Place, size: int) -> slice:
-        _require(not place.buffer.is_fed, f"reads {place.buffer.name!r}, which is not in memory")
-        low, high = (self._arena_bytes, len(self._memory)) if place.buffer.in_state else (0, self._arena_bytes)
+        _require(place.buffer.region is not Region.CALLER, f"reads {place.buffer.name!r}, which is not in memory")
+        low, high = (
+            (self._arena_bytes, len(self._memory)) if place.buffer.region is Region.STATE else (0, self._arena_bytes)
+        )
         start = low + place.address.at(self._counters)
         _require(low <= start and start + size <= high, f"puts {place.buffer.name!r} out of bounds")
         return slice(start, start + size)
@@ -178,7 +180,7 @@ class _Machine:
 
 def _may_overwrite(node: Node, operand: int) -> bool:
     """Stated here afresh, and not read from the `Access`, so that a wrong declaration is caught."""
-    if isinstance(node.op, Advance | RingWrite | Scatter | Shift):
+    if isinstance(node.op, AdvanceHeads | RingWrite | Scatter | Shift):
         return operand == 0
     return isinstance(node.op, Elementwise | Fused | IntSoftmax) or (isinstance(node.op, IntConv) and operand == 1)
 

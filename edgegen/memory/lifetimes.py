@@ -7,7 +7,7 @@ import numpy as np
 
 from edgegen.graph import Array
 from edgegen.memory.occupancy import Coverage
-from edgegen.memory.plan import Buffer, Call, Place, Plan, Repeat, Step, flattened
+from edgegen.memory.plan import Buffer, Call, Place, Plan, Region, Repeat, Step, flattened
 
 
 def set_lifetimes(steps: Sequence[Step], inputs: Sequence[Place], outputs: Sequence[Place]) -> list[Buffer]:
@@ -21,7 +21,7 @@ def set_lifetimes(steps: Sequence[Step], inputs: Sequence[Place], outputs: Seque
                 buffer.born = time
             buffer.dies = time
     _extend_over_repeats(steps, start=1)
-    return [buffer for buffer in buffers if not (buffer.in_state or buffer.is_fed)]
+    return [buffer for buffer in buffers if buffer.region is Region.ARENA]
 
 
 def _extend_over_repeats(steps: Sequence[Step], start: int) -> None:

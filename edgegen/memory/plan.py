@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from enum import Enum
 
 from edgegen.graph import ALIGNMENT, Node, Tensor
 from edgegen.kernels import Lowered
@@ -31,14 +32,19 @@ class Index:
         return affine(self.terms, self.constant)
 
 
+class Region(Enum):
+    ARENA = "arena"
+    STATE = "state"
+    CALLER = "caller"  # an image whose rows are fed, and which is never stored
+
+
 @dataclass(eq=False)
 class Buffer:
-    """A span of the arena, or of the state. It is in use from time `born` to time `dies`: see `lifetimes.py`."""
+    """A span of one region. It is in use from time `born` to time `dies`: see `lifetimes.py`."""
 
     name: str
     size: int
-    in_state: bool = False
-    is_fed: bool = False  # an input that lies with the caller, and so in neither
+    region: Region = Region.ARENA
     offset: int = 0
     born: int = 0
     dies: int = 0

@@ -11,8 +11,8 @@ import numpy as np
 
 from edgegen.graph import NARROW_BITS, Array, Graph, Node
 from edgegen.passes.rewriting import Uses, rewrite
-from edgegen.primitives import Conv, Sum
-from edgegen.primitives.conv import BYTE_MAX
+from edgegen.primitives import INT8, Conv, Sum
+from edgegen.primitives.conv import Lossless
 
 FULL_SCALE = 1 - 2.0**-NARROW_BITS
 MOST_STEPS = 255  # between a weight and the zero point
@@ -24,7 +24,7 @@ def keep_weight_grids(graph: Graph) -> None:
 
 
 def _on_its_grid(node: Node, uses: Uses) -> list[Node] | None:
-    if not isinstance(conv := node.op, Conv) or conv.exact_input_bits:
+    if not isinstance(conv := node.op, Conv) or conv.lossless:
         return None
     rows = conv.weights.reshape(conv.filters, -1)
     found = [shared] * len(rows) if (shared := _step(rows)) else list(takewhile(bool, map(_step, rows)))
@@ -33,8 +33,8 @@ def _on_its_grid(node: Node, uses: Uses) -> list[Node] | None:
     levels, powers = np.rint(rows / steps[:, None]), np.exp2(np.ceil(np.log2(steps) - 1e-6))
     rest = np.where(np.isclose(steps, powers, rtol=1e-6, atol=0), 1, steps / powers)  # from a half to one
     # A zero point may put a filter's integers off centre.
-    offsets = np.clip(0, levels.max(axis=1) - BYTE_MAX, levels.min(axis=1) + BYTE_MAX)
-    if np.abs(levels := levels - offsets[:, None]).max() > BYTE_MAX:
+    offsets = np.clip(0, levels.max(axis=1) - INT8.largest, levels.min(axis=1) + INT8.largest)
+    if np.abs(levels := levels - offsets[:, None]).max() > INT8.largest:
         return None
     residual_gain = None if conv.residual_gain is None else conv.residual_gain / rest
     conv = _with_bytes(replace(conv, bias=conv.bias / rest, residual_gain=residual_gain), levels, powers)
@@ -54,7 +54,7 @@ def _with_bytes(conv: Conv, levels: Array, powers: Array) -> Conv:
     """Half of the 32-bit sum is left for the bias and the residual."""
     weights = (levels * powers[:, None]).reshape(-1, *conv.weights.shape[1:])
     bits = 30 - int(np.abs(levels).sum(axis=1).max()).bit_length()
-    return replace(conv, weights=weights, exact_input_bits=max(1, bits))
+    return replace(conv, weights=weights, lossless=Lossless(INT8, max(1, bits)))
 
 
 def _with_offsets(node: Node, conv: Conv, rest: Array, offsets: Array) -> list[Node] | None:

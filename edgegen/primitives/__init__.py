@@ -12,7 +12,7 @@ from edgegen.primitives.concat import Concat
 from edgegen.primitives.conv import Conv, IntConv
 from edgegen.primitives.correlation import Correlation, IntCorrelation
 from edgegen.primitives.coupling import Coupling, IntCoupling
-from edgegen.primitives.delay_line import Advance, RingRead, RingWrite, Shift
+from edgegen.primitives.delay_line import AdvanceHeads, RingRead, RingWrite, Shift
 from edgegen.primitives.feed import Feed
 from edgegen.primitives.fourier import Fourier, IntFourier
 from edgegen.primitives.function import Function
@@ -20,6 +20,7 @@ from edgegen.primitives.fused import Fused
 from edgegen.primitives.gather import Gather, Indexed, Slice
 from edgegen.primitives.magnitude import IntMagnitude, Magnitude
 from edgegen.primitives.matmul import IntMatMul, MatMul
+from edgegen.primitives.pairs import LayerPair, ScaledPool, Spectrogram
 from edgegen.primitives.pool import AveragePool, IntAveragePool, MaxPool
 from edgegen.primitives.product import IntProduct, Product
 from edgegen.primitives.rearrange import Rearrange
@@ -27,18 +28,20 @@ from edgegen.primitives.reduce import Extreme, IntTotal, Total
 from edgegen.primitives.remainder import Remainder
 from edgegen.primitives.resample import IntResample, Resample
 from edgegen.primitives.running_pool import RunningPool
-from edgegen.primitives.scaled_pool import ScaledPool
 from edgegen.primitives.scatter import Scatter
 from edgegen.primitives.select import Select
 from edgegen.primitives.softmax import IntSoftmax, Softmax
-from edgegen.primitives.spectrogram import Spectrogram
 from edgegen.primitives.step_function import IntStepFunction, StepFunction
 from edgegen.primitives.sum import IntSum, Sum
 from edgegen.primitives.table import Table
 from edgegen.primitives.trees import IntTrees, Trees
+from edgegen.primitives.weight_encoding import INT8, INT16, INT32, WeightEncoding
 
 __all__ = [
-    "Advance",
+    "INT8",
+    "INT16",
+    "INT32",
+    "AdvanceHeads",
     "ArgMax",
     "ArgMaxPool",
     "AveragePool",
@@ -70,6 +73,7 @@ __all__ = [
     "IntSum",
     "IntTotal",
     "IntTrees",
+    "LayerPair",
     "Magnitude",
     "MatMul",
     "MaxPool",
@@ -97,4 +101,5 @@ __all__ = [
     "TopK",
     "Total",
     "Trees",
+    "WeightEncoding",
 ]

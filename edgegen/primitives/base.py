@@ -28,11 +28,12 @@ from edgegen.graph import (
 )
 from edgegen.graph.formats import frac_bits_for
 from edgegen.primitives.choices import Choice
+from edgegen.primitives.weight_encoding import INT16, WeightEncoding
 
 Interval = tuple[ArrayLike, ArrayLike]
 UNBOUNDED = (-inf, inf)
-# Rounds weights, which come in units of their own step, to int8. It is also told the step of each weight's input.
-Rounding = Callable[[Array, Array], Array]
+# Rounds weights, which count in their own steps, to an encoding. It is also told the step of each weight's input.
+Rounding = Callable[[Array, Array, WeightEncoding], Array]
 
 # A channel is seen less often than its tensor, so one with a format of its own gets this much more headroom.
 CHANNEL_HEADROOM = 8
@@ -122,14 +123,15 @@ class Site:
     need: Need
     formats: list[Format]
     choices: Choice = Choice.NONE
-    byte_rounding: Rounding | None = None  # if the weights are to be int8
+    encoding: WeightEncoding = INT16  # of the layer's weights, if it has any
+    rounding: Rounding | None = None  # for weights that are narrowed at a loss. The others go to the nearest step.
     destination: Format | None = None  # the format that the result ends up in, if it is carried to a next step
 
     @property
     def key(self) -> Hashable:
         """Equal for two sites over the same observations if a primitive would make the same of both."""
         formats = (None if format is None else format.key for format in [*self.formats, self.destination])
-        return self.node, self.need, self.choices, *(seen.headroom for seen in self.operands), *formats
+        return self.node, self.need, self.choices, self.encoding, *(seen.headroom for seen in self.operands), *formats
 
     @property
     def shapes(self) -> list[Shape]:

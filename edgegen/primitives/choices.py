@@ -1,4 +1,4 @@
-"""The ways in which one layer can differ from plain 16-bit arithmetic."""
+"""The ways in which one layer can be more precise than plain 16-bit arithmetic."""
 
 from enum import Flag, auto
 
@@ -10,7 +10,6 @@ class Choice(Flag):
     WIDE_OPERANDS = auto()  # a sum of products reads int32, which takes several times as long
     CUT_SUM = auto()  # it is added in parts, so that its factors need not share 31 bits
     WIDE_WEIGHTS = auto()  # int32
-    BYTE_WEIGHTS = auto()  # int8: the only choice that narrows
     FINER_TABLE = auto()
     FINEST_TABLE = auto()
     HEADROOM = auto()  # MORE_HEADROOM times the range, and steps that much coarser

@@ -29,9 +29,9 @@ from edgegen.primitives.accumulator import INT32_MAX, MAX_LONG_SHIFT, MAX_SHIFT,
 from edgegen.primitives.base import Need, Primitive, Site, half
 from edgegen.primitives.choices import Choice
 from edgegen.primitives.conv_noise import LEAST_SPREAD, NoiseModel
+from edgegen.primitives.weight_encoding import INT32, WeightEncoding
 
 POINTWISE = Window()
-BYTE_MAX = 127
 # A loop over the bands takes so much longer for each weight than a dense kernel does, for int16 and for int32 operands.
 BANDED_SHARE, WIDE_BANDED_SHARE = 1 / 8, 1 / 2
 BYTE_LAYER_BITS = 14  # of the input, which leaves room for thousands of int8 weights in a sum
@@ -132,20 +132,27 @@ class WeightedSums(Operation):
         return products + self.residual_gain * residual[0] if residual else products
 
 
+@dataclass(frozen=True)
+class Lossless:
+    """Says that each filter's weights are the integers of `encoding` times a power of two."""
+
+    encoding: WeightEncoding
+    input_bits: int  # the widest input with which the sum still has room for those integers
+
+
 @dataclass(frozen=True, eq=False)
 class Conv(WeightedSums, Primitive):
-    """Its weights are int16, unless it is told otherwise. With int8 ones, each filter gets a shift of its own."""
+    """`Site.encoding` says how its weights are stored."""
 
     saturates = True
-    # If each filter's weights are signed bytes times a power of two: the widest input with which they stay exact
-    exact_input_bits: int | None = None
+    lossless: Lossless | None = None
     has_wide_result: bool = False  # whatever the search chooses
 
     @property
     def choices(self) -> Choice:
-        if self.exact_input_bits:
+        if self.lossless:
             return Choice.WIDE_RESULT | Choice.WIDE_OPERANDS
-        return Choice.WIDE_RESULT | Choice.CUT_SUM | Choice.WIDE_OPERANDS | Choice.WIDE_WEIGHTS | Choice.BYTE_WEIGHTS
+        return Choice.WIDE_RESULT | Choice.CUT_SUM | Choice.WIDE_OPERANDS | Choice.WIDE_WEIGHTS
 
     def evaluate(self, *inputs: Array) -> Array:
         return self.biased(self.products(inputs[0]), inputs[1:])
@@ -164,8 +171,8 @@ class Conv(WeightedSums, Primitive):
 
     def needs(self, site: Site) -> list[Need]:
         channels, seen = frozenset({3}), site.operands[0]
-        if self.exact_input_bits:
-            x = Need(WIDE_BITS, True) if _reads_wide(site) else Need(min(BYTE_LAYER_BITS, self.exact_input_bits))
+        if self.lossless:
+            x = Need(WIDE_BITS, True) if _reads_wide(site) else Need(min(BYTE_LAYER_BITS, self.lossless.input_bits))
             return [x, replace(x, bits=max(x.bits, NARROW_BITS), axes=channels)][: len(site.shapes)]
         if _reads_wide(site):
             return [Need(WIDE_BITS, True, channels)] * len(site.shapes)
@@ -174,12 +181,10 @@ class Conv(WeightedSums, Primitive):
         return [x, Need(axes=channels)][: len(site.shapes)]
 
     def quantize(self, site: Site) -> tuple[Operation, Format]:
-        if self.exact_input_bits:
-            site = replace(site, byte_rounding=to_nearest)
         if _reads_wide(site):
             site.formats[0] = site.formats[0].widened()
-        elif self.exact_input_bits:
-            site.formats[0] = site.formats[0].within(self.exact_input_bits)
+        elif self.lossless:
+            site.formats[0] = site.formats[0].within(self.lossless.input_bits)
         bits = WIDE_BITS if self.has_wide_result or _is_wide_bank(site) else site.chosen_bits
         x, result = site.formats[0], site.fit(bits=bits, by_channel=True)
         per_unit = replace(self, weights=self.weights * self.at_weights(x.scale))
@@ -188,10 +193,10 @@ class Conv(WeightedSums, Primitive):
         finest, most = per_unit._finest_accumulator(site, part), MAX_LONG_SHIFT if x.is_wide else MAX_SHIFT
         for _ in range(MAX_SHIFT):
             shift = np.clip(finest - result.frac_bits.reshape(-1), 0, most)
-            if not site.byte_rounding:
+            if not site.encoding.is_narrow:
                 shift = np.array(noise.best_shift(finest, result) if noise and site.varies_by_channel else shift.min())
             coarser = site.coarsened(result, finest - shift)
-            if site.byte_rounding:
+            if site.encoding.is_narrow:
                 shift = compact(np.clip(finest - coarser.frac_bits.reshape(-1), 0, most))
             candidate = per_unit._rounded(site, coarser, shift, part)
             if not (unproven := candidate.unproven(site.formats)).any():
@@ -201,7 +206,7 @@ class Conv(WeightedSums, Primitive):
 
     def _noise(self, site: Site, input_bound: Array, *, signed: bool) -> NoiseModel | None:
         """None if the input and the weights have no bits to compete for."""
-        if site.byte_rounding or _reads_wide(site):
+        if site.encoding.is_narrow or _reads_wide(site):
             return None
         weights = (self.weights * self.at_weights(input_bound)).reshape(self.filters, -1)
         variance = np.maximum(site.operands[0].variance / input_bound.reshape(-1) ** 2, LEAST_SPREAD**2)
@@ -214,7 +219,7 @@ class Conv(WeightedSums, Primitive):
         weights = self.weights.reshape(self.filters, -1)
         extremes = Extremes.of(weights, site.formats[0].low, site.formats[0].high)
         total = extremes.total() + np.abs(self.bias)
-        finest = frac_bits_for(np.abs(weights).max(axis=1), np.iinfo(_weight_type(site)).max)
+        finest = frac_bits_for(np.abs(weights).max(axis=1), site.encoding.largest)
         if self.residual_gain is not None:
             gain = np.abs(self.residual_gain) * site.formats[1].scale.reshape(-1)
             total += gain * site.formats[1].max_magnitude
@@ -228,8 +233,8 @@ class Conv(WeightedSums, Primitive):
         frac_bits = np.broadcast_to(result.frac_bits.reshape(-1) + shift, self.filters)
         unit, x, seen = np.ldexp(1.0, frac_bits), site.formats[0], site.operands[0]
         exact = self.weights * unit[:, None, None, None]
-        rounded = site.byte_rounding(exact, self.at_weights(x.scale)) if site.byte_rounding else np.rint(exact)
-        weights = rounded.astype(_weight_type(site))
+        rounded = site.rounding(exact, self.at_weights(x.scale), site.encoding) if site.rounding else np.rint(exact)
+        weights = rounded.astype(site.encoding.dtype)
         # The bias takes back what the rounding of the weights adds on average. An int32 result is there for its small
         # values, which that would swamp, so there it takes back what is added for the smallest inputs.
         smallest = np.clip(0, seen.low.min(axis=(0, 1, 2)), seen.high.max(axis=(0, 1, 2))).clip(*seen.clip)
@@ -242,28 +247,26 @@ class Conv(WeightedSums, Primitive):
             site.formats[1] = residual = residual.with_frac_bits(compact(usable))
             gain = np.rint(self.residual_gain * unit * residual.scale.reshape(-1)).astype(np.int64)
         return IntConv(
-            weights, bias, self.window, self.groups, gain, shift=shift, part=part, accumulator_frac_bits=frac_bits
+            weights,
+            bias,
+            self.window,
+            self.groups,
+            gain,
+            encoding=site.encoding,
+            shift=shift,
+            part=part,
+            accumulator_frac_bits=frac_bits,
         )
-
-
-def to_nearest(exact: Array, input_steps: Array) -> Array:
-    return np.rint(exact)
 
 
 def _reads_wide(site: Site) -> bool:
     """The kernel for int32 weights is the one for int32 operands."""
-    return Choice.WIDE_OPERANDS in site.choices or _weight_type(site) == "int32" or _is_wide_bank(site)
+    return Choice.WIDE_OPERANDS in site.choices or site.encoding == INT32 or _is_wide_bank(site)
 
 
 def _is_wide_bank(site: Site) -> bool:
     """A filter bank takes hardly longer in int32, so it has that width whenever a reader such as a logarithm asks."""
     return site.need.wide and isinstance(site.node.op, Conv) and site.node.op.runs_by_bands(is_wide=False)
-
-
-def _weight_type(site: Site) -> str:
-    if site.byte_rounding:
-        return "int8"
-    return "int32" if Choice.WIDE_WEIGHTS in site.choices else "int16"
 
 
 @dataclass(frozen=True, eq=False)
@@ -275,7 +278,8 @@ class IntConv(WeightedSums):
     """
 
     _: KW_ONLY
-    shift: Array  # 0-d, unless the weights are int8: then it may go by filter
+    encoding: WeightEncoding
+    shift: Array  # 0-d, unless the weights are narrow: then it may go by filter
     part: int | None
     accumulator_frac_bits: Array
 
@@ -285,17 +289,13 @@ class IntConv(WeightedSums):
         return self.biased(products, inputs[1:]) >> self.shift
 
     def details(self) -> str:
-        text = f"{super().details()} int8" if self.has_byte_weights else super().details()
+        text = f"{super().details()} int{self.encoding.bits}" if self.encoding.is_narrow else super().details()
         if self.part is None:
             return text
         return f"{text} in 64 bits" if self.part == 1 else f"{text} in parts of {self.part}"
 
     def constants(self) -> dict[str, Array]:
         return super().constants() | ({"shift": self.shift} if self.shift.ndim else {})
-
-    @property
-    def has_byte_weights(self) -> bool:
-        return self.weights.dtype == np.int8
 
     def accumulator_bound(self, formats: list[Format]) -> Array:
         """The largest magnitude of each filter's sum, or of any selection of its terms, for operands in `formats`."""

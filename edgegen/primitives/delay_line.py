@@ -45,7 +45,7 @@ class Shift(AxisPrimitive):
 
 
 @dataclass(frozen=True, eq=False)
-class Advance(Operation):
+class AdvanceHeads(Operation):
     """Moves the heads of the rings on. A ring's head is the slot of its oldest step."""
 
     name = "advance"

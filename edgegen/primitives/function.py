@@ -86,7 +86,7 @@ class Function(Elementwise, Primitive):
         return np.unique(np.clip(np.rint(np.concatenate(spans)), x.low, x.high)).astype(np.int64)
 
     def _result_format(self, site: Site, values: Array) -> Format:
-        # The reciprocals of 15 bits span 30.
+        # 1/x of a 15-bit value needs 30 bits: 15 for its range and 15 for its precision.
         bits = WIDE_BITS if self.has_pole and site.need.any_type else site.chosen_bits
         values = values[~np.isnan(values)] if not np.isnan(values).all() else np.zeros(1)
         low, high = values.min(), values.max()
@@ -143,13 +143,13 @@ def _cheapest(curve: Curve, probes: Array, typical: Array, result: Observed, tol
         return np.append(np.maximum(np.abs(table.evaluate(inputs) - exact) - 1, 0), 0)
 
     everywhere, in_data = usable(probes), usable(typical)
-    yardstick = np.append(np.abs(everywhere[1]), 0) + 1 if tolerance.is_relative else y.max_magnitude + 1
+    metric = np.append(np.abs(everywhere[1]), 0) + 1 if tolerance.is_relative else y.max_magnitude + 1
     deviation = (
         np.inf if tolerance.is_relative else max(float(result.variance.mean() ** 0.5 / y.scale), 1 / TYPICAL_ERROR / 4)
     )
     rms_error, tried = RELATIVE_RMS_ERROR if tolerance.is_relative else RMS_ERROR, []
     for table in curve.tables():
-        overall = errors(table, *everywhere) / yardstick
+        overall = errors(table, *everywhere) / metric
         typically = _rms(errors(table, *in_data)) / deviation / TYPICAL_ERROR / tolerance.share
         broadly = max(_rms(overall) / rms_error, overall.max() / PEAK_ERROR) / tolerance.share
         if max(typically, broadly) <= 1:

@@ -17,7 +17,7 @@ from edgegen.quantize.inputs import Extent, centred
 from edgegen.quantize.outputs import centre_output
 from edgegen.quantize.precision import Precision
 from edgegen.quantize.recording import Recording
-from edgegen.quantize.rounding import byte_roundings
+from edgegen.quantize.rounding import roundings
 from edgegen.quantize.two_ranges import compute_in_two_ranges
 
 REWRITING_CHOICES = Choice.OUTPUT_OFFSET | Choice.TWO_RANGES
@@ -33,20 +33,27 @@ class Fit:
     extents: list[Extent]  # of the inputs
     observations: Observations
     originals: Mapping[Tensor, Tensor]  # for each tensor that a rewrite added, the one whose choices it follows
+    time_axes: Mapping[Tensor, int]
     # What the quantizer has made of each node in each setting. A search comes back to most of them again and again.
     memo: dict[Hashable, Any] = field(default_factory=dict)
 
     @cached_property
-    def byte_roundings(self) -> dict[Tensor, Rounding]:
-        return byte_roundings(self.model, self.recording, self.chosen)
+    def roundings(self) -> dict[Tensor, Rounding]:
+        return roundings(self.model, self.recording, self.chosen)
 
 
 class Calibrated:
-    """`model` is a copy of the one that was given, and has gained the inputs' offsets."""
+    """`model` is a copy of the one that was given, and has gained the inputs' offsets.
 
-    def __init__(self, model: Model, calibration: Calibration, ranges: dict[str, Range]) -> None:
+    `time_axes` has the axis of each of a stream's signals along which all steps must be quantized alike.
+    """
+
+    def __init__(
+        self, model: Model, calibration: Calibration, ranges: dict[str, Range], time_axes: Mapping[Tensor, int] = {}
+    ) -> None:
+        self.time_axes = time_axes
         self.model, self.calibration, self._ranges = model.copy(), calibration, ranges
-        self._growing = growing_state(model)
+        self._growing = growing_state(model, time_axes)
         self.held_out = calibration.held_out(consecutive=bool(model.state))
         self._extents = self._extents_over(slice(None))
         for index, ((port, tensor), extent) in enumerate(zip(model.input_tensors, self._extents, strict=True)):
@@ -61,7 +68,7 @@ class Calibrated:
             originals: dict[Tensor, Tensor] = {}
             for tensor, choice in rewrites.choices.items():
                 if Choice.OUTPUT_OFFSET in choice:
-                    centre_output(model, tensor, seen[tensor])
+                    centre_output(model, tensor, seen[tensor], self.time_axes.get(tensor))
                 if Choice.TWO_RANGES in choice:
                     originals |= compute_in_two_ranges(model.graph, tensor, seen)
             self._fits[rewrites] = self._fitted(model, originals)
@@ -77,7 +84,7 @@ class Calibrated:
                 observer.add(Recording(calibration.inputs, calibration.state), more)
             observer.add_stated_ranges(self.recording, of_clips=model.states_ranges and calibration.guessed is not None)
             seen = observer.observations(calibration.headroom).with_headroom(dict.fromkeys(self._growing, MAX_HEADROOM))
-            return Fit(model, self.recording, chosen, extents, seen, originals)
+            return Fit(model, self.recording, chosen, extents, seen, originals, self.time_axes)
 
         rest = ~self.held_out
         to_the_rest = after_adding(rest, rest, self._extents_over(rest))
@@ -93,14 +100,14 @@ class Calibrated:
         return extents
 
 
-def growing_state(model: Model) -> set[Tensor]:
+def growing_state(model: Model, time_axes: Mapping[Tensor, int] = {}) -> set[Tensor]:
     """State builds up over time, beyond what a short calibration sees, and so does all that follows it elementwise.
 
     An input may be state that the caller carries, if there is another input, and an output of its shape follows it.
     """
     growing = _following(model.graph, {tensor for _, tensor in model.state_tensors})
     for node in model.graph.nodes:  # a stream's loop over time never starts again
-        if isinstance(loop := node.op, Loop) and any(model.time_axes.get(x) == 0 for x in node.outputs[loop.carried :]):
+        if isinstance(loop := node.op, Loop) and any(time_axes.get(x) == 0 for x in node.outputs[loop.carried :]):
             growing |= _following(loop.body, set(loop.body.inputs[: loop.carried]))
     if len(model.inputs) > 1 and len(model.outputs) > 1:
         for _, tensor in model.input_tensors:

@@ -1,15 +1,15 @@
 """How much each tensor of the integer model errs: by its own layer alone, and with all that came before."""
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from edgegen.accuracy import Noise
 from edgegen.graph import Array, Loop, Node, Tensor
-from edgegen.graph.interpreter import apply_clip, batches, run_model
+from edgegen.graph.interpreter import Recorder, apply_clip, batches, run_model
 from edgegen.primitives import Concat, RingRead
+from edgegen.quantize.accuracy import Noise
 from edgegen.quantize.quantizer import Quantized
 from edgegen.quantize.reference import Saturations, run_reference
 
@@ -35,31 +35,28 @@ class _Comparison:
     def __init__(self, quantized: Quantized) -> None:
         self.errors: dict[Tensor, TensorError] = defaultdict(TensorError)
         self._quantized, self._saturations = quantized, Saturations()
-        self._float_nodes = {x: node for node in quantized.float_model.graph.walk() for x in node.outputs}
         self._versions: dict[Tensor, list[Tensor]] = defaultdict(list)
         for integer, real in quantized.float_tensors.items():
             self._versions[real].append(integer)
-        self._exact: dict[Tensor, deque[Array]] = defaultdict(deque)  # the float model's values, one for each trip
         self._latest: dict[Tensor, Array] = {}  # the real values of the integer tensors
 
     def add(self, inputs: Sequence[Array]) -> None:
         model = self._quantized.float_model
-        self._exact.clear()
-        run_model(model, [port.to_graph(x) for port, x in zip(model.inputs, inputs, strict=True)], self._keep)
+        run_model(
+            model,
+            [port.to_graph(x) for port, x in zip(model.inputs, inputs, strict=True)],
+            seen := Recorder(apply_clip),
+        )
+        # The float model's values for each integer tensor, one for each trip or step
+        self._exact = {integer: iter(seen[real]) for integer, real in self._quantized.float_tensors.items()}
         run_reference(self._quantized.model, inputs, self._compare)
-
-    def _keep(self, tensor: Tensor, value: Array, node: Node | None) -> Array:
-        value = apply_clip(tensor, value, node)
-        for integer in self._versions[tensor]:
-            self._exact[integer].append(value)
-        return value
 
     def _compare(self, tensor: Tensor, value: Array, node: Node | None) -> Array:
         value, error, format = self._saturations(tensor, value, node), self.errors[tensor], tensor.format
         self._latest[tensor] = ours = value * format.scale
         error.saturations = self._saturations[tensor]
         error.range_used = max(error.range_used, float(np.abs(value).max()) / max(format.max_magnitude, 1))
-        exact = self._exact[tensor].popleft() if self._exact[tensor] else None
+        exact = next(self._exact[tensor], None) if tensor in self._exact else None
         if exact is not None:
             error.accumulated = (error.accumulated or Noise()).add(exact, ours)
         if (alone := self._alone(node, len(value)) if node else exact) is not None:
@@ -84,7 +81,7 @@ class _Comparison:
             known = [self._latest[x] for x in self._versions[real] if x in self._latest and x is not node.output]
             if known and real is not stands_for[node.output]:
                 return known[0]
-            twin = self._float_nodes[real]
+            twin = self._quantized.float_nodes[real]
             assert not isinstance(twin.op, Loop)
             with np.errstate(all="ignore"):
                 return apply_clip(real, twin.op.evaluate(*map(value_of, twin.inputs)), twin)

@@ -34,13 +34,14 @@ class Needs:
         return replace(need, bits=WIDE_BITS, any_type=True) if Choice.WIDE_RESULT in self.precision[tensor] else need
 
     def _level_in_time(self, tensor: Tensor, need: Need) -> Need:
-        axes = self._fit.model.time_axes
+        axes = self._fit.time_axes
         return need.without(axes[tensor]) if tensor in axes else need
 
     def site(self, node: Node) -> Site:
         choices, seen = self.precision[node.output], self.observations
-        rounding = self._fit.byte_roundings.get(node.output) if Choice.BYTE_WEIGHTS in choices else None
-        return Site(node, [seen[x] for x in node.inputs], seen[node.output], self[node.output], [], choices, rounding)
+        rounding = self._fit.roundings.get(node.output) if node.output in self.precision.narrowed else None
+        operands, encoding = [seen[x] for x in node.inputs], self.precision.encoding(node)
+        return Site(node, operands, seen[node.output], self[node.output], [], choices, encoding, rounding)
 
     def _gather(self, graph: Graph, of_outputs: Sequence[Need]) -> None:
         self._ask(graph.outputs, of_outputs)

@@ -30,10 +30,12 @@ def disparity(seen: Observed, axis: int) -> float:
     return float(bounds.max() / np.min(bounds, where=bounds > 0, initial=np.inf))
 
 
-def output_offset(model: Model, output: Tensor, seen: Observed) -> tuple[Array, Node, Array] | None:
+def output_offset(
+    model: Model, output: Tensor, seen: Observed, time_axis: int | None
+) -> tuple[Array, Node, Array] | None:
     """An offset that would gain bits and cost nothing: itself, the layer whose bias takes it, and what that loses."""
     others = tuple(range(len(output.shape) - 1))
-    others += (len(others),) if model.time_axes.get(output) == len(others) else ()
+    others += (len(others),) if time_axis == len(others) else ()
     low, high = seen.low.min(others, keepdims=True), seen.high.max(others, keepdims=True)
     middle = (low + high) / 2
     offset = compact(np.where(np.abs(middle) > 2 * (high - low), middle, 0).astype(np.float32).astype(np.float64))
@@ -49,8 +51,8 @@ def output_offset(model: Model, output: Tensor, seen: Observed) -> tuple[Array, 
     return (offset, node, moved) if isinstance(node.op, Sum) else None
 
 
-def centre_output(model: Model, output: Tensor, seen: Observed) -> None:
-    found = output_offset(model, output, seen)
+def centre_output(model: Model, output: Tensor, seen: Observed, time_axis: int | None) -> None:
+    found = output_offset(model, output, seen, time_axis)
     assert found is not None
     (offset, node, loss), index = found, model.graph.outputs.index(output)
     assert isinstance(node.op, Conv | Sum)

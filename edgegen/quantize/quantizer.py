@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,11 +21,16 @@ from edgegen.quantize.precision import Precision
 CARRIED_HEADROOM = 16  # on top of the usual, for a running sum in an int32
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Quantized:
     model: Model
     float_model: Model
     float_tensors: dict[Tensor, Tensor]  # the tensor of `float_model` that each integer one stands for
+
+    @cached_property
+    def float_nodes(self) -> dict[Tensor, Node]:
+        """The node that computes each tensor of `float_model`."""
+        return {tensor: node for node in self.float_model.graph.walk() for tensor in node.outputs}
 
     def copy(self) -> Quantized:
         return Quantized(self.model.copy(), self.float_model.copy(), dict(self.float_tensors))

@@ -1,4 +1,4 @@
-"""Rounds weights to int8 one at a time, passing each error on to the weights whose inputs can make up for it.
+"""Rounds narrow weights one at a time, passing each error on to the weights whose inputs can make up for it.
 
 This is the method of Frantar et al., "GPTQ" (2022), which needs only the covariance of a layer's inputs.
 """
@@ -11,9 +11,8 @@ import numpy as np
 
 from edgegen.graph import Array, Model, Node, Tensor
 from edgegen.graph.interpreter import apply_clip, batches, run_graph
-from edgegen.primitives import Conv
+from edgegen.primitives import Conv, WeightEncoding
 from edgegen.primitives.base import Rounding
-from edgegen.primitives.conv import BYTE_MAX, to_nearest
 from edgegen.quantize.recording import Recording
 
 LONGEST_SUM = 2048  # beyond which the covariance is too large, and rounding is plain
@@ -55,20 +54,20 @@ class CompensatedRounding:
         upper = np.linalg.cholesky(np.linalg.inv(relative)).swapaxes(1, 2)
         return upper / np.diagonal(upper, axis1=1, axis2=2)[:, :, None]
 
-    def __call__(self, exact: Array, input_steps: Array) -> Array:
+    def __call__(self, exact: Array, input_steps: Array, encoding: WeightEncoding) -> Array:
         weights = exact.reshape(self.conv.groups, -1, self.conv.terms).copy()
         steps = np.broadcast_to(input_steps / input_steps.max(), exact.shape).reshape(weights.shape)[:, 0]
         if (key := steps.tobytes()) not in self._spreadings:
             self._spreadings[key] = self._spreading(steps)
         for term in range(self.conv.terms):
-            nearest = np.clip(np.rint(weights[..., term]), -BYTE_MAX, BYTE_MAX)
+            nearest = encoding.nearest(weights[..., term])
             error, weights[..., term] = weights[..., term] - nearest, nearest
             weights[..., term + 1 :] -= error[..., None] * self._spreadings[key][:, None, term, term + 1 :]
         # A weight that is nothing at all stays so, or a dead channel would come to life.
         return np.where(np.abs(exact) < 1e-3, 0, weights.reshape(exact.shape))
 
 
-def byte_roundings(model: Model, recording: Recording, chosen: Array) -> dict[Tensor, Rounding]:
+def roundings(model: Model, recording: Recording, chosen: Array) -> dict[Tensor, Rounding]:
     """A rounding for each convolution, by its result. It is fitted to the samples that have a flag in `chosen`."""
     convs = [(node, node.op) for node in model.graph.walk() if isinstance(node.op, Conv)]
     gathering = {node: CompensatedRounding(conv) for node, conv in convs if conv.terms <= LONGEST_SUM}
@@ -85,6 +84,4 @@ def byte_roundings(model: Model, recording: Recording, chosen: Array) -> dict[Te
 
     for (numbers,) in batches(model.graph, [np.flatnonzero(chosen)]):
         run_graph(model.graph, recording.graph_inputs(model, numbers), gather)
-    return {
-        node.output: gathering[node] if node in gathering and gathering[node].count else to_nearest for node, _ in convs
-    }
+    return {node.output: rounding for node, rounding in gathering.items() if rounding.count}

@@ -4,9 +4,9 @@ from edgegen.errors import EdgegenError, listed, quoted
 from edgegen.runners.emulator import CORES, EmulatedRunner, core_of
 from edgegen.runners.harness import Probe, Runner, Sources
 from edgegen.runners.host import HostRunner
-from edgegen.runners.parts import PARTS
 from edgegen.runners.riscv import RV32, RiscvRunner
 from edgegen.runners.tools import RunFailed
+from edgegen.targets.flashes import PARTS
 
 PLACES = ["reference", "host", *CORES, *PARTS, RV32]
 

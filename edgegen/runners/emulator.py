@@ -8,8 +8,8 @@ import numpy as np
 from edgegen.graph import Array
 from edgegen.resources import RUNTIME
 from edgegen.runners.harness import Runner, Sources
-from edgegen.runners.parts import PARTS
 from edgegen.runners.tools import call, find_tool
+from edgegen.targets.flashes import PARTS
 
 FIRMWARE = RUNTIME / "emulator"
 MEMORY_BYTES = 4 << 20  # of flash, and of RAM
@@ -95,6 +95,7 @@ class Machine:
 
     name: str
     compiler: list[str]
+    objdump: str
     linking: list[str]  # the further files and flags that make a program
     qemu_command: list[str]
     memory_mib: int  # of flash, and of RAM
@@ -104,7 +105,7 @@ class FirmwareRunner(Runner):
     def __init__(self, sources: Sources, machine: Machine, flags: Sequence[str]) -> None:
         super().__init__(sources)
         self.name, self.object, self.elf = machine.name, self.folder / "model.o", self.folder / "firmware.elf"
-        self.qemu_command = machine.qemu_command
+        self.qemu_command, self.objdump = list(machine.qemu_command), machine.objdump
         compiler = [*machine.compiler, "-ffunction-sections", "-fdata-sections", *flags]
         model, harness = self.c_files
         call([*compiler, "-c", model, "-o", self.object.name], self.folder, f"The C does not compile for {self.name}")
@@ -118,16 +119,14 @@ class FirmwareRunner(Runner):
     def run_rows(self, rows: Array) -> Array:
         rows.astype("<f4").tofile(self.folder / "inputs.bin")
         work = len(rows) * sum(node.macs + node.outputs[0].size for node in self.model.graph.nodes)
-        self.emulate(SHORTEST_TIMEOUT + work / SLOWEST_MACS_A_SECOND)
+        timeout = SHORTEST_TIMEOUT + work / SLOWEST_MACS_A_SECOND
+        call(self.qemu_command, self.folder, f"The C failed on {self.name}", timeout)
         return np.fromfile(self.folder / "outputs.bin", "<f4").reshape(len(rows), -1)
-
-    def emulate(self, timeout: float, options: Sequence[str] = ()) -> None:
-        """Runs the firmware on inputs.bin."""
-        call([*self.qemu_command, *options], self.folder, f"The C failed on {self.name}", timeout)
 
 
 class EmulatedRunner(FirmwareRunner):
     def __init__(self, sources: Sources, core: Core, flags: Sequence[str] = ("-O2",)) -> None:
         compiler, linking = [cross_compiler(), *core.compiler_flags], [str(FIRMWARE / "startup.c"), *core.linker_flags]
-        super().__init__(sources, Machine(core.name, compiler, linking, qemu_command(core), MEMORY_BYTES >> 20), flags)
+        machine = Machine(core.name, compiler, arm_tool("objdump"), linking, qemu_command(core), MEMORY_BYTES >> 20)
+        super().__init__(sources, machine, flags)
         self.core = core

@@ -55,7 +55,7 @@ class HostRunner(Runner):
         self.flags = ["-std=c99", *(["-O2", *native_flags(*compiler)] if flags is None else flags)]
         command = [*compiler, *self.flags, *_SHARED, *self.c_files, "-o", self._path.name]
         call(command, self.folder, "The C does not compile on the host")
-        self._library = None if sources.may_crash else library.Library(self._path)
+        self._library = None if sources.may_crash else library.SharedLibrary(self._path)
 
     def run_rows(self, rows: Array) -> Array:
         sizes = len(rows), rows.itemsize * sum(self.output_sizes)

@@ -11,7 +11,7 @@ import cffi
 INPUTS, OUTPUTS = "inputs.bin", "outputs.bin"
 
 
-class Library:
+class SharedLibrary:
     def __init__(self, path: Path) -> None:
         self._ffi = cffi.FFI()
         self._ffi.cdef("void harness_reset(void); void harness_step(const float *inputs, float *outputs);")
@@ -28,4 +28,4 @@ class Library:
 
 
 if __name__ == "__main__":
-    Path(OUTPUTS).write_bytes(Library(Path(sys.argv[1])).run(Path(INPUTS).read_bytes(), *map(int, sys.argv[2:])))
+    Path(OUTPUTS).write_bytes(SharedLibrary(Path(sys.argv[1])).run(Path(INPUTS).read_bytes(), *map(int, sys.argv[2:])))

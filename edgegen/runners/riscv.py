@@ -43,7 +43,8 @@ def machine() -> Machine:
     qemu = find_tool(["qemu-system-riscv32"], PURPOSE, "Install QEMU (on Debian: apt-get install qemu-system-misc).")
     layout = [f"-Wl,--defsym=__{name}={value}" for name, value in LAYOUT.items()]
     linking = ["--oslib=semihost", "--crt0=semihost", *layout]
-    return Machine(RV32, compiler, linking, [qemu, "-machine", "virt", "-bios", "none", *FIRMWARE_OPTIONS], MEMORY_MIB)
+    command = [qemu, "-machine", "virt", "-bios", "none", *FIRMWARE_OPTIONS]
+    return Machine(RV32, compiler, riscv_tool("objdump"), linking, command, MEMORY_MIB)
 
 
 class RiscvRunner(FirmwareRunner):

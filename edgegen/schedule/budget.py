@@ -56,14 +56,14 @@ class Search:
             self._dies[root] = end if root in flow.outputs else last_read
             changes[born[root] + 1] += aligned(root.bytes)
             changes[self._dies[root] + 1] -= aligned(root.bytes)
-        self._bytes_before = list(accumulate(changes))  # those that exist between node i - 1 and node i
+        self._bytes_before = list(accumulate(changes))  # the bytes in use between node i - 1 and node i
         self._segment, self._stops = cache(self._uncached_segment), cache(self._uncached_stops)
 
     def fastest(self, budget: int, price: Price = lambda segment: segment.cycles) -> list[Segment] | None:
         return self._cheapest(budget, price, any_will_do=False)
 
     def leanest(self, enough: int) -> list[Segment]:
-        """The fastest of the ways that need least. Some way is known to need no more than `enough`."""
+        """The fastest of the schedules that need the least arena. One is known to need no more than `enough`."""
         low, high = 0, max(enough, *(self._alone(index, STRIP_PIXELS[0]).bytes for index in range(len(self._nodes))))
         while low < high:
             middle = (low + high) // 2
@@ -76,7 +76,7 @@ class Search:
     def _cheapest(self, budget: int, price: Price, any_will_do: bool) -> list[Segment] | None:
         end = len(self._nodes)
         tight = [self._alone(index, STRIP_PIXELS[-1]).bytes > budget for index in range(end)]
-        # For each position that can be reached: the fewest cycles up to it, and the last segment on the way there.
+        # For each position that can be reached: the fewest cycles up to it, and the last segment on the path there.
         cycles: dict[int, float] = {0: 0}
         last: dict[int, tuple[int, Segment]] = {}
         for start in range(end):

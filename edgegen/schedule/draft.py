@@ -8,7 +8,7 @@ from edgegen.memory.allocation import allocate
 from edgegen.memory.lifetimes import bytes_in_use, set_lifetimes
 from edgegen.memory.plan import Buffer, Call, Plan, Repeat, Step, flattened
 from edgegen.schedule.concats import ConcatPiece
-from edgegen.schedule.extra_ram import Way
+from edgegen.schedule.extra_ram import StepOption
 from edgegen.schedule.flash import Phase
 from edgegen.schedule.staging import phase_of
 from edgegen.schedule.steps import StepList
@@ -44,8 +44,8 @@ class Draft:
         layers = list(self._layers.values())
         return Plan(steps, draft.inputs, draft.outputs, layers, self._buffers, floor, draft.state_bytes)
 
-    def ways(self) -> Iterator[list[Way]]:
-        """For each step that reads packed weights, the ways to run it, from the one that is drafted."""
+    def options(self) -> Iterator[list[StepOption]]:
+        """For each step that reads packed weights, the ways to run it, starting with the drafted one."""
         time = 1
         for step in self._list.steps:
             start, time = time, time + sum(1 for _ in flattened([step]))
@@ -56,15 +56,15 @@ class Draft:
             overlap = self._list.overlaps.get(schedule.nodes[-1]) if schedule else None
             if schedule and (overlap or schedule.workspace_bytes):
                 others = in_use + (overlap.saving if overlap else 0) - schedule.workspace_bytes
-                yield [self._way(each, others, overlap) for each in [schedule, *schedule.taller()]]
+                yield [self._option(each, others, overlap) for each in [schedule, *schedule.taller()]]
             else:
-                yield [Way(in_use, 0, phase, None, is_apart=True)]
+                yield [StepOption(in_use, 0, phase, None, is_apart=True)]
 
-    def _way(self, schedule: StripSchedule, other_bytes: int, like: Overlap | None) -> Way:
+    def _option(self, schedule: StripSchedule, other_bytes: int, like: Overlap | None) -> StepOption:
         overlap = like and schedule.overlap(like.root, like.operand, like.result)
         saving, phase = overlap.saving if overlap else 0, Phase.in_strips(schedule, self._layers)
         size = other_bytes + schedule.workspace_bytes - saving
-        return Way(size, schedule.extra_cycles, phase, schedule, is_apart=not saving)
+        return StepOption(size, schedule.extra_cycles, phase, schedule, is_apart=not saving)
 
     def _in_strips(self) -> Iterator[Step]:
         for step in self._list.steps:

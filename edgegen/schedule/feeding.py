@@ -32,5 +32,5 @@ def fed_pipeline(flow: Dataflow) -> range:
 
 
 def _only_converts(nodes: list[Node]) -> bool:
-    """The bytes would not be stored, but twice as many would, as int16."""
+    """Whether the pipeline only widens bytes to int16. It would then store a frame of twice the size."""
     return len(nodes) == 2 and nodes[1].access.mixes == () and nodes[1].output.bytes > nodes[0].output.bytes

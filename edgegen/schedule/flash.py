@@ -13,7 +13,7 @@ from edgegen.kernels import InstructionSet, Lowered, Packing, Panels, instructio
 from edgegen.schedule.strips import StripSchedule
 from edgegen.targets import Costs, Flash, Target
 
-# Each further size of panel takes code of its own. That is given a price, as a share of the layer's products.
+# Each further size of panel needs a function of its own. Its flash counts as 3% of the layer's cycles.
 CODE_PRICE = 0.03
 
 
@@ -27,7 +27,7 @@ class Use(NamedTuple):
 
 @dataclass(frozen=True)
 class Phase:
-    """Layers that take turns: one by itself, those of a pipeline, or those of a loop. All have packed weights."""
+    """Layers whose calls alternate, and so compete for the cache: a pipeline, a loop's body, or a single layer."""
 
     uses: tuple[Use, ...]
 
@@ -41,23 +41,28 @@ class Phase:
 
     @property
     def shares_staging(self) -> bool:
-        """The layers of a pipeline share one buffer, since RAM is short. Others keep theirs from call to call."""
+        """The layers of a pipeline share one buffer, since RAM is short. In a loop, each layer has its own."""
         return len(self.uses) > 1 and all(use.trips == 1 for use in self.uses)
 
 
-class Choice(NamedTuple):
+class ReadMethod(NamedTuple):
     cycles: float  # that reading the weights adds to a run
     staging_bytes: int
     panels: Panels | None
 
 
 class FlashModel:
-    """A target has one schedule, which is made for its leading instruction set. The others use the room it leaves."""
+    """A target has one schedule, made for its main instruction set. The other sets stage in the room that it has."""
 
     def __init__(self, target: Target) -> None:
         self._costs = dict(zip(instruction_sets_of(target), target.costs_by_instruction_set, strict=True))
         self._leader = next(each for each, costs in self._costs.items() if costs is target.costs)
         self._menu = cache(self._uncached_menu)
+        self._ruled_out: set[Panels] = set()
+
+    def rule_out(self, panels: Panels) -> None:
+        self._ruled_out.add(panels)
+        self._menu.cache_clear()
 
     def cycles(self, phase: Phase, room: int) -> float:
         """With `room` bytes to stage weights in."""
@@ -71,14 +76,14 @@ class FlashModel:
             sizes = [choice.staging_bytes for choice in self._menu(phase, use, self._leader)]
             rooms |= {kept + size for size in sizes}
             if len(phase.uses) > 1 and not phase.shares_staging and any(sizes):
-                kept += max(packing.weights.bytes for packing in use.layer.packings.values())
+                kept += max(packing.staged_bytes for packing in use.layer.packings.values())
                 rooms.add(kept)
         return rooms
 
     def choices(
         self, phase: Phase, room: int, sets: Sequence[InstructionSet] = ()
-    ) -> Iterator[dict[InstructionSet, Choice]]:
-        """For each use, the fastest way that fits on each of `sets`, or of all."""
+    ) -> Iterator[dict[InstructionSet, ReadMethod]]:
+        """For each use, the fastest method that fits `room`, on each of `sets`, or else on all instruction sets."""
         for use in phase.uses:
             menus = {each: self._menu(phase, use, each) for each in sets or self._costs}
             by_set = {each: next(c for c in menu if c.staging_bytes <= room) for each, menu in menus.items()}
@@ -86,18 +91,19 @@ class FlashModel:
             if not phase.shares_staging:
                 room -= max(choice.staging_bytes for choice in by_set.values())
 
-    def _uncached_menu(self, phase: Phase, use: Use, instruction_set: InstructionSet) -> list[Choice]:
-        """From the fastest way to the one with no staging, each needing less room than the one before."""
+    def _uncached_menu(self, phase: Phase, use: Use, instruction_set: InstructionSet) -> list[ReadMethod]:
+        """The methods worth having, fastest first. Each needs less staging than the one before, and the last none."""
         packing, costs = use.layer.packings.get(instruction_set), self._costs[instruction_set]
         if not packing or not costs.flashes:
-            return [Choice(0, 0, None)]
+            return [ReadMethod(0, 0, None)]
         others = sum(other.layer.weight_bytes(instruction_set) for other in phase.uses if other is not use)
         reads = _Reads(packing, use, others, keeps_staging=not phase.shares_staging)
         choices = [
-            Choice(reads.cycles(panels, costs), panels.bytes if panels and panels.staged else 0, panels)
+            ReadMethod(reads.cycles(panels, costs), panels.staging_bytes if panels else 0, panels)
             for panels in [None, *_ways_to_cut(packing)]
+            if panels not in self._ruled_out
         ]
-        menu: list[Choice] = []
+        menu: list[ReadMethod] = []
         for choice in sorted(choices, key=lambda choice: choice[:2]):
             if not menu or choice.staging_bytes < menu[-1].staging_bytes:
                 menu.append(choice)
@@ -110,8 +116,8 @@ def _ways_to_cut(packing: Packing) -> Iterator[Panels]:
         return
     main, *others = packing.runs
     for blocks in sorted({*_divisors(main.count), *(ceil(main.count / count) for count in (2, 4, 8))}):
-        size = blocks * main.bytes
-        rest = [max(n for n in _divisors(run.count) if n == 1 or n * run.bytes <= size) for run in others]
+        size = blocks * main.stored_bytes
+        rest = [max(n for n in _divisors(run.count) if n == 1 or n * run.stored_bytes <= size) for run in others]
         if size < packing.weights.bytes - packing.slack_bytes:
             yield from (Panels(packing, (blocks, *rest), staged) for staged in (False, True))
 
@@ -142,24 +148,26 @@ class _Reads:
         a_panel = self._calls * packing.call_cycles + self._rows * packing.row_cycles
         a_panel += self._tiles * packing.tile_cycles
         copies = self._copies(panels)
-        return stalls + more_code + more_panels * a_panel + costs.of_copies(copies * count, copies * self._bytes)
+        return (
+            stalls + more_code + more_panels * a_panel + costs.of_copies(copies * count, copies * packing.staged_bytes)
+        )
 
     def _copies(self, panels: Panels) -> float:
         """How often each weight is copied. A call may find the panel that it starts with still staged."""
         if not panels.staged:
             return 0
         is_one_loop = not panels.blocks or len(panels.series) == self._packing.groups == 1
-        kept = panels.bytes / self._bytes if self._keeps and is_one_loop else 0
+        kept = panels.stored_bytes / self._bytes if self._keeps and is_one_loop else 0
         return 1 + (self._calls - 1) * (1 - kept)
 
     def _stalls(self, panels: Panels | None, flash: Flash) -> float:
         size = self._bytes
-        # What a call finds in the cache from the call before: all if it fits, or else the panels that it starts with.
+        # The bytes that are still cached from the last call: all the weights if they fit, or else its last panels.
         cached = size * (1 - flash.miss_share(size + self._others))
         if panels and panels.blocks and self._keeps and self._packing.groups == 1:
             cached = max(cached, min(flash.cache_bytes - self._others, size))
         by_calls = size + (self._calls - 1) * (size - cached)
         if panels and panels.staged:
-            return flash.cycles_a_byte * min(by_calls, size * self._copies(panels))
-        by_tiles = (self._tiles - self._calls) * size * flash.miss_share(panels.bytes if panels else size)
-        return flash.cycles_a_byte * (by_calls + by_tiles) + flash.switch_cycles_a_byte * size * self._tiles
+            return flash.stalls(0, min(by_calls, size * self._copies(panels)))
+        by_tiles = (self._tiles - self._calls) * size * flash.miss_share(panels.stored_bytes if panels else size)
+        return flash.stalls(size * self._tiles, by_calls + by_tiles)

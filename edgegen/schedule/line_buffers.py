@@ -26,6 +26,8 @@ class Move(NamedTuple):
 class LineBuffer:
     """Holds the rows that will be read again. Before each write they slide to the front, to make room behind them.
 
+    Under a reader with 3 taps: [4 5 6] slides to [5 6 _], and row 7 is written into the gap.
+
     With `parks`, those rows wait in a small buffer of their own whenever other layers run. The layers can then share
     the memory of their line buffers, at the price of a second copy.
 

@@ -55,7 +55,7 @@ def order_for_low_peak(graph: Graph, pieces: Mapping[Tensor, ConcatPiece]) -> li
 
 
 def _best_few(prefixes: list[_Prefix]) -> list[_Prefix]:
-    """Of those that have done the same nodes, only the best is worth keeping."""
+    """Of the prefixes that have done the same nodes, only the one with the lowest peak is worth keeping."""
     best: dict[int, _Prefix] = {}
     for prefix in sorted(prefixes, key=lambda prefix: (prefix.peak, prefix.live)):
         best.setdefault(prefix.done, prefix)

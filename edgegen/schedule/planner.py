@@ -6,12 +6,11 @@ from functools import partial
 from math import inf
 
 from edgegen.errors import EdgegenError, some_of
-from edgegen.graph import Loop, Model, Node, Tensor
+from edgegen.graph import Model, Node, Tensor
 from edgegen.graph.printer import operation_text
 from edgegen.kernels import Lowered, lower_graph
 from edgegen.memory.lifetimes import arena_bytes_by_layer
 from edgegen.memory.plan import Plan
-from edgegen.memory.timeline import trips_by_node
 from edgegen.schedule.budget import Search, Segment
 from edgegen.schedule.concats import ConcatPiece, pieces_in_place
 from edgegen.schedule.dataflow import Dataflow
@@ -23,7 +22,7 @@ from edgegen.schedule.ordering import order_for_low_peak
 from edgegen.schedule.pipeline import Pipeline, can_follow
 from edgegen.schedule.staging import staged
 from edgegen.schedule.strips import LayerStrips, StripSchedule, strip_height
-from edgegen.targets import Costs, Target
+from edgegen.targets import Costs, Target, estimated_cycles
 
 ATTEMPTS = 6  # at a plan that fits, each of which leaves more room for gaps between the buffers
 STAGING_SHARES = (1 / 32, 1 / 12)  # of a budget, that may be set aside for staging
@@ -48,8 +47,9 @@ def plan_fastest(model: Model, target: Target, budget: int | None = None) -> Pla
     most = None if budget is None else budget - plan.state_bytes
     if (most is not None and plan.arena_bytes > most) or not any(layer.packings for layer in plan.layers):
         return Planned(model, plan)
-    extra = best_extra_ram(list(draft.ways()), plan.arena_bytes, most, _base_cycles(model, target.costs), flash)
-    taller = {way.schedule.nodes[-1]: way.schedule for way in extra.ways if way.schedule}
+    base_cycles = estimated_cycles(model.graph, target.costs)
+    extra = best_extra_ram(list(draft.options()), plan.arena_bytes, most, base_cycles, flash)
+    taller = {option.schedule.nodes[-1]: option.schedule for option in extra.options if option.schedule}
     chosen = [taller.get(each.nodes[-1], each) for each in schedules]
     roomy = plan if chosen == schedules else Draft(model, layers, pieces, chosen).plan()
     if roomy.arena_bytes <= extra.tensor_bytes:  # unless gaps between its buffers took more than was to be spent
@@ -94,13 +94,6 @@ def plan_within(budget: int, model: Model, target: Target, fastest: Plan) -> Pla
         f"The model does not fit --ram {budget}. The least that would do is {least.ram_bytes} bytes, set by "
         f"{_fullest(least)}. Raise --ram, or make the input smaller{narrower}."
     )
-
-
-def _base_cycles(model: Model, costs: Costs) -> float:
-    """About what a run takes with no strips and no wait states."""
-    trips = trips_by_node(model.graph)
-    layers = (node for node in trips if not (node.is_view or isinstance(node.op, Loop)))
-    return sum(trips[n] * (costs.mac_cycles * n.macs + costs.element_cycles * n.output.size) for n in layers)
 
 
 def _reordered(model: Model, pieces: Mapping[Tensor, ConcatPiece]) -> Model:

@@ -1,4 +1,7 @@
-"""Rolls a long list of calls on strips back into loops, so that the code does not grow with an image's height."""
+"""Rolls a long list of calls on strips back into loops, so that the code does not grow with an image's height.
+
+conv(rows 0:2), conv(rows 2:4), conv(rows 4:6) becomes `for strip in range(3): conv(rows 2 * strip : 2 * strip + 2)`.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

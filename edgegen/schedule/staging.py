@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from edgegen.kernels import Lowered
+from edgegen.kernels import Lowered, PanelsDoNotFit
 from edgegen.memory.occupancy import Occupancy
 from edgegen.memory.plan import Buffer, Call, Index, Place, Plan, Repeat, Step, flattened, interleaved
 from edgegen.schedule.flash import FlashModel, Phase, Use
@@ -26,18 +26,29 @@ def staged(plan: Plan, model: FlashModel, arena_bytes: int) -> Plan:
         room = Buffer("staged weights", 0, born=born, dies=time - 1)
         taken = list(occupancy.during(room).spans())
         room.offset, free = _widest_gap(taken, arena_bytes)
-        for use, by_set in zip(phase.uses, model.choices(phase, free), strict=True):
-            if chosen := {each: choice.panels for each, choice in by_set.items() if choice.panels}:
-                is_revisited = use.calls > 1 or use.layer.layer.result.shape[0] > 1
-                layer = use.layer.in_panels(chosen, counts_visits=is_revisited and not phase.shares_staging)
-                layers[use.layer] = layer
-                if size := layer.layer.staging_bytes:
-                    places[layer] = Place(room, Index(0 if phase.shares_staging else room.size))
-                    room.size = max(room.size, places[layer].offset.constant + size)
+        for use, layer in zip(phase.uses, _in_panels(phase, model, free), strict=True):
+            layers[use.layer] = layer
+            if size := layer.layer.staging_bytes:
+                places[layer] = Place(room, Index(0 if phase.shares_staging else room.size))
+                room.size = max(room.size, places[layer].offset.constant + size)
         floor = max(floor, room.size + sum(end - start for start, end in taken))
     buffers = [*plan.buffers, *dict.fromkeys(place.buffer for place in places.values())]
     steps = list(_with_layers(plan.steps, layers, places, dict.fromkeys(layers, Index())))
     return replace(plan, steps=steps, layers=list(layers.values()), buffers=buffers, floor_bytes=floor)
+
+
+def _in_panels(phase: Phase, model: FlashModel, room: int) -> list[Lowered]:
+    """The phase's layers, each with the fastest panels that its kernels can run, given `room` bytes for staging."""
+    layers = []
+    try:
+        for use, by_set in zip(phase.uses, model.choices(phase, room), strict=True):
+            chosen = {each: method.panels for each, method in by_set.items() if method.panels}
+            counts_visits = (use.calls > 1 or use.layer.layer.result.shape[0] > 1) and not phase.shares_staging
+            layers.append(use.layer.in_panels(chosen, counts_visits=counts_visits) if chosen else use.layer)
+    except PanelsDoNotFit as misfit:
+        model.rule_out(misfit.panels)
+        return _in_panels(phase, model, room)
+    return layers
 
 
 def phase_of(steps: Sequence[Step]) -> Phase:

@@ -7,7 +7,7 @@ from math import inf
 
 from edgegen.graph import ALIGNMENT, Graph, Loop, Model, Node, Tensor
 from edgegen.kernels import Lowered
-from edgegen.memory.plan import Buffer, Call, Copy, Index, Place, Repeat, Step, aligned
+from edgegen.memory.plan import Buffer, Call, Copy, Index, Place, Region, Repeat, Step, aligned
 from edgegen.schedule.concats import ConcatPiece
 from edgegen.schedule.pipeline import Pipeline
 from edgegen.schedule.strips import Overlap, StripSchedule
@@ -32,10 +32,12 @@ class StepList:
         self._places: dict[Tensor, Place] = {}
         graph, self.state_bytes = model.graph, 0
         for port, tensor in model.input_tensors:
-            self._places[tensor] = Place(Buffer(tensor.name, tensor.bytes, is_fed=port.is_fed))
+            self._places[tensor] = Place(
+                Buffer(tensor.name, tensor.bytes, Region.CALLER if port.is_fed else Region.ARENA)
+            )
         owned = [tensor for port, tensor in model.input_tensors if not port.is_fed]
         for _, tensor in model.state_tensors:
-            buffer = Buffer(tensor.name, tensor.bytes, in_state=True, offset=self.state_bytes)
+            buffer = Buffer(tensor.name, tensor.bytes, Region.STATE, offset=self.state_bytes)
             self._places[tensor], self.state_bytes = Place(buffer), buffer.end
         state = [self._places[tensor] for _, tensor in model.state_tensors]
         self.inputs = [self._places[tensor] for tensor in graph.inputs]
@@ -146,7 +148,7 @@ class StepList:
         return [*before, Repeat(counter, loop.trips, steps, node)]
 
     def _carry(self, values: Sequence[Tensor], targets: Sequence[Place]) -> list[Step]:
-        """Copies each value to its target as if all at once, although one may lie in another's target."""
+        """Copies each value to its target as if all at once. In a swap such as a, b = b, a, that takes a spare copy."""
         steps: list[Step] = []
         moving = [
             (tensor, target) for tensor, target in zip(values, targets, strict=True) if self._places[tensor] != target
@@ -164,7 +166,7 @@ class StepList:
 
 
 def _stored_as(graph: Graph, tensor: Tensor) -> Tensor:
-    """The tensor that this one is a view of all of."""
+    """The tensor that owns `tensor`'s memory, looking through reshapes."""
     for node in reversed(graph.nodes):
         if node.outputs == [tensor] and node.is_view and node.inputs[0].size == tensor.size:
             tensor = node.inputs[0]

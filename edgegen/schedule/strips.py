@@ -141,7 +141,10 @@ class StripSchedule:
         return Overlap(root, operand, result, min(self._lead(root), result.size), min(self._lag(root), operand.size))
 
     def _lead(self, root: Tensor) -> int:
-        """How far before `root` the result must start, for each strip to end before the first row still to be read."""
+        """How far before `root` the result must start, so that no strip writes over a row that is still to be read.
+
+        A padded 3x3 convolution with rows of equal size, run a row at a time, needs a lead of two rows.
+        """
         past_the_end = root.shape[1]
         first_read = np.full(self.duration, past_the_end)
         for rows in self.reads[root]:
@@ -152,7 +155,7 @@ class StripSchedule:
         return aligned(int(leads.max(initial=0, where=first_needed < past_the_end)))
 
     def _lag(self, root: Tensor) -> int:
-        """How far after the start of `root` the result must start. Strips that run downwards must be clear of it."""
+        """How far after the start of `root` the result must start. From the top down, that is past its end."""
         return aligned(root.bytes)
 
 
@@ -166,7 +169,7 @@ class LayerStrips(StripSchedule):
         super().__init__(flow, costs, [Strips(node, np.arange(len(starts)), starts, stops)])
 
     def taller(self) -> Iterator[StripSchedule]:
-        """For each number of strips, the lowest that fill their tiles, which keeps the code for other pixels idle."""
+        """For each number of strips, the least height whose pixels fill whole tiles."""
         (node,) = self.nodes
         unit = self.costs.tile_pixels // gcd(row_pixels(node), self.costs.tile_pixels)
         heights = {unit * ceil(node.row_count / (unit * strips)) for strips in STRIP_COUNTS}

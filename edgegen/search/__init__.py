@@ -1,9 +1,23 @@
-"""The search for a Precision: it measures the integer model against the float one, and widens what buys most."""
+"""The search for a Precision: it measures the integer model against the float one, and widens what buys most.
 
-from edgegen.search.blame import Cause, Culprit, blame
-from edgegen.search.choosing import Check, Chosen, choose_precision
-from edgegen.search.trial import Trial
-from edgegen.search.weight_budget import Meters
-from edgegen.search.yardstick import Score, Yardstick
+`trial` picks the samples, and `metric` scores the outputs on them. `attribution` traces the error back to the layers
+where it enters, `remedies` lists what would mend each, and `widening` takes the cheapest by their `price`. `choosing`
+sets the goals. `tuning` has every number that steers all this.
+"""
 
-__all__ = ["Cause", "Check", "Chosen", "Culprit", "Meters", "Score", "Trial", "Yardstick", "blame", "choose_precision"]
+from edgegen.search.attribution import Cause, ErrorSource, locate_error
+from edgegen.search.choosing import Chosen, HeldOut, choose_precision
+from edgegen.search.metric import Metric, Score
+from edgegen.search.weight_budget import FlashMeters
+
+__all__ = [
+    "Cause",
+    "Chosen",
+    "ErrorSource",
+    "FlashMeters",
+    "HeldOut",
+    "Metric",
+    "Score",
+    "choose_precision",
+    "locate_error",
+]

@@ -9,13 +9,13 @@ import numpy as np
 
 from edgegen.graph import Model
 from edgegen.quantize import Recording
-from edgegen.search.trial import MOST_STREAMS
+from edgegen.search import tuning
 
 
 def with_mixtures(model: Model, recording: Recording) -> Recording:
     if model.state or not all(port.split_range for port in model.inputs):
         return recording
-    random, count = np.random.default_rng(0), max(MOST_STREAMS - len(recording), 0)
+    random, count = np.random.default_rng(0), max(tuning.MOST_STREAMS - len(recording), 0)
     inputs = []
     for samples in recording.inputs:
         donors = random.integers(len(samples), size=(count, *samples.shape[1:]))

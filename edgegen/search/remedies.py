@@ -1,4 +1,4 @@
-"""What can be done about each source of error, from the mildest remedy to the dearest."""
+"""What can be done about each source of error, from the cheapest remedy to the costliest."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from edgegen.primitives.base import CHANNEL_HEADROOM
 from edgegen.quantize import Calibrated, Precision, Quantized
 from edgegen.quantize.outputs import disparity, output_offset
 from edgegen.quantize.two_ranges import power_nodes, squares
-from edgegen.search.blame import Cause, Culprit
+from edgegen.search.attribution import Cause, ErrorSource
 
 
 class Remedies:
@@ -26,21 +26,21 @@ class Remedies:
         for node in self._model.graph.walk():
             self._add(node)
 
-    def next_for(self, culprit: Culprit, quantized: Quantized, precision: Precision, ruled_out: Choice) -> Precision:
-        """The mildest remedy that `precision` does not have yet. It is empty if there is none."""
-        real = quantized.float_tensors[culprit.tensor]
+    def next_for(self, source: ErrorSource, quantized: Quantized, precision: Precision, ruled_out: Choice) -> Precision:
+        """The cheapest remedy that `precision` does not have yet. It is empty if there is none."""
+        real = quantized.float_tensors[source.tensor]
         real = self._calibrated.fit(precision).originals.get(real, real)
-        remedies = (remedy - precision for remedy in self._for(culprit, real, precision))
+        remedies = (remedy - precision for remedy in self._for(source, real, precision))
         return next((remedy for remedy in remedies if remedy and not remedy.only(ruled_out)), Precision())
 
-    def _for(self, culprit: Culprit, tensor: Tensor, precision: Precision) -> Iterator[Precision]:
+    def _for(self, source: ErrorSource, tensor: Tensor, precision: Precision) -> Iterator[Precision]:
         if tensor.value is not None:
             return
-        if culprit.cause is Cause.SATURATION:
+        if source.cause is Cause.SATURATION:
             yield Precision.of(Choice.HEADROOM, self._copies(tensor))
             return
-        if culprit.cause is Cause.APPROXIMATION and (producer := self._producers.get(tensor)):
-            if Choice.BYTE_WEIGHTS in precision[tensor]:
+        if source.cause is Cause.APPROXIMATION and (producer := self._producers.get(tensor)):
+            if tensor in precision.narrowed:
                 return
             if not _reads_wide(precision[tensor]):
                 yield self._where_offered(Choice.CUT_SUM, [producer])
@@ -49,20 +49,23 @@ class Remedies:
             if isinstance(producer.op, Function):  # a table's entries are rounded to the format of its result
                 yield Precision.of(Choice.WIDE_RESULT, self._copies(tensor))
                 yield Precision.of(Choice.FINEST_TABLE, [tensor])
-        yield from self._for_rounding(culprit, tensor, precision)
+        yield from self._for_rounding(source, tensor, precision)
 
-    def _for_rounding(self, culprit: Culprit, tensor: Tensor, precision: Precision) -> Iterator[Precision]:
+    def _for_rounding(self, source: ErrorSource, tensor: Tensor, precision: Precision) -> Iterator[Precision]:
         copies, format, seen = (
             self._copies(tensor),
-            culprit.tensor.format,
+            source.tensor.format,
             self._calibrated.fit(Precision()).observations,
         )
         readers = list(dict.fromkeys(node for copy in copies for node in self._readers[copy]))
         narrow_readers = [node for node in readers if not _reads_wide(precision[node.output])]
         outputs = [output for _, output in self._model.output_tensors if output in copies and not output.integer_valued]
-        if culprit.node and format.max_magnitude <= 1 << NARROW_BITS - 1:  # it gave up bits to an accumulator
+        if source.node and format.max_magnitude <= 1 << NARROW_BITS - 1:  # it left bits to a reader's weights
             yield self._where_offered(Choice.CUT_SUM, narrow_readers)
-        yield Precision.of(Choice.OUTPUT_OFFSET, (x for x in outputs if output_offset(self._model, x, seen[x])))
+        axes = self._calibrated.time_axes
+        yield Precision.of(
+            Choice.OUTPUT_OFFSET, (x for x in outputs if output_offset(self._model, x, seen[x], axes.get(x)))
+        )
         uneven = (x for x in outputs if x.shape and disparity(seen[x], len(x.shape) - 1) > CHANNEL_HEADROOM)
         yield Precision.of(Choice.OUTPUT_SCALES, uneven)
 
@@ -70,17 +73,17 @@ class Remedies:
             for function, power in self._powers[tensor]:
                 yield self._in_two_ranges(function, power)
             if producer := self._producers.get(tensor):
-                # A table's smallest results are only a few steps, so the lines between its knots must not add one.
+                # The smallest results are only a few steps. So a table must also interpolate to within one step.
                 yield Precision.of(Choice.TIGHT_RANGE, [tensor]) | self._where_offered(Choice.FINER_TABLE, [producer])
             return
         wide = Precision.of(Choice.WIDE_RESULT, copies)
-        if culprit.node is None:
+        if source.node is None:
             if tensor.integer_valued:
                 return
             wide |= Precision.of(Choice.WIDE_PORT, [tensor])
         elif (producer := self._producers.get(tensor)) and not _offers(producer, Choice.WIDE_RESULT):
             return
-        # An int32 helps only the readers that take one. Sums of products and the outputs do that only by choice.
+        # An int32 helps only readers that take int32. A sum of products or an output must be told to.
         unwilling = self._where_offered(Choice.WIDE_OPERANDS, narrow_readers)
         if willing := [node for node in readers if not unwilling[node.output]]:
             yield wide | self._guarding_poles(willing)
@@ -90,7 +93,7 @@ class Remedies:
             yield wide | Precision.of(Choice.WIDE_PORT, outputs)
 
     def _guarding_poles(self, readers: Sequence[Node]) -> Precision:
-        """The square of an int32 is no longer exact. Before a pole it must not round to zero, even if that is rare."""
+        """An int32's square is rounded. If a Log or a reciprocal follows, two ranges keep small squares above zero."""
         remedy = Precision()
         for function, power in (pair for node in readers if squares(node) for pair in self._powers[node.output]):
             if isinstance(function.op, Function) and not function.op.is_root:
@@ -135,7 +138,7 @@ class Remedies:
                 self._powers[each.output].append((node, power))
 
     def _carry(self, after: Tensor, before: Tensor) -> None:
-        """Both sides of a step have one format."""
+        """A carried value has the same format before and after a step."""
         self._passed_to[after].append(before)
         self._passed_to[before].append(after)
 

@@ -11,22 +11,16 @@ from edgegen.graph import Array, Graph, Loop, Model
 from edgegen.graph.interpreter import Hook, apply_clip, run_steps
 from edgegen.quantize import Recording
 from edgegen.quantize.reference import saturate
-
-# Work is counted in products. numpy takes about as long over one element of a result as over this many of them,
-ELEMENT_WORK = 32
-# and this long to start on a node, whatever its size.
-NODE_WORK = 1 << 13
-STEPS_WORK, SAMPLES_WORK = 1 << 28, 1 << 29  # that one run may spend on starting nodes, and on its samples
-FEWEST_STREAMS, MOST_STREAMS = 8, 1024
+from edgegen.search import tuning
 
 
 @dataclass(frozen=True)
 class Trial:
-    """Streams of consecutive samples. Each starts from the float model's state. With no state, each is one sample."""
+    """Streams of consecutive samples, each from the float model's state there. With no state, each is one sample."""
 
     recording: Recording
     numbers: Array  # of the samples, as [steps, streams]
-    counted: Array  # a flag for each of those whose outputs count
+    counted: Array  # a flag for each of `numbers`: whether its outputs are scored
     work: int  # of one run
 
     @staticmethod
@@ -36,11 +30,13 @@ class Trial:
         step_work, sample_work = _work(model.graph)
         steps = 1
         if model.state:
-            steps = int(np.clip(STEPS_WORK * length // max(step_work, 2 * sample_work), 1, len(recording)))
-        # Where there are few samples they come more than once, since each stream gives the blame a random draw.
+            steps = int(np.clip(tuning.STEPS_WORK * length // max(step_work, 2 * sample_work), 1, len(recording)))
+        # A few samples are each used several times, since each stream gives the attribution a random draw.
         ends = np.flatnonzero(wanted)
-        useful = np.clip(len(ends) if steps == 1 else len(recording) // steps, FEWEST_STREAMS, MOST_STREAMS)
-        streams = int(np.clip(SAMPLES_WORK * size // (steps * sample_work), 1, useful))
+        useful = np.clip(
+            len(ends) if steps == 1 else len(recording) // steps, tuning.FEWEST_STREAMS, tuning.MOST_STREAMS
+        )
+        streams = int(np.clip(tuning.SAMPLES_WORK * size // (steps * sample_work), 1, useful))
         ends = ends[((np.arange(streams) + 1) * len(ends) - 1) // streams]
         numbers = np.maximum(ends + 1 - steps, 0) + np.arange(steps)[:, None]
         return Trial(recording, numbers, wanted[numbers], steps * (step_work + streams * sample_work))
@@ -79,11 +75,11 @@ class Trial:
 
 def _work(graph: Graph) -> tuple[int, int]:
     """Of running the graph once: what it takes to start its nodes, and what each sample adds."""
-    starting, a_sample = NODE_WORK, ELEMENT_WORK * sum(tensor.size for tensor in graph.inputs)
+    starting, a_sample = tuning.NODE_WORK, tuning.ELEMENT_WORK * sum(tensor.size for tensor in graph.inputs)
     for node in graph.nodes:
         if isinstance(node.op, Loop):
             more = [node.op.trips * work for work in _work(node.op.body)]
         else:
-            more = [NODE_WORK, node.macs + ELEMENT_WORK * node.output.size]
+            more = [tuning.NODE_WORK, node.macs + tuning.ELEMENT_WORK * node.output.size]
         starting, a_sample = starting + more[0], a_sample + more[1]
     return starting, a_sample

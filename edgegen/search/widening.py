@@ -14,34 +14,23 @@ from edgegen.primitives import Choice
 from edgegen.primitives.choices import PORT_CHOICES
 from edgegen.progress import working
 from edgegen.quantize import Calibrated, Precision, Quantized, quantize
-from edgegen.search.blame import Culprit, blame
+from edgegen.search import tuning
+from edgegen.search.attribution import ErrorSource, error_sources
 from edgegen.search.cover import cheapest_cover
-from edgegen.search.price import Price, price_of
+from edgegen.search.metric import Metric, Score
+from edgegen.search.price import Price
 from edgegen.search.remedies import Remedies
 from edgegen.search.trial import Trial
-from edgegen.search.yardstick import Score, Yardstick
-
-MOST_ROUNDS = 24
-SPARE_WORK = 3 << 30  # on the runs towards a goal that is welcome, but not needed
-# One error can hide another, as when an input and then its square both round to zero. So a round may gain nothing.
-MOST_IDLE_ROUNDS = 4
-NOTICEABLE_DB = 1
-# Beside a gross error the others cannot be told well, so a round aims no further than this.
-LONGEST_STRIDE_DB = 20
-LEAST_SHARE = 0.002  # of the noise, for which a remedy is tried
-NOTABLE_SHARE = 0.05  # of what a round is to remove
-LEAST_COST = 0.005  # of a remedy, as a share of the model's price
-MOST_DISPARITY = 30  # between the remedies of one round, in what each gains for its price
-MOST_PRICED_NODES = 12_000  # in a round: the model's nodes, times the remedies that are priced
-FEWEST_PRICED = 8
 
 
 @dataclass(frozen=True)
 class Attempt:
+    """One Precision, tried out."""
+
     precision: Precision
     quantized: Quantized
     price: Price
-    outputs: Sequence[Array]  # the real ones, on the trial
+    outputs: Sequence[Array]  # as real values, for the trial's samples
     score: Score
 
 
@@ -49,7 +38,7 @@ class Attempt:
 class Goal:
     db: float
     ruled_out: Choice = Choice.NONE
-    leniency_db: float = 0  # for the views by column and by sample
+    leniency_db: float = 0  # by which a single column or sample may fall short of `db`
     most_cycles: float = inf
     is_needed: bool = True  # or only welcome, and so not worth a long search
 
@@ -65,52 +54,51 @@ class Goal:
 
 
 class Widener:
-    """Works on one trial. One that comes `after` another checks it, on a model not fitted to the held-out samples."""
+    """Searches on one trial. With `after` it checks that search, on models not fitted to the held-out samples."""
 
     def __init__(self, calibrated: Calibrated, trial: Trial, after: Widener | None = None) -> None:
         self._calibrated, self.trial, self._hold_out = calibrated, trial, after is not None
         is_made_up = calibrated.calibration.guessed is not None
-        self.yardstick: Yardstick = Yardstick(
+        self.metric: Metric = Metric(
             calibrated.model,
             trial.run_float(calibrated.model),
-            others=after.yardstick.exact if after else (),
+            others=after.metric.exact if after else (),
             overall_only=is_made_up,
         )
-        self._spare_rounds = max(2, min(SPARE_WORK // trial.work, MOST_ROUNDS))
+        self._spare_rounds = max(2, min(tuning.SPARE_WORK // trial.work, tuning.MOST_ROUNDS))
 
     def attempt(self, precision: Precision) -> Attempt:
         quantized = self._quantized(precision)
         outputs = self.trial.run_integer(quantized.model)
-        return Attempt(precision, quantized, price_of(quantized.model.graph), outputs, self.yardstick.score(outputs))
+        return Attempt(precision, quantized, Price.of(quantized.model.graph), outputs, self.metric.score(outputs))
 
-    def culprits(self, attempt: Attempt, score: Score | None = None, seed: int = 0) -> list[Culprit]:
-        return blame(attempt.quantized, self.trial, score or attempt.score, seed)
+    def sources(self, attempt: Attempt, score: Score | None = None, seed: int = 0) -> list[ErrorSource]:
+        return error_sources(attempt.quantized, self.trial, score or attempt.score, seed)
 
-    def obstacles(self, attempt: Attempt) -> list[Culprit]:
-        """The culprits that no wider format would mend. Others may hide them, and so are mended on trial first."""
-        for _ in range(MOST_IDLE_ROUNDS):
-            culprits = self.culprits(attempt)
+    def obstacles(self, attempt: Attempt) -> list[ErrorSource]:
+        """The sources of error that no wider format would mend. Others may hide them, so it mends those first."""
+        for _ in range(tuning.MOST_IDLE_ROUNDS):
+            sources = self.sources(attempt)
             remedies = [
-                self._remedies.next_for(each, attempt.quantized, attempt.precision, Choice.HEADROOM)
-                for each in culprits
+                self._remedies.next_for(each, attempt.quantized, attempt.precision, Choice.HEADROOM) for each in sources
             ]
-            stubborn = [culprit for culprit, remedy in zip(culprits, remedies, strict=True) if not remedy]
-            if not culprits or sum(culprit.share for culprit in stubborn) > 1 / 2:
-                return stubborn
+            unmendable = [source for source, remedy in zip(sources, remedies, strict=True) if not remedy]
+            if not sources or sum(source.share for source in unmendable) > 1 / 2:
+                return unmendable
             notable = (
-                remedy for culprit, remedy in zip(culprits, remedies, strict=True) if culprit.share > LEAST_SHARE
+                remedy for source, remedy in zip(sources, remedies, strict=True) if source.share > tuning.LEAST_SHARE
             )
             attempt = self.attempt(reduce(or_, notable, attempt.precision))
-        return culprits
+        return sources
 
     def widened(self, start: Attempt, goal: Goal) -> Attempt:
         """Meets the goal, or comes as near to it as it can."""
         best, latest, idle_rounds = start, start, 0
-        rounds = MOST_ROUNDS if goal.is_needed else self._spare_rounds
+        rounds = tuning.MOST_ROUNDS if goal.is_needed else self._spare_rounds
         taken: dict[Precision, Price] = {}
         kept = dict(taken)
         with working("Searching for the precision", rounds) as task:
-            while not goal.is_met_by(best) and task.done < rounds and idle_rounds < MOST_IDLE_ROUNDS:
+            while not goal.is_met_by(best) and task.done < rounds and idle_rounds < tuning.MOST_IDLE_ROUNDS:
                 if not (remedies := self._chosen(latest, goal, seed=task.done)):
                     break
                 latest = self.attempt(reduce(or_, remedies, latest.precision))
@@ -118,7 +106,7 @@ class Widener:
                     break
                 taken |= remedies
                 task.done, idle_rounds = task.done + 1, idle_rounds + 1
-                if goal.is_met_by(latest) or goal.gain_db(best, latest) >= NOTICEABLE_DB:
+                if goal.is_met_by(latest) or goal.gain_db(best, latest) >= tuning.NOTICEABLE_DB:
                     best, kept, idle_rounds = latest, dict(taken), 0
             return self._pruned(best, kept, goal)
 
@@ -126,26 +114,29 @@ class Widener:
         """The remedies for one round, with what each adds to the price."""
         score, spare_cycles = goal.score(attempt), goal.most_cycles - attempt.price.worst_cycles
         gains: dict[Precision, float] = defaultdict(float)
-        for culprit in self.culprits(attempt, score, seed):
-            if remedy := self._remedies.next_for(culprit, attempt.quantized, attempt.precision, goal.ruled_out):
-                gains[remedy] += culprit.share
+        for source in self.sources(attempt, score, seed):
+            if remedy := self._remedies.next_for(source, attempt.quantized, attempt.precision, goal.ruled_out):
+                gains[remedy] += source.share
         prices = self._prices(attempt, gains)
         gains = {remedy: gains[remedy] for remedy, price in prices.items() if price.worst_cycles <= spare_cycles}
-        # As shares of the noise: what may be left of it at the goal, and the floor that no remedy can remove.
-        allowed, floor = _ratio(min(goal.db - score.db, LONGEST_STRIDE_DB)), 1 - sum(gains.values())
-        if floor > max(allowed, _ratio(NOTICEABLE_DB)):
+        # Both are shares of the present noise: `allowed` may remain at the goal, and no remedy can remove `floor`.
+        allowed, floor = _ratio(min(goal.db - score.db, tuning.LONGEST_STRIDE_DB)), 1 - sum(gains.values())
+        if floor > max(allowed, _ratio(tuning.NOTICEABLE_DB)):
             return {}
-        # It is not worth coming nearer to the floor than a tenth of it.
+        # Stop once the noise is within 10% of the part that no widening can remove.
         to_remove = 1 - max(allowed, floor + 0.1 * floor * (1 - floor))
-        # Nothing counts as free. A change to an input or an output can break firmware, so it comes after all else.
-        least, dearest = 1 + attempt.price.total * LEAST_COST, sum(abs(price.total) for price in prices.values()) + 1
-        costs = {each: max(prices[each].total, least) + (dearest if each.only(PORT_CHOICES) else 0) for each in gains}
+        # A change to an input or an output can break firmware, so it costs more than all other remedies together.
+        least, port_cost = (
+            1 + attempt.price.total * tuning.LEAST_COST,
+            sum(abs(price.total) for price in prices.values()) + 1,
+        )
+        costs = {each: max(prices[each].total, least) + (port_cost if each.only(PORT_CHOICES) else 0) for each in gains}
         cover = cheapest_cover(gains, costs, to_remove)
-        # The shares are estimates, and a cheap remedy often opens the way to another. So those that are far dearer
-        # for their gain than the best notable one wait for a later round.
+        # The shares are estimates, and a cheap remedy often makes a costly one needless. So a remedy that gains far
+        # less for its price than the best notable one waits for a later round.
         values = {each: gains[each] / costs[each] for each in gains}
-        notable = [values[each] for each in cover if gains[each] >= to_remove * NOTABLE_SHARE]
-        fair = max(notable, default=0) / MOST_DISPARITY
+        notable = [values[each] for each in cover if gains[each] >= to_remove * tuning.NOTABLE_SHARE]
+        fair = max(notable, default=0) / tuning.MOST_DISPARITY
         chosen = {}
         for remedy in cover:
             if values[remedy] >= fair and prices[remedy].worst_cycles <= spare_cycles:
@@ -154,23 +145,27 @@ class Widener:
         return chosen
 
     def _prices(self, attempt: Attempt, gains: Mapping[Precision, float]) -> dict[Precision, Price]:
-        """Of the remedies that gain most, as many as there is time to quantize the model for."""
+        """What each remedy adds to the price. A large model has time for only the remedies that gain most."""
         nodes = sum(1 for _ in attempt.quantized.model.graph.walk())
-        ranked = sorted(gains, key=lambda each: -gains[each])[: max(FEWEST_PRICED, MOST_PRICED_NODES // (nodes + 1))]
+        ranked = sorted(gains, key=lambda each: -gains[each])[
+            : max(tuning.FEWEST_PRICED, tuning.MOST_PRICED_NODES // (nodes + 1))
+        ]
         models = {
-            each: self._quantized(attempt.precision | each).model for each in ranked if gains[each] >= LEAST_SHARE
+            each: self._quantized(attempt.precision | each).model
+            for each in ranked
+            if gains[each] >= tuning.LEAST_SHARE
         }
-        return {remedy: price_of(model.graph) - attempt.price for remedy, model in models.items()}
+        return {remedy: Price.of(model.graph) - attempt.price for remedy, model in models.items()}
 
     def _pruned(self, attempt: Attempt, taken: dict[Precision, Price], goal: Goal) -> Attempt:
-        """Without those remedies that later ones have made needless. The ports' and the dearest are tried first."""
+        """Takes back each remedy that later ones made needless. It tries changes to ports first, then the costliest."""
         ranked = sorted(taken, key=lambda each: (not each.only(PORT_CHOICES), -taken[each].total))
         worthwhile = [
             each for each in ranked if each.only(PORT_CHOICES) or taken[each].total > attempt.price.total / 100
         ]
         for remedy in worthwhile[: self._spare_rounds] if len(taken) > 1 else []:
             simpler = self.attempt(attempt.precision - remedy)
-            loses_little = not goal.is_met_by(attempt) and goal.gain_db(simpler, attempt) < NOTICEABLE_DB / 2
+            loses_little = not goal.is_met_by(attempt) and goal.gain_db(simpler, attempt) < tuning.NOTICEABLE_DB / 2
             if (goal.is_met_by(simpler) or loses_little) and simpler.price.total <= attempt.price.total:
                 attempt = simpler
         return attempt

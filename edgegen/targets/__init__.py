@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 from edgegen.errors import EdgegenError, listed, quoted
 from edgegen.targets import costs
-from edgegen.targets.costs import Costs, Flash
+from edgegen.targets.costs import Costs
+from edgegen.targets.cycles import estimated_cycles
+from edgegen.targets.flashes import Flash
 
-__all__ = ["TARGETS", "Costs", "Flash", "Target", "target_named"]
+__all__ = ["TARGETS", "Costs", "Flash", "Target", "estimated_cycles", "target_named"]
 
 VECTOR_STACK_BYTES = 4096  # a tile of sums may be spilled, and a vector has up to 64 bytes
 

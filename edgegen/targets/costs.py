@@ -1,24 +1,8 @@
-"""What a schedule must know of a target's kernels. The cycles are rough, and serve only to rank schedules."""
+"""What things cost on each kind of core. The cycles are rough, and serve only to rank choices."""
 
 from dataclasses import dataclass
 
-
-@dataclass(frozen=True)
-class Flash:
-    """A kind of flash memory, as the weights in it are read."""
-
-    cycles_a_byte: float  # that the core waits for those that are not in the cache
-    cache_bytes: int
-    switch_cycles_a_byte: float = 0  # for all, since loads from flash do not pipeline with those from RAM
-
-    def miss_share(self, size: int) -> float:
-        """Of `size` bytes that are read again and again. In the last quarter of the cache, they collide with code."""
-        return min(max(4 * size / self.cache_bytes - 3, 0), 1) ** 3
-
-
-ON_CHIP = Flash(0.625, 256, 0.125)  # a few wait states and a cache of a few lines, as on an STM32L4
-SERIAL = Flash(6.25, 16 << 10)  # a chip of its own that is executed in place, as on an RP2040
-BEHIND_DATA_CACHE = Flash(1, 16 << 10)  # on a core with a cache of its own
+from edgegen.targets.flashes import BEHIND_DATA_CACHE, SERIAL, STM32L4, Flash
 
 
 @dataclass(frozen=True)
@@ -30,10 +14,11 @@ class Costs:
     registers: int = 14  # that a tile in plain C may fill
     multiplies_halves: bool = True  # of a word, so that such a tile gains by loading two weights at once
     mac_cycles: float = 1
-    element_cycles: float = 4  # for each element of any layer's result
+    element_cycles: float = 4  # to copy an element, as a measure of all work that is no product
     strip_pixels: int = 6  # the fewest that a call must get for its kernel to run at full speed
     many_pixels: int = 24  # in a strip of this many, a pixel that fills no tile matters little
-    call_cycles: float = 80
+    call_cycles: float = 80  # of a layer's function
+    routine_call_cycles: float = 70  # of a tile's function, from within a layer
     copy_cycles: float = 40  # to start a copy
     copy_cycles_a_byte: float = 0.6
 
@@ -42,7 +27,12 @@ class Costs:
 
 
 SCALAR = Costs(
-    tile_pixels=2, leftover_cycles=0.6, flashes=((ON_CHIP, 0.5), (SERIAL, 0.5)), mac_cycles=2.5, element_cycles=10
+    tile_pixels=2,
+    leftover_cycles=0.6,
+    flashes=((STM32L4, 0.5), (SERIAL, 0.5)),
+    mac_cycles=2.5,
+    element_cycles=10,
+    routine_call_cycles=30,
 )
 RV32 = Costs(
     tile_pixels=4,
@@ -52,10 +42,11 @@ RV32 = Costs(
     multiplies_halves=False,
     mac_cycles=2.7,
     element_cycles=10,
+    routine_call_cycles=30,
     copy_cycles_a_byte=2,
 )
-THUMB = Costs(tile_pixels=1, leftover_cycles=0, flashes=((ON_CHIP, 0.5), (SERIAL, 0.5)), mac_cycles=4)
-DSP = Costs(tile_pixels=3, leftover_cycles=0.6, flashes=((ON_CHIP, 0.8), (SERIAL, 0.2)), mac_cycles=1)
+THUMB = Costs(tile_pixels=1, leftover_cycles=0, flashes=((STM32L4, 0.5), (SERIAL, 0.5)), mac_cycles=4)
+DSP = Costs(tile_pixels=3, leftover_cycles=0.6, flashes=((STM32L4, 0.8), (SERIAL, 0.2)), routine_call_cycles=55)
 HELIUM = Costs(
     tile_pixels=2,
     leftover_cycles=0.15,
@@ -65,7 +56,9 @@ HELIUM = Costs(
     element_cycles=1,
 )
 # Its plain C has no tiles, and so is left with simple loops that a compiler puts on the vector unit by itself.
-VECTOR = Costs(tile_pixels=6, leftover_cycles=0.05, registers=0, strip_pixels=96, many_pixels=12)
+VECTOR = Costs(
+    tile_pixels=6, leftover_cycles=0.05, registers=0, strip_pixels=96, many_pixels=12, routine_call_cycles=30
+)
 
 # Where a target has several of these instruction sets, each reads its weights as suits its own cores.
 BY_INSTRUCTION_SET = {"v6m": THUMB, "v7m": THUMB, "dsp": DSP, "helium": HELIUM}

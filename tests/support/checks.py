@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from edgegen.accuracy import run_float, sqnr_db
+from edgegen.builds.build import Build
+from edgegen.checks import compare, findings_of
 from edgegen.codegen import header_text, source_text
 from edgegen.compiler import compile_model
 from edgegen.data import load_samples
@@ -10,6 +11,7 @@ from edgegen.frontend import import_model, load_model
 from edgegen.frontend.oracle import Oracle
 from edgegen.options import Options
 from edgegen.quantize import run_reference
+from edgegen.quantize.accuracy import run_float, sqnr_db
 from edgegen.runners import Runner, Sources
 from edgegen.runners.emulator import CORES, FIRMWARE, EmulatedRunner
 from edgegen.runners.riscv import RV32, RiscvRunner
@@ -95,7 +97,7 @@ def assert_bit_exact(compilation, on=("host",), inputs=None, flags=()):
 def assert_close(compilation, min_db=45, data=None):
     """The reference is close to onnxruntime: by SQNR, or for integer outputs in nine values of ten."""
     inputs, model = inputs_of(compilation, data), compilation.program.model
-    exact, no_oracle = compilation.float_outputs(inputs)
+    exact, no_oracle = compilation.real.outputs(inputs)
     assert no_oracle is None
     for port, wanted, got in zip(model.outputs, exact, run_reference(model, inputs), strict=True):
         if port.dtype.kind == "f":
@@ -119,6 +121,21 @@ def check(net, *outputs, data=None, min_db=45, on=("host",), **options):
     assert_close(compilation, min_db)
     assert_bit_exact(compilation, on)
     return compilation
+
+
+def summary_of(compilation):
+    return Build(compilation, "net").summary
+
+
+def findings(compilation, data=None):
+    """The text of each finding by its code: of the build itself, or of all of `data`."""
+    build = Build(compilation, "net")
+    found = build.findings if data is None else findings_of(compilation, compare(compilation, build.samples(data)))
+    return {each.code: each.text for each in found}
+
+
+def removed_channels(compilation):
+    return summary_of(compilation)["removed_channels"]
 
 
 def layer_types(compilation):

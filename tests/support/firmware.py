@@ -45,7 +45,9 @@ def write_checker(folder, compilations):
     models = []
     for name, compilation in compilations.items():
         model = compilation.program.model
-        if model.timing or model.inputs[0].is_fed:  # it takes no whole sample, so its self-test alone judges it
+        if (
+            model.is_slide or model.is_stream or model.inputs[0].is_fed
+        ):  # it takes no whole sample, so its self-test alone judges it
             models.append((name, 0, [], [], model.state))
             continue
         inputs = with_extremes(compilation, inputs_of(compilation), count=1)

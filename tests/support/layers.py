@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from random import Random
 
 import numpy as np
+import pytest
 
 from edgegen.primitives import Choice, Primitive
 from edgegen.quantize import Precision, quantize
@@ -114,7 +115,11 @@ def compiled_side_by_side(cases, **options):
     """One model in which each case has inputs and an output of its own. A case is anything with `add_to(net)`."""
     net = Net(opset=19)
     outputs = [case.add_to(net) for case in cases]
-    return compiled(net.model(*outputs), net.samples(8), **options)
+    with pytest.MonkeyPatch.context() as patch:  # with so many branches, a search for the least arena takes long
+        patch.setattr("edgegen.memory.allocation.BACKTRACKS", 0)
+        patch.setattr("edgegen.memory.allocation.BISECTIONS", 0)
+        patch.setattr("edgegen.schedule.ordering.BEAM", 1)
+        return compiled(net.model(*outputs), net.samples(8), **options)
 
 
 def choose_everywhere(monkeypatch, choice, where=lambda op: True):
@@ -123,7 +128,7 @@ def choose_everywhere(monkeypatch, choice, where=lambda op: True):
     def with_choice(calibrated, precision):
         nodes = (node for node in calibrated.model.graph.walk() if isinstance(node.op, Primitive) and where(node.op))
         everywhere = Precision({node.output: node.op.choices & choice for node in nodes})
-        return quantize(calibrated, precision.only(Choice.BYTE_WEIGHTS) | everywhere)
+        return quantize(calibrated, Precision(narrowed=precision.narrowed) | everywhere)
 
     monkeypatch.setattr("edgegen.compiler.quantize", with_choice)
 

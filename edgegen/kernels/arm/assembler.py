@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
+from edgegen.graph import WIDE_BITS, Format
 from edgegen.kernels.arm.code_size import longest_inner_loop, most_thumb2_bytes
 from edgegen.kernels.arm.instructions import Instruction, masked
 from edgegen.kernels.arm.listing import Comment, Item, listing_lines
@@ -25,6 +26,32 @@ def if_it_fits(layer: Layer, makers: Mapping[type, Callable[[Layer, Any], Kernel
         if make := makers.get(type(layer.node.op)):
             return make(layer, layer.node.op)
     return None
+
+
+def add_immediates(value: int) -> Iterator[int]:
+    """Parts of `value` that each fit an ADD: twelve bits, or any eight that are adjacent."""
+    while value:
+        dropped = 0 if value < 1 << 12 else value.bit_length() - 8
+        yield (piece := value >> dropped << dropped)
+        value -= piece
+
+
+@dataclass(frozen=True)
+class Saturation:
+    """SSAT or USAT to the narrowest range that holds a format's, and the bounds that remain to be enforced."""
+
+    mnemonic: str
+    width: int
+    limits: list[tuple[int, bool]]  # each bound, and whether it is the upper one
+
+    @staticmethod
+    def of(format: Format) -> Saturation:
+        bits = min(max(format.high, ~format.low, 0).bit_length(), WIDE_BITS)
+        mnemonic, width, lowest = ("ssat", bits + 1, -(1 << bits)) if format.low < 0 else ("usat", bits, 0)
+        bounds = [(format.low, lowest, False), (format.high, (1 << bits) - 1, True)]
+        return Saturation(
+            mnemonic, width, [(bound, is_upper) for bound, reached, is_upper in bounds if bound != reached]
+        )
 
 
 @dataclass(frozen=True)
@@ -83,9 +110,8 @@ class Assembler:
         return halves if upper else halves[:1]
 
     def _addition(self, register: Register, amount: int) -> list[Instruction]:
-        """An ADD takes twelve bits, or any eight that are adjacent."""
-        pieces = [abs(amount) & mask for mask in (0xFFF, 0xFF << 12, 0xFF << 20)]
-        return [Instruction("add" if amount > 0 else "sub", register, register, piece) for piece in pieces if piece]
+        # clang 9 takes an immediate of twelve bits only if both registers are written out.
+        return [Instruction("add" if amount > 0 else "sub", register, register, x) for x in add_immediates(abs(amount))]
 
     def _lines(self, items: Sequence[Item | Advance]) -> list[Item]:
         """With each Advance turned into instructions."""

@@ -20,7 +20,7 @@ class Slot:
 
 
 @dataclass(frozen=True)
-class Shift:
+class OperandShift:
     """Applies to the register before it: `asr #4`."""
 
     kind: str
@@ -36,7 +36,7 @@ class Address:
 
     base: Register
     offset: int | Slot | Register | None = None
-    shift: Shift | None = None
+    shift: OperandShift | None = None
     writeback: Literal["before", "after"] | None = None
 
 
@@ -109,7 +109,7 @@ class BranchTarget:
         return f"{self.label.number}{'b' if self.is_behind else 'f'}"
 
 
-Operand = Register | int | Slot | Shift | Address | Advancing | RegisterList | Keyword | BranchTarget
+Operand = Register | int | Slot | OperandShift | Address | Advancing | RegisterList | Keyword | BranchTarget
 TOP_BIT = Keyword("#0x80000000")
 
 
@@ -120,4 +120,4 @@ def on_stack(slot: str | Slot) -> Address:
 
 def shifted_right(register: Register, amount: int) -> tuple[Operand, ...]:
     """The last operands of an instruction that can shift its source on the way in."""
-    return (register, Shift("asr", amount)) if amount else (register,)
+    return (register, OperandShift("asr", amount)) if amount else (register,)

@@ -30,6 +30,7 @@ from edgegen.graph import Array, Node, Tensor
 from edgegen.resources import render
 
 HASH_DIGITS = 16
+STRUCT = "$constants."  # stands for the struct of the constants, until `codegen` knows the model's name
 
 
 @dataclass(frozen=True)
@@ -43,9 +44,9 @@ class Code:
 
 @dataclass(frozen=True)
 class Constant:
-    """A const array in flash, aligned to 4 bytes."""
+    """A const array in flash, aligned to 4 bytes. All constants are members of one struct."""
 
-    name: str
+    member: str
     digest: bytes
     values: Array = field(compare=False, repr=False)
 
@@ -58,6 +59,11 @@ class Constant:
         return Constant(name, hashlib.sha256(stored.data).digest() + stored.dtype.str.encode(), stored)
 
     @property
+    def name(self) -> str:
+        """As a kernel's C refers to it."""
+        return STRUCT + self.member
+
+    @property
     def bytes(self) -> int:
         return -(-self.values.nbytes // 4) * 4
 
@@ -67,12 +73,13 @@ Definition = Code | Constant
 
 @dataclass(frozen=True)
 class BlockRun:
-    """`count` blocks of one layout. A block has the constants of the few filters that a kernel computes together."""
+    """`count` blocks of one layout: see `blocks.py`."""
 
     count: int
     filters: int  # of one block, like the two below
     channels: int  # from its first input channel to the next block's: 0 unless the layer is grouped or depthwise
-    bytes: int
+    stored_bytes: int  # of one block in flash
+    staged_bytes: int  # and of its copy in the arena, which is what the kernel reads
 
 
 @dataclass(frozen=True)
@@ -81,19 +88,25 @@ class Packing:
 
     weights: Constant
     runs: tuple[BlockRun, ...]  # empty if the kernel cannot compute a panel by itself
+    groups: int  # of a grouped convolution, if the `runs` describe only one of them
     tile_pixels: int
     # The cycles that each further panel adds: to a call, to each row of the result, and to each tile.
     call_cycles: float
     row_cycles: float
     tile_cycles: float
-    groups: int = 1  # of a grouped convolution, if the `runs` describe only one of them
     by_filter: tuple[tuple[str, Constant], ...] = ()  # arrays that lie outside the blocks, by their names in the body
     is_plain: bool = False  # whether the weights must be staged without assembly
 
     @property
     def slack_bytes(self) -> int:
         """What the kernel may read beyond the last block that it computes."""
-        return self.weights.bytes // self.groups - sum(run.count * run.bytes for run in self.runs)
+        return self.weights.bytes // self.groups - sum(run.count * run.stored_bytes for run in self.runs)
+
+    @property
+    def staged_bytes(self) -> int:
+        """Of a copy of all the weights."""
+        growth = sum(run.count * (run.staged_bytes - run.stored_bytes) for run in self.runs)
+        return self.weights.bytes + self.groups * growth
 
 
 @dataclass(frozen=True)
@@ -105,12 +118,18 @@ class Panels:
     staged: bool
 
     @property
-    def bytes(self) -> int:
-        """Of the largest panel."""
-        if not self.blocks:
-            return self.packing.weights.bytes
-        sizes = (blocks * run.bytes for blocks, run in zip(self.blocks, self.packing.runs, strict=True))
-        return max(sizes) + self.packing.slack_bytes
+    def stored_bytes(self) -> int:
+        """Of the largest panel, in flash."""
+        sizes = (blocks * run.stored_bytes for blocks, run in zip(self.blocks, self.packing.runs, strict=False))
+        return max(sizes) + self.packing.slack_bytes if self.blocks else self.packing.weights.bytes
+
+    @property
+    def staging_bytes(self) -> int:
+        """The room that it takes in the arena."""
+        if not self.staged:
+            return 0
+        sizes = (blocks * run.staged_bytes for blocks, run in zip(self.blocks, self.packing.runs, strict=False))
+        return max(sizes) + self.packing.slack_bytes if self.blocks else self.packing.staged_bytes
 
     @property
     def series(self) -> list[tuple[Panel, int]]:

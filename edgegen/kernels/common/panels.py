@@ -8,31 +8,31 @@ flash's cache meanwhile, or is *staged*: copied to the arena first.
 from collections.abc import Callable
 from dataclasses import replace
 
-from edgegen.kernels.common.function import layer_function, pointers_of
+from edgegen.kernels.common.blocks import WORD
+from edgegen.kernels.common.function import LayerFunction, pointers_of
 from edgegen.kernels.common.kernel import Definition, Kernel, Layer, Packing, Panels
 from edgegen.kernels.common.syntax import address
 from edgegen.resources import render
 
-WORD = 4  # bytes
-SMALL_GROUP_BYTES = 512
 
+class PanelsDoNotFit(Exception):
+    """A panel's code would need another tile than the whole layer's, and so other constants. Choose other panels."""
 
-def is_cut_between_groups(groups: int, weight_bytes: int) -> bool:
-    """Whether a panel is some whole groups of a grouped convolution, rather than some blocks of one group."""
-    return groups > 1 and weight_bytes // groups <= SMALL_GROUP_BYTES
+    def __init__(self, panels: Panels) -> None:
+        self.panels = panels
 
 
 def with_weights(layer: Layer, make: Callable[[Layer], Kernel]) -> Kernel:
     """The layer's kernel, which gets its `weights` as `layer.panels` says."""
     panels, kernel = layer.panels, make(layer)
-    if panels and panels.blocks and (by_panels := _by_panels(layer, panels, make, kernel)):
-        return by_panels
+    if panels and panels.blocks:
+        return _by_panels(layer, panels, make, kernel)
     if not kernel.packing:
         return kernel
     packing, weights = kernel.packing, kernel.packing.weights
     lines = _pointers(packing, weights.name)
-    if panels and not panels.blocks:
-        copy = _staged(packing, weights.name, weights.bytes)
+    if panels:
+        copy = _staged(packing, weights.name, packing.staged_bytes)
         pointers = _pointers(packing, f"(const {weights.values.dtype}_t *)staging")
         lines = [f"if (visit == 0) {{\n    {copy}\n}}" if layer.counts_visits else copy, *pointers]
     return replace(kernel, body="\n".join([*lines, kernel.body]), as_made=kernel)
@@ -57,8 +57,7 @@ def _staged(packing: Packing, source: str, size: int) -> str:
     return f"copy_words(staging, {source}, {size // WORD});"
 
 
-def _by_panels(layer: Layer, panels: Panels, make: Callable[[Layer], Kernel], whole: Kernel) -> Kernel | None:
-    """None if the code for a panel does not fit as that of the `whole` layer did, and so needs other constants."""
+def _by_panels(layer: Layer, panels: Panels, make: Callable[[Layer], Kernel], whole: Kernel) -> Kernel:
     packing, weights, groups = panels.packing, panels.packing.weights, panels.packing.groups
     node = replace(layer.node, inputs=[replace(x, value=None) for x in layer.operands])
     by_filter = [array for _, array in packing.by_filter]
@@ -72,13 +71,14 @@ def _by_panels(layer: Layer, panels: Panels, make: Callable[[Layer], Kernel], wh
         part = Layer(f"{layer.name}_panel{len(loops) or ''}", node, layer.pitch, panel)
         kernel, run = make(part), packing.runs[panel.run]
         if not kernel.packing or kernel.packing.weights.digest != weights.digest:
-            return None
+            raise PanelsDoNotFit(panels)
         if (kernel.packing.runs, kernel.scratch_bytes) != (packing.runs, whole.scratch_bytes):
-            return None
+            raise PanelsDoNotFit(panels)
         own = [kernel.packing.weights, *(array for _, array in kernel.packing.by_filter)]
         definitions += [each for each in kernel.definitions if each not in own]
-        definitions.append(layer_function(part, kernel.body, bool(kernel.scratch_bytes), packing))
-        a_block = {"x0": run.channels, "y": run.filters, weights.name: run.bytes // weights.values.itemsize}
+        function = LayerFunction(part, kernel.scratch_bytes, packing)
+        definitions.append(function.definition(kernel.body))
+        a_block = {"x0": run.channels, "y": run.filters, weights.name: run.stored_bytes // weights.values.itemsize}
         offsets = {}
         for pointer, step in a_block.items():
             terms = [("group", a_group[pointer]), ("panel", panel.blocks * step if count > 1 else 0)]
@@ -86,12 +86,10 @@ def _by_panels(layer: Layer, panels: Panels, make: Callable[[Layer], Kernel], wh
             starts[pointer] += count * panel.blocks * step
         offsets |= dict.fromkeys(["x1", *(array.name for array in by_filter)], offsets["y"])
         at = {pointer: address(pointer, terms, start) for pointer, (terms, start) in offsets.items()}
-        arguments = [at[pointer] for pointer in pointers_of(part)]
-        arguments += ["scratch"] if kernel.scratch_bytes else []
-        arguments.append(f"(const {weights.values.dtype}_t *)staging" if panels.staged else at[weights.name])
-        arguments += [at[array.name] for array in by_filter]
-        arguments += ["first", "last"] if layer.by_rows else []
-        stage = _staged(packing, at[weights.name], panel.blocks * run.bytes + packing.slack_bytes)
-        loops.append({"count": count, "stage": stage, "callee": part.name, "arguments": arguments})
+        arguments = {pointer: at[pointer] for pointer in pointers_of(part)}
+        arguments |= {name: at[array.name] for name, array in packing.by_filter}
+        arguments["weights"] = f"(const {weights.values.dtype}_t *)staging" if panels.staged else at[weights.name]
+        stage = _staged(packing, at[weights.name], panel.blocks * run.staged_bytes + packing.slack_bytes)
+        loops.append({"count": count, "stage": stage, "call": function.call(**arguments)})
     values = {"groups": groups, "staged": panels.staged, "alternates": layer.counts_visits and groups == 1}
     return Kernel(render("kernels/panels.c", loops=loops, **values), tuple(definitions), whole.scratch_bytes, packing)

@@ -25,7 +25,7 @@ from edgegen.kernels.portable import (
 from edgegen.targets.costs import SCALAR, Costs
 
 _KERNELS: dict[type, Callable[[Layer, Any], Kernel]] = {
-    primitives.Advance: delay_lines.advance,
+    primitives.AdvanceHeads: delay_lines.advance,
     primitives.ArgMax: along_axis.argmax,
     primitives.ArgMaxPool: windowed.argmax_pool,
     primitives.Concat: copies.concat,

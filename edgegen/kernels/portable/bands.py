@@ -16,7 +16,7 @@ def banded_conv(layer: Layer) -> Kernel | None:
     if not isinstance(op, IntConv) or not op.runs_by_bands(x.format.is_wide):
         return None
     others = {role: layer.constant(role, array) for role, array in op.constants().items() if role != "weights"}
-    constants = others | _bands(layer, op.weights.reshape(op.filters, -1))
+    constants = others | _bands(layer, op.weights.reshape(op.filters, -1), op.encoding.dtype)
     shift = f"{constants['shift'].name}[channel]" if op.shift.ndim else int(op.shift)
     accumulator = "int32_t" if op.part is None else "int64_t"
     body = render(
@@ -50,7 +50,7 @@ def magnitude(layer: Layer, op: IntMagnitude) -> Kernel:
     return Kernel(body, (roots, *bands.values()))
 
 
-def _bands(layer: Layer, filters: Array, dtype: str | None = None) -> dict[str, Constant]:
+def _bands(layer: Layer, filters: Array, dtype: str) -> dict[str, Constant]:
     """The weights of all bands in a row, and where each starts and how long it is. An empty one keeps a zero."""
     bands = [np.trim_zeros(weights) if weights.any() else weights[:1] for weights in filters]
     return {

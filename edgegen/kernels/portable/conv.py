@@ -12,18 +12,18 @@ from typing import Any
 
 import numpy as np
 
-from edgegen.graph import WindowAxis
+from edgegen.graph import Array, WindowAxis
+from edgegen.kernels.common.blocks import WORD, as_bytes, blocks_of, pack_blocks, padding
 from edgegen.kernels.common.geometry import geometry
-from edgegen.kernels.common.kernel import BlockRun, Code, Constant, Definition, Kernel, Layer, Packing, narrowest_type
+from edgegen.kernels.common.kernel import Code, Definition, Kernel, Layer, Packing
 from edgegen.kernels.common.loops import times
-from edgegen.kernels.common.panels import WORD
 from edgegen.kernels.common.syntax import address, affine, element_type, grouped, saturated, shifted
-from edgegen.kernels.portable.tile import Arithmetic, Loop, Tile, TileShape, fastest_shape
+from edgegen.kernels.portable.tile import Arithmetic, PlainTile, TermLoop, TileShape, fastest_shape
 from edgegen.primitives import IntConv
 from edgegen.resources import render
 from edgegen.targets import Costs
 
-CALL_CYCLES, ROW_CYCLES, TILE_CYCLES = 30, 20, 50  # that a further panel adds
+ROW_CYCLES, TILE_CYCLES = 20, 50  # that a further panel adds
 
 
 def conv(layer: Layer, op: IntConv, costs: Costs) -> Kernel:
@@ -71,7 +71,7 @@ class _Axis:
 
 class _Tiling:
     def __init__(self, layer: Layer, op: IntConv, costs: Costs) -> None:
-        self._layer, self._op = layer, op
+        self._layer, self._op, self._costs = layer, op, costs
         x, (_, y_height, y_width, _) = layer.operands[0], layer.result.shape
         (_, height, width, self._channels), window = x.shape, op.window
         # The pixels of a pointwise layer are one line, and so are those of a signal that runs down the rows.
@@ -87,14 +87,20 @@ class _Tiling:
         self._arithmetic = Arithmetic.of(x.format, op.part)
         self._line = y_height * y_width if self._is_one_line else y_width
         filters, inner = op.filters // self._groups, len(self._cols.interior)
-        dtype = narrowest_type(op.weights)
+        dtype = op.encoding.dtype
         may_pair = costs.multiplies_halves and dtype == "int16" and not x.format.is_wide
         self._pixels, block, self._is_paired = fastest_shape(
             costs.registers, self._arithmetic, filters, self._line, inner, may_pair=may_pair
         )
-        # The filters in each block, and the number of such blocks in a group.
-        self._blocks = [(size, count) for size, count in [(block, filters // block), (filters % block, 1)] if size]
-        self._weights = self._packed(dtype)
+        self._packed = pack_blocks(
+            layer,
+            op,
+            "tiled_weights",
+            "int32" if self._is_paired else dtype,
+            blocks_of(filters, block),
+            self._block_bytes,
+        )
+        self._weights = self._packed.constant
         self._by_filter = {role: layer.constant(role, a) for role, a in op.constants().items() if role != "weights"}
         self._functions: list[Code] = []
 
@@ -131,33 +137,23 @@ class _Tiling:
         definitions: tuple[Definition, ...] = (self._weights, *self._by_filter.values(), *self._functions)
         return Kernel(body, definitions, packing=self._packing())
 
-    def _packed(self, dtype: str) -> Constant:
+    def _block_bytes(self, filters: Array) -> Array:
         """Each block has its filters' first weights side by side, then their second ones, and so on."""
-        filters = self._op.weights.astype(dtype).reshape(self._groups, -1, self._op.terms)
-        size, count = self._blocks[0]
-        full = filters[:, : size * count].reshape(self._groups, count, size, -1).swapaxes(2, 3)
-        rest = filters[:, size * count :].swapaxes(1, 2)
-        packed = np.hstack([full.reshape(self._groups, -1), rest.reshape(self._groups, -1)]).reshape(-1)
-        if self._is_paired:
-            return self._layer.constant("tiled_weights", packed.astype("<i2").view("<i4"), "int32")
-        to_a_word = np.zeros(-packed.nbytes % WORD // packed.itemsize, dtype)
-        return self._layer.constant("tiled_weights", np.concatenate([packed, to_a_word]), dtype)
+        weights = self._op.weights.reshape(self._op.filters, -1)[filters]
+        return as_bytes(weights.swapaxes(1, 2), self._op.encoding.dtype)
 
     def _elements(self, weights: int) -> int:
         """That so many weights take in their array."""
         return weights // 2 if self._is_paired else weights
 
     def _packing(self) -> Packing:
-        a_filter = self._op.terms * self._elements(self._weights.values.itemsize)
-        runs = tuple(
-            BlockRun(count, size, size if self._op.is_depthwise else 0, -(-size * a_filter // WORD) * WORD)
-            for size, count in self._blocks
-        )
-        followed = self._blocks if self._groups > 1 else self._blocks[:1]
-        if any(size * a_filter % WORD for size, _ in followed):  # a panel must start on a word
-            runs = ()
-        cycles = (CALL_CYCLES, 0 if self._is_one_line else ROW_CYCLES, TILE_CYCLES)
-        packing = Packing(self._weights, runs, self._pixels, *cycles, self._groups if runs else 1)
+        *runs, last = self._packed.runs.values()
+        if self._groups == 1 and runs:  # nothing follows the last block, so its copy may go on to the end of a word
+            size = last.stored_bytes + padding(last.stored_bytes)
+            last = replace(last, stored_bytes=size, staged_bytes=size)
+        runs = [] if any(run.stored_bytes % WORD for run in [*runs, last]) else [*runs, last]  # panels start on words
+        cycles = self._costs.routine_call_cycles, 0 if self._is_one_line else ROW_CYCLES, TILE_CYCLES
+        packing = Packing(self._weights, tuple(runs), self._groups if runs else 1, self._pixels, *cycles)
         return replace(packing, by_filter=tuple(self._by_filter.items()), is_plain=True)
 
     def _calls(self, pixels: int, *, is_clipped: bool) -> dict[str, Any]:
@@ -176,7 +172,9 @@ class _Tiling:
             is_hit = grouped(_all_of([f"{count} > 0" for count in counts]))
             element, tap = f"{is_hit} ? {grouped(element)} : 0", f"{is_hit} ? {grouped(tap)} : 0"
             counts["rows"] = f"{is_hit} ? {counts.get('rows', rows.window.kernel)} : 0"
-        blocks = [(self._blocks[layer.panel.run][0], layer.panel.blocks)] if layer.panel else self._blocks
+        blocks = [(each.width, each.count) for each in self._packed.runs]
+        if layer.panel:
+            blocks = [(blocks[layer.panel.run][0], layer.panel.blocks)]
         group_filters = 0 if layer.panel or self._groups == 1 else op.filters // self._groups
         depth, calls, done = op.weights.shape[3], [], 0
         for size, count in blocks:
@@ -201,7 +199,7 @@ class _Tiling:
             done += size * count
         return {"pixels": pixels, "is_clipped": is_clipped, "element": element, "tap": tap, "calls": calls}
 
-    def _tile(self, pixels: int, filters: int, parameters: list[str]) -> Tile:
+    def _tile(self, pixels: int, filters: int, parameters: list[str]) -> PlainTile:
         layer, op, total_type = self._layer, self._op, self._arithmetic.total_type
         types = {role: f"const {constant.values.dtype}_t *" for role, constant in self._by_filter.items()}
         types |= {
@@ -225,7 +223,7 @@ class _Tiling:
             value = shifted(total, at("shift", index) if op.shift.ndim else int(op.shift))
             return f"{at('y', pixel * layer.pitch + index)} = {saturated(value, layer.result.format, total_type)};"
 
-        return Tile(
+        return PlainTile(
             TileShape(pixels, filters, self._is_paired),
             {name: types.get(name, "int ") for name in parameters},
             self._loops(self._elements(filters), parameters),
@@ -238,16 +236,16 @@ class _Tiling:
             store=store,
         )
 
-    def _loops(self, a_term: int, parameters: list[str]) -> list[Loop]:
+    def _loops(self, a_term: int, parameters: list[str]) -> list[TermLoop]:
         """Over a window's rows, columns and channels; the last two as one where they are contiguous.
 
         `a_term` is the number of elements that a block has for each term.
         """
         rows, cols, depth = self._rows.window, self._cols.window, self._op.weights.shape[3]
         a_row = rows.dilation * self._cols.size * self._channels
-        by_row = Loop("row", rows.kernel, a_row, cols.kernel * depth * a_term)
-        by_col = Loop("col", cols.kernel, cols.dilation * self._channels, depth * a_term)
-        by_channel = Loop("channel", depth, 1, a_term)
+        by_row = TermLoop("row", rows.kernel, a_row, cols.kernel * depth * a_term)
+        by_col = TermLoop("col", cols.kernel, cols.dilation * self._channels, depth * a_term)
+        by_channel = TermLoop("channel", depth, 1, a_term)
         if "rows" in parameters:
             by_row = by_row._replace(trips=1, repeats="rows")
         if "cols" in parameters:

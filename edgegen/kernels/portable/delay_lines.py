@@ -2,7 +2,7 @@
 
 from edgegen.graph.arrays import around
 from edgegen.kernels.common.kernel import Kernel, Layer
-from edgegen.primitives import Advance, RingRead, RingWrite, Shift
+from edgegen.primitives import AdvanceHeads, RingRead, RingWrite, Shift
 from edgegen.resources import render
 
 
@@ -12,7 +12,7 @@ def shift(layer: Layer, op: Shift) -> Kernel:
     return Kernel(render("kernels/shift.c", outer=outer, size=length * inner, new=new))
 
 
-def advance(layer: Layer, op: Advance) -> Kernel:
+def advance(layer: Layer, op: AdvanceHeads) -> Kernel:
     return Kernel(render("kernels/advance.c", rings=list(zip(op.hops, op.lengths, strict=True))))
 
 

@@ -5,7 +5,7 @@ from math import prod
 
 from edgegen.kernels.common.kernel import Code, Kernel, Layer
 from edgegen.kernels.common.syntax import address, affine, element_type, literal, saturated, shifted
-from edgegen.kernels.portable.tile import Arithmetic, Loop, Tile, TileShape, fastest_shape
+from edgegen.kernels.portable.tile import Arithmetic, PlainTile, TermLoop, TileShape, fastest_shape
 from edgegen.primitives import IntCorrelation, IntMatMul
 from edgegen.resources import render
 from edgegen.targets import Costs
@@ -15,7 +15,7 @@ Call = tuple[range, range, Code]  # a stretch of pixels, a stretch of filters, a
 
 def matmul(layer: Layer, op: IntMatMul, costs: Costs) -> Kernel:
     (batch, rows, terms), columns = layer.operands[0].shape, layer.result.shape[2]
-    calls = _calls(layer, op, costs, [Loop("term", terms, 1, 1)], pixels=rows, filters=columns, x_a_pixel=terms)
+    calls = _calls(layer, op, costs, [TermLoop("term", terms, 1, 1)], pixels=rows, filters=columns, x_a_pixel=terms)
     body = render("kernels/matmul.c", batch=batch, rows=rows, columns=columns, terms=terms, calls=calls)
     return Kernel(body, tuple(function for _, _, function in calls))
 
@@ -27,9 +27,9 @@ def correlation(layer: Layer, op: IntCorrelation, costs: Costs) -> Kernel:
     if pixels == 1:  # a signal, which runs along the rows
         lines, pixels, x_a_pixel = 1, lines, x_a_line
     loops = [
-        Loop("tap_row", rows.kernel, rows.dilation * width * channels, cols.kernel * depth),
-        Loop("tap_col", cols.kernel, cols.dilation * channels, depth),
-        Loop("term", depth, 1, 1),
+        TermLoop("tap_row", rows.kernel, rows.dilation * width * channels, cols.kernel * depth),
+        TermLoop("tap_col", cols.kernel, cols.dilation * channels, depth),
+        TermLoop("term", depth, 1, 1),
     ]
     is_depthwise = filters == channels == op.groups
     groups, terms = 1 if is_depthwise else op.groups, prod(kernel) * depth
@@ -56,7 +56,7 @@ def _calls(
     layer: Layer,
     op: IntMatMul | IntCorrelation,
     costs: Costs,
-    loops: Sequence[Loop],
+    loops: Sequence[TermLoop],
     *,
     pixels: int,
     filters: int,
@@ -78,8 +78,8 @@ def _calls(
         value = saturated(shifted(total, op.shift), y.format, arithmetic.total_type)
         return f"y[{affine([('filter', 1)], row * y.shape[-1] + column)}] = {value};"
 
-    def tile(shape: TileShape) -> Tile:
-        return Tile(
+    def tile(shape: TileShape) -> PlainTile:
+        return PlainTile(
             shape,
             parameters,
             loops,

@@ -25,7 +25,7 @@ PAIRED_LOAD = 0.75  # what it costs to load and unpack a weight that shares a wo
 CODE_PRICE = 0.05  # of a further size of tile, as a share of the layer's time
 
 
-class Loop(NamedTuple):
+class TermLoop(NamedTuple):
     """One of the nested loops over the terms of a sum, and the elements that a trip moves on by."""
 
     name: str
@@ -103,7 +103,7 @@ def fastest_shape(
 
 
 @dataclass(frozen=True)
-class Tile:
+class PlainTile:
     """A function that takes one tile of pixels through `filters` filters, a block at a time.
 
     Its C counts those in `filter`, and `start` and `store` may use that.
@@ -111,7 +111,7 @@ class Tile:
 
     shape: TileShape
     parameters: Mapping[str, str]  # the C type of each, with `x` and `weights` among them
-    loops: Sequence[Loop]  # the outermost first
+    loops: Sequence[TermLoop]  # the outermost first
     arithmetic: Arithmetic
     terms: int  # of a filter
     x_a_pixel: int  # the elements from one pixel's inputs to the next one's
@@ -144,7 +144,7 @@ class Tile:
             stores=[self.store(pixel, index, f"{total}{pixel}_{index}") for pixel, index in cells],
         )
 
-    def _unrolled(self, inner: Loop) -> int:
+    def _unrolled(self, inner: TermLoop) -> int:
         """The terms in one trip. A lone sum stays a simple loop, which a compiler can put on a vector unit."""
         sums = len(self._cells)
         products = 2 * MOST_PRODUCTS if self.shape.is_paired else MOST_PRODUCTS // self.arithmetic.registers_a_sum

@@ -20,7 +20,7 @@ MOST_SUMS_IN_REGISTERS = 4
 
 
 @dataclass(frozen=True)
-class Layout:
+class NodeOrder:
     """The nodes in the order of the array. The split numbered one past the last always jumps."""
 
     nodes: Array
@@ -57,7 +57,7 @@ def trees(layer: Layer, op: IntTrees) -> Kernel:
     return Kernel(body, tuple(constants.values()))
 
 
-def _layout(op: IntTrees, roots: list[int]) -> Layout:
+def _layout(op: IntTrees, roots: list[int]) -> NodeOrder:
     """Depth first. A split with several parents comes after the last, so all jumps go forwards."""
     children, parents = op.children.tolist(), Counter(op.children.reshape(-1).tolist())
     nodes: list[int] = []
@@ -82,11 +82,11 @@ def _layout(op: IntTrees, roots: list[int]) -> Layout:
                 if node >= 0:
                     waiting += [(children[node][0], len(nodes)), (children[node][1], None)]
                 nodes.append(node)
-    return Layout(np.array(nodes), np.array([jumps.get(index, 0) for index in range(len(nodes))]), np.array(starts))
+    return NodeOrder(np.array(nodes), np.array([jumps.get(index, 0) for index in range(len(nodes))]), np.array(starts))
 
 
 def _encoded(
-    layer: Layer, op: IntTrees, layout: Layout, leaves: Array, feature_bits: int | None
+    layer: Layer, op: IntTrees, layout: NodeOrder, leaves: Array, feature_bits: int | None
 ) -> dict[str, Constant]:
     """With no `feature_bits`, the feature and the jump have a word each."""
     is_split, size = layout.nodes >= 0, 3 if feature_bits is None else 2

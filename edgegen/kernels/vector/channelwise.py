@@ -11,7 +11,7 @@ from edgegen.kernels.common.kernel import Constant, Kernel, Layer, shared_functi
 from edgegen.kernels.common.loops import Nest, strides_of
 from edgegen.kernels.common.syntax import affine, literal, rounded, saturated
 from edgegen.kernels.portable.along_axis import total_result
-from edgegen.kernels.vector.packing import BLOCK, Epilogue, padded
+from edgegen.kernels.vector.packing import BLOCK, VectorEpilogue, padded
 from edgegen.primitives import IntAveragePool, IntConv, IntSum, IntTotal, MaxPool
 from edgegen.primitives.accumulator import INT32_MAX
 from edgegen.resources import render
@@ -22,7 +22,7 @@ MOST_UNROLLED_TAPS = 25
 
 
 def depthwise(layer: Layer, op: IntConv) -> Kernel | None:
-    if not (op.is_depthwise and _suits(layer, op.filters) and (epilogue := Epilogue.of(layer, op, op.terms))):
+    if not (op.is_depthwise and _suits(layer, op.filters) and (epilogue := VectorEpilogue.of(layer, op, op.terms))):
         return None
     by_tap = padded(op.weights.reshape(op.filters, -1).T, 1, BLOCK)
     constants = {

@@ -3,7 +3,7 @@
 from edgegen.kernels.common.geometry import patch_copier
 from edgegen.kernels.common.kernel import Code, Kernel, Layer, shared_function
 from edgegen.kernels.common.syntax import address
-from edgegen.kernels.vector.packing import BLOCK, Epilogue, paired_weights
+from edgegen.kernels.vector.packing import BLOCK, VectorEpilogue, paired_weights
 from edgegen.primitives import IntConv
 from edgegen.resources import render
 
@@ -22,18 +22,18 @@ def conv(layer: Layer, op: IntConv) -> Kernel | None:
         return None
     if filters < FEWEST_FILTERS and (op.groups > 1 or pixels == 1):
         return None
-    if not (epilogue := Epilogue.of(layer, op, -(-terms // part))):
+    if not (epilogue := VectorEpilogue.of(layer, op, -(-terms // part))):
         return None
-    weights = layer.constant("weights", packed := paired_weights(op), packed.dtype.name)
+    weights = paired_weights(layer, op)
     table = layer.constant("table", epilogue.table(op.groups), "int32")
     multiply = shared_function(
         "vector_conv",
         "kernels/vector/multiply.c",
         epilogue=epilogue,
         block=BLOCK,
-        item_bytes=op.weights.itemsize,
-        dtype=packed.dtype.name,
-        width=op.weights.itemsize // packed.itemsize,
+        item_bytes=op.encoding.item_bytes,
+        dtype=weights.values.dtype.name,
+        width=op.encoding.item_bytes // weights.values.itemsize,
     )
     patches = _patches(layer, op)
     batch = min(pixels, _batch(filters, terms, copied=patches is not None))

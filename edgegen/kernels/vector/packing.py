@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgegen.graph import Array
-from edgegen.kernels.common.kernel import Layer
+from edgegen.kernels.common.blocks import as_bytes, blocks_of, pack_blocks
+from edgegen.kernels.common.kernel import Constant, Layer
 from edgegen.primitives import IntConv
 from edgegen.primitives.accumulator import INT32_MAX
 
@@ -24,18 +25,22 @@ def padded(array: Array, axis: int, multiple: int) -> Array:
     return np.pad(array, [(0, missing if each == axis else 0) for each in range(array.ndim)]) if missing else array
 
 
-def paired_weights(op: IntConv) -> Array:
-    """[group][block][pair of terms][filter][2]. Many int16 values become bytes, so that a string can hold them."""
-    weights = padded(padded(op.weights.reshape(op.groups, -1, op.terms), 1, BLOCK), 2, 2)
-    blocks = weights.reshape(-1, BLOCK, weights.shape[2] // 2, 2).transpose(0, 2, 1, 3)
-    if op.has_byte_weights:
-        return blocks
-    words = np.ascontiguousarray(blocks, "<i2")
-    return words.view(np.uint8) if words.nbytes >= BULK_BYTES else words
+def paired_weights(layer: Layer, op: IntConv) -> Constant:
+    """A block is [pair of terms][filter][2], and the last is filled up with zeros."""
+
+    def block_bytes(filters: Array) -> Array:
+        weights = padded(padded(op.weights.reshape(op.filters, -1)[filters], 1, BLOCK), 2, 2)
+        return as_bytes(weights.reshape(len(filters), BLOCK, -1, 2).swapaxes(1, 2), op.encoding.dtype)
+
+    # Many int16 values become bytes, so that a string can hold them.
+    filters = op.filters // op.groups
+    is_bulk = 2 * op.groups * (filters + -filters % BLOCK) * (op.terms + op.terms % 2) >= BULK_BYTES
+    dtype = "uint8" if is_bulk and op.encoding.item_bytes > 1 else op.encoding.dtype
+    return pack_blocks(layer, op, "weights", dtype, blocks_of(filters, BLOCK), block_bytes).constant
 
 
 @dataclass(frozen=True)
-class Epilogue:
+class VectorEpilogue:
     """What turns a sum of products into a result: an int32 for each role and filter.
 
     A cut sum is kept as upper * 2**split + lower, in two int32 lanes, so that no lane needs 64 bits. Its bias and its
@@ -46,11 +51,11 @@ class Epilogue:
     split: int = 0
 
     @staticmethod
-    def of(layer: Layer, op: IntConv, parts: int) -> Epilogue | None:
+    def of(layer: Layer, op: IntConv, parts: int) -> VectorEpilogue | None:
         """None if a sum of `parts` parts could be too large for its two halves."""
         roles = {"bias": op.bias, "shift": op.shift} | ({} if op.residual_gain is None else {"gain": op.residual_gain})
         if op.part is None:
-            return Epilogue(roles)
+            return VectorEpilogue(roles)
         split, residual = min(MAX_SPLIT, int(op.shift.min())), sum(x.format.max_magnitude for x in layer.operands[1:])
         weight_sums = np.abs(op.weights).reshape(op.filters, -1).sum(axis=1, dtype=np.float64)
         bound = (
@@ -63,7 +68,7 @@ class Epilogue:
             return None
         for role in [role for role in roles if role != "shift"]:
             roles |= {f"upper_{role}": roles[role] >> split, role: roles[role] & (1 << split) - 1}
-        return Epilogue(roles | {"shift": op.shift - split}, split)
+        return VectorEpilogue(roles | {"shift": op.shift - split}, split)
 
     @property
     def is_cut(self) -> bool:

@@ -17,26 +17,26 @@ from edgegen.passes.spectra.folding import scaled
 from edgegen.primitives import Concat, Conv, Fourier, Function, Gather, Magnitude, Product, Rearrange, Slice, Sum, Total
 
 
-class Kind(Enum):
+class Quantity(Enum):
     PART = auto()  # real or imaginary, of either sign
     SQUARED_PART = auto()
     POWER = auto()
 
 
 @dataclass(frozen=True)
-class Picked:
+class SpectrumView:
     """A tensor whose elements are `gain` times those at `places` among a spectrum's parts, or among its powers."""
 
     spectrum: Tensor
     places: Array
-    kind: Kind = Kind.PART
+    kind: Quantity = Quantity.PART
     gain: float = 1
 
-    def is_like(self, other: Picked) -> bool:
+    def is_like(self, other: SpectrumView) -> bool:
         return (self.spectrum, self.kind, self.gain) == (other.spectrum, other.kind, other.gain)
 
-    def squared(self) -> Picked:
-        return replace(self, kind=Kind.SQUARED_PART, gain=self.gain**2)
+    def squared(self) -> SpectrumView:
+        return replace(self, kind=Quantity.SQUARED_PART, gain=self.gain**2)
 
 
 def find_magnitudes(graph: Graph) -> None:
@@ -50,14 +50,16 @@ def find_magnitudes(graph: Graph) -> None:
 class _Rewriter:
     def __init__(self) -> None:
         self.nodes: list[Node] = []
-        self._picked: dict[Tensor, Picked] = {}
+        self._picked: dict[Tensor, SpectrumView] = {}
         self._magnitudes: dict[Tensor, Tensor] = {}
 
     def add(self, node: Node) -> None:
         data = node.inputs[:1] if isinstance(node.op, Gather) else node.inputs
         operands = [self._picked[x] for x in data if x in self._picked]
         if isinstance(node.op, Fourier):
-            self._picked[node.output] = Picked(node.output, np.arange(node.output.size).reshape(node.output.shape))
+            self._picked[node.output] = SpectrumView(
+                node.output, np.arange(node.output.size).reshape(node.output.shape)
+            )
         elif operands and len(operands) == len(data) and all(map(operands[0].is_like, operands)):
             if node.clip == NO_CLIP and (picked := _followed(node, operands)):
                 self._picked[node.output] = picked
@@ -65,29 +67,29 @@ class _Rewriter:
                 node = self._as_power(node, operands) or self._from_power(node, operands[0]) or node
         self.nodes.append(node)
 
-    def _as_power(self, node: Node, operands: list[Picked]) -> Node | None:
+    def _as_power(self, node: Node, operands: list[SpectrumView]) -> Node | None:
         """For a node that adds the squares of two parts."""
         op, first = node.op, operands[0]
-        if isinstance(op, Total) and first.kind is (Kind.PART if op.squares else Kind.SQUARED_PART):
+        if isinstance(op, Total) and first.kind is (Quantity.PART if op.squares else Quantity.SQUARED_PART):
             terms, bias = np.moveaxis(first.places, op.axis, 0), np.zeros(())
             gain = op.gain * (first.squared() if op.squares else first).gain
-        elif isinstance(op, Sum) and first.kind is Kind.SQUARED_PART and (common := _common(op.gains)):
+        elif isinstance(op, Sum) and first.kind is Quantity.SQUARED_PART and (common := _common(op.gains)):
             terms = np.stack([np.broadcast_to(each.places, node.output.shape) for each in operands])
             gain, bias = common * first.gain, op.bias
         else:
             return None
         if len(terms) != 2 or (terms[0] ^ 1 != terms[1]).any():
             return None
-        power = Picked(first.spectrum, terms[0].reshape(node.output.shape) // 2, Kind.POWER, gain)
+        power = SpectrumView(first.spectrum, terms[0].reshape(node.output.shape) // 2, Quantity.POWER, gain)
         if not (magnitudes := self._magnitudes_at(node, power)):
             return None
         if node.clip == NO_CLIP and not bias.any():
             self._picked[node.output] = power
         return scaled(node, self._added(node, Product(), magnitudes, magnitudes), gain, bias)
 
-    def _from_power(self, node: Node, power: Picked) -> Node | None:
+    def _from_power(self, node: Node, power: SpectrumView) -> Node | None:
         op = node.op
-        if power.kind is not Kind.POWER or power.gain <= 0:
+        if power.kind is not Quantity.POWER or power.gain <= 0:
             return None
         if isinstance(op, Function) and op.is_square_root and (magnitudes := self._magnitudes_at(node, power)):
             return scaled(node, magnitudes, power.gain**0.5, np.zeros(()))
@@ -105,7 +107,7 @@ class _Rewriter:
         roots = self._added(node, Rearrange.reshape(node.output.shape), roots)
         return scaled(node, self._added(node, Product(), roots, roots), 1, op.bias.reshape(1, 1, 1, -1))
 
-    def _magnitudes_at(self, node: Node, power: Picked) -> Tensor | None:
+    def _magnitudes_at(self, node: Node, power: SpectrumView) -> Tensor | None:
         """None unless the places are a run of the bins of every frame, in some order of the axes."""
         count, places = power.spectrum.shape[-1] // 2, power.places
         first, last = int((places % count).min()), int((places % count).max())
@@ -126,7 +128,7 @@ class _Rewriter:
         return self.nodes[-1].output
 
 
-def _followed(node: Node, operands: list[Picked]) -> Picked | None:
+def _followed(node: Node, operands: list[SpectrumView]) -> SpectrumView | None:
     """The result of a node that only moves, scales or squares."""
     op, first = node.op, operands[0]
     if isinstance(op, Rearrange | Slice | Concat):
@@ -134,10 +136,10 @@ def _followed(node: Node, operands: list[Picked]) -> Picked | None:
     if isinstance(op, Gather) and (indices := node.inputs[1]).value is not None:
         positions = np.broadcast_to(indices.value, (1, *indices.shape))
         return replace(first, places=op.evaluate(first.places[None], positions)[0])
-    if isinstance(op, Product) and first.kind is Kind.PART and node.inputs[0] is node.inputs[1]:
+    if isinstance(op, Product) and first.kind is Quantity.PART and node.inputs[0] is node.inputs[1]:
         return first.squared()
     if isinstance(op, Sum) and len(operands) == 1 and not op.bias.any() and node.output.shape == first.places.shape:
-        gain = _common([np.abs(op.gains[0]) if first.kind is Kind.PART else op.gains[0]])
+        gain = _common([np.abs(op.gains[0]) if first.kind is Quantity.PART else op.gains[0]])
         return replace(first, gain=first.gain * gain) if gain else None
     return None
 

@@ -15,8 +15,8 @@ from edgegen.errors import EdgegenError
 from edgegen.graph import Array, Tensor
 from edgegen.progress import tracked, working
 from edgegen.quantize.reference import stored_inputs
-from edgegen.runners.board.link import ATTEMPTS, PREFIX, Address, Link, Unanswered
-from edgegen.runners.board.protocol import MOST_DATA_BYTES, Block, Counter, Identity, Reply, Request
+from edgegen.runners.board.link import ATTEMPTS, PREFIX, SerialAddress, SerialLink, Unanswered
+from edgegen.runners.board.protocol import MOST_DATA_BYTES, Command, Counter, Identity, MemoryBlock, Reply
 from edgegen.runners.harness import Sources
 from edgegen.runners.tools import RunFailed
 
@@ -42,28 +42,24 @@ def is_board(where: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Timing:
+class BoardTiming:
     counter: str
     layers: list[int] | None  # the cycles of each, if the C was compiled with the hooks
     rest: int  # outside the layers
 
 
 @contextmanager
-def board_at(where: str, sources: Sources, warn: Callable[[str], None]) -> Iterator[Board]:
+def board_at(where: str, sources: Sources) -> Iterator[Board]:
     """The board that `serial:PORT` names, once it has shown that it runs `sources`."""
-    with closing(Link(Address.of(where))) as link:
+    with closing(SerialLink(SerialAddress.of(where))) as link:
         with working(f"Looking for the firmware on {link.name}"):
             board = Board(link, sources)
         yield board
-        if link.repeats:
-            warn(f"Frames on {link.name} were damaged or lost, and were sent again: {link.repeats:,} in all.")
-        if link.log:
-            warn(f"Log text shares {link.name} with the test firmware, and was skipped. It ended with:{link.log}")
 
 
 class Board:
-    def __init__(self, link: Link, sources: Sources) -> None:
-        self._link, self._name, self._model = link, sources.name, sources.model
+    def __init__(self, link: SerialLink, sources: Sources) -> None:
+        self.link, self._name, self._model = link, sources.name, sources.model
         self._data_bytes = MOST_DATA_BYTES  # in a frame
         self._has_hooks = self._has_overflowed = False
         work = sum(node.macs + node.outputs[0].size for node in self._model.graph.walk())
@@ -72,14 +68,14 @@ class Board:
 
     def self_test_fault(self) -> str | None:
         """It sees a damaged weight even where no sample does."""
-        self._link.activity = "in its self-test"
+        self.link.activity = "in its self-test"
         runs = 3 + self._model.settling_runs  # with one for the pass over the constants
         began = time.monotonic()
         with working("Running the board's self-test"):
-            (status,) = self._ask(Request.SELF_TEST, work_seconds=runs * self._run_seconds)[1]
+            (status,) = self._ask(Command.SELF_TEST, work_seconds=runs * self._run_seconds)[1]
         if not status:  # it held at least one run, so the board's real speed is known from here on
             self._run_seconds = min(self._run_seconds, 2 * (time.monotonic() - began))
-        return f"The board on {self._link.name} fails its self-test: {_SELF_TEST_FAULTS[status]}" if status else None
+        return f"The board on {self.link.name} fails its self-test: {_SELF_TEST_FAULTS[status]}" if status else None
 
     def require_self_test(self) -> None:
         if fault := self.self_test_fault():
@@ -87,17 +83,20 @@ class Board:
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         """The outputs' integers for real inputs. With state, the samples are consecutive steps."""
-        first_block, tensors = Block.FIRST_PORT + len(inputs), [tensor for _, tensor in self._model.output_tensors]
+        first_block, tensors = (
+            MemoryBlock.FIRST_PORT + len(inputs),
+            [tensor for _, tensor in self._model.output_tensors],
+        )
         rows = []
         for sample in self._samples(inputs):
             self._run(sample)
             rows.append([self._read_tensor(block, tensor) for block, tensor in enumerate(tensors, first_block)])
         return [np.stack(column) for column in zip(*rows, strict=True)]
 
-    def timing(self, inputs: Sequence[Array], layers: int) -> Timing:
+    def timing(self, inputs: Sequence[Array], layers: int) -> BoardTiming:
         """Each layer's least in a few runs on one sample, which leaves out most of what interrupts add."""
-        self._link.activity = "when it started its cycle counter, which takes a privileged mode"
-        counter = COUNTER_NAMES.get(Counter(self._ask(Request.START_COUNTER)[1][0]))
+        self.link.activity = "when it started its cycle counter, which takes a privileged mode"
+        counter = COUNTER_NAMES.get(Counter(self._ask(Command.START_COUNTER)[1][0]))
         remedy = f"Give {self._name}_serve a `read_cycles` that reads a running timer of 32 bits."
         if not counter:
             raise EdgegenError(f"The test firmware knows no cycle counter on this board's processor. {remedy}")
@@ -106,11 +105,11 @@ class Board:
             self._run(sample)
             if self._has_overflowed:
                 raise EdgegenError(f"A call took over 2^24 cycles, which is more than SysTick counts. {remedy}")
-            runs.append(self._read(Block.CYCLES, 0, layers + 1, "uint64"))
+            runs.append(self._read(MemoryBlock.CYCLES, 0, layers + 1, "uint64"))
         if not np.any(runs):
             raise EdgegenError(f"The board's cycle counter, {counter}, does not run. {remedy}")
         *each, rest = np.min(runs, axis=0).tolist()
-        return Timing(counter, each if self._has_hooks else None, rest)
+        return BoardTiming(counter, each if self._has_hooks else None, rest)
 
     def writes(self, inputs: Sequence[Array], table: Sequence[Sequence[int]], dumped: int | None) -> Array:
         """What templates/probes/writes.c.j2 finds: a hash of what each call writes, or the values of one call."""
@@ -122,10 +121,10 @@ class Board:
 
         def look() -> None:
             call, (in_state, address, item_bytes, is_signed, pixels, channels, pitch) = next(calls)
-            block = Block.STATE if in_state else Block.ARENA
+            block = MemoryBlock.STATE if in_state else MemoryBlock.ARENA
             if dumped is None:
                 arguments = struct.pack("<BIBBIII", block, address, item_bytes, is_signed, pixels, channels, pitch)
-                findings.extend(struct.unpack("<I", self._ask(Request.HASH, arguments)[1]))
+                findings.extend(struct.unpack("<I", self._ask(Command.HASH, arguments)[1]))
             elif call == dumped:
                 places = (np.arange(pixels)[:, None] * pitch + np.arange(channels)).ravel()
                 dtype = f"{'int' if is_signed else 'uint'}{8 * item_bytes}"
@@ -142,10 +141,10 @@ class Board:
 
     def _greet(self, expected: Identity) -> Literal["<", ">"]:
         """Gives the byte order of the board's memory."""
-        link = self._link
+        link = self.link
         link.activity = "before the firmware answered"
         try:
-            _, answer = link.ask(Request.HELLO)
+            _, answer = link.ask(Command.HELLO)
         except Unanswered as silence:
             sound = "sends no frame of the test firmware" if link.log or silence.is_garbled else "is silent"
             raise EdgegenError(
@@ -165,9 +164,9 @@ class Board:
     def _samples(self, inputs: Sequence[Array]) -> Iterator[list[Array]]:
         """Each as its inputs lie in the board's memory. The first finds the state reset."""
         if self._model.state:
-            self._ask(Request.RESET_STATE)
+            self._ask(Command.RESET_STATE)
         for number in tracked(range(len(inputs[0]))):
-            self._link.activity = f"in sample {number}"
+            self.link.activity = f"in sample {number}"
             integers = stored_inputs(self._model, [x[number : number + 1] for x in inputs])
             pairs = zip(integers, self._model.input_tensors, strict=True)
             yield [x[0].astype(self._dtype(tensor.format.dtype)) for x, (_, tensor) in pairs]
@@ -175,15 +174,15 @@ class Board:
     def _run(self, sample: Sequence[Array], after_each_call: Callable[[], None] | None = None) -> None:
         for index, (port, values) in enumerate(zip(self._model.inputs, sample, strict=True)):
             if not port.is_fed:
-                self._write(Block.FIRST_PORT + index, values.tobytes())
-        reply, arguments = self._ask(Request.RUN, bytes([after_each_call is not None]), self._run_seconds)
+                self._write(MemoryBlock.FIRST_PORT + index, values.tobytes())
+        reply, arguments = self._ask(Command.RUN, bytes([after_each_call is not None]), self._run_seconds)
         while reply is not Reply.DONE:
             if reply is Reply.WANTS_ROWS:
                 first, count = struct.unpack("<II", arguments)
-                self._write(Block.FIRST_PORT, sample[0][:, first : first + count].tobytes())
+                self._write(MemoryBlock.FIRST_PORT, sample[0][:, first : first + count].tobytes())
             elif after_each_call:
                 after_each_call()
-            reply, arguments = self._ask(Request.CONTINUE, work_seconds=self._run_seconds)
+            reply, arguments = self._ask(Command.CONTINUE, work_seconds=self._run_seconds)
         self._has_hooks, self._has_overflowed = map(bool, arguments)
 
     def _dtype(self, name: str) -> np.dtype:
@@ -196,13 +195,13 @@ class Board:
         def arguments(start: int, stop: int) -> bytes:
             return struct.pack("<BIB", block, address + start, stop - start)
 
-        pieces = self._in_pieces(Request.READ, count * np.dtype(dtype).itemsize, arguments)
+        pieces = self._in_pieces(Command.READ, count * np.dtype(dtype).itemsize, arguments)
         return np.frombuffer(b"".join(pieces), self._dtype(dtype))
 
     def _write(self, block: int, data: bytes) -> None:
-        self._in_pieces(Request.WRITE, len(data), lambda at, stop: struct.pack("<BI", block, at) + data[at:stop])
+        self._in_pieces(Command.WRITE, len(data), lambda at, stop: struct.pack("<BI", block, at) + data[at:stop])
 
-    def _in_pieces(self, request: Request, size: int, arguments: Callable[[int, int], bytes]) -> list[bytes]:
+    def _in_pieces(self, request: Command, size: int, arguments: Callable[[int, int], bytes]) -> list[bytes]:
         """Frames that fail twice in a row are halved from then on, since a small UART buffer cuts long ones short."""
         replies, start = [], 0
         while start < size:
@@ -215,9 +214,9 @@ class Board:
         return replies
 
     def _ask(
-        self, request: Request, arguments: bytes = b"", work_seconds: float = 0, may_give_up: bool = False
+        self, request: Command, arguments: bytes = b"", work_seconds: float = 0, may_give_up: bool = False
     ) -> tuple[Reply, bytes]:
-        link = self._link
+        link = self.link
         try:
             reply, answer = link.ask(request, arguments, work_seconds, 2 if may_give_up else ATTEMPTS)
         except Unanswered as silence:

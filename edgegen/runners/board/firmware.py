@@ -11,9 +11,9 @@ def firmware_files(program: Program, name: str) -> dict[str, str]:
     values = shared_values(program, name)
     values |= {
         "version": protocol.VERSION,
-        "requests": protocol.Request,
+        "requests": protocol.Command,
         "replies": protocol.Reply,
-        "blocks": [block.name for block in protocol.Block],
+        "blocks": [block.name for block in protocol.MemoryBlock],
         "counters": [counter.name for counter in protocol.Counter],
         "frame_bytes": protocol.FRAME_BYTES,
         "multiplier": protocol.HASH_MULTIPLIER,

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import serial
 
 from edgegen.errors import EdgegenError, printable, quoted
-from edgegen.runners.board.protocol import FRAME_BYTES, Frame, Reply, Request, decoded, encoded
+from edgegen.runners.board.protocol import FRAME_BYTES, Command, Frame, Reply, decoded, encoded
 from edgegen.runners.tools import RunFailed
 
 PREFIX = "serial:"
@@ -34,12 +34,12 @@ _REMEDIES = {
 
 
 @dataclass(frozen=True)
-class Address:
+class SerialAddress:
     port: str
     baud: int
 
     @staticmethod
-    def of(where: str) -> Address:
+    def of(where: str) -> SerialAddress:
         """From `serial:PORT` or `serial:PORT@BAUD`."""
         match = re.fullmatch(r"([^@\0]+)(?:@([1-9][0-9]{0,8}))?", where.removeprefix(PREFIX))
         if not match or int(match[2] or 0) > MOST_BAUD:
@@ -47,7 +47,7 @@ class Address:
                 f"Cannot run on {quoted(where)}. Give a port and any baud rate, as in serial:/dev/ttyACM0 or "
                 "serial:COM3@921600."
             )
-        return Address(match[1], int(match[2] or DEFAULT_BAUD))
+        return SerialAddress(match[1], int(match[2] or DEFAULT_BAUD))
 
 
 class Unanswered(Exception):
@@ -57,8 +57,8 @@ class Unanswered(Exception):
         self.is_garbled = is_garbled  # the last one, as opposed to silent
 
 
-class Link:
-    def __init__(self, address: Address) -> None:
+class SerialLink:
+    def __init__(self, address: SerialAddress) -> None:
         self.name, self.baud = quoted(address.port), address.baud
         self.activity = ""  # what the board is doing, for messages, such as "in sample 3"
         self.repeats = 0  # of requests
@@ -95,7 +95,7 @@ class Link:
         self.repeats = 0
 
     def ask(
-        self, request: Request, arguments: bytes = b"", work_seconds: float = 0, attempts: int = ATTEMPTS
+        self, request: Command, arguments: bytes = b"", work_seconds: float = 0, attempts: int = ATTEMPTS
     ) -> tuple[Reply, bytes]:
         """A request goes again if it or its reply is damaged or late. Its number tells the firmware so."""
         self._number = (self._number + 1) % 256
@@ -105,7 +105,7 @@ class Link:
             # lost, the work begins only at the second attempt.
             seconds, is_garbled = self._reply_seconds + (work_seconds if timeouts < 2 else 0), False
             for frame in self._exchange(line, seconds):
-                if request is Request.HELLO:  # anything else is left over from before, or is a boot loader's
+                if request is Command.HELLO:  # anything else is left over from before, or is a boot loader's
                     if frame and frame.kind == Reply.IDENTITY.value:
                         return Reply.IDENTITY, frame.arguments
                     is_garbled = True

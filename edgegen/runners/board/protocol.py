@@ -17,7 +17,7 @@ MOST_DATA_BYTES = FRAME_BYTES - CRC_BYTES - 7  # less a kind, a number, a block 
 HASH_MULTIPLIER = 0x9E3779B1  # odd, so that no change to a single element goes unseen
 
 
-class Request(Enum):
+class Command(Enum):
     HELLO = "H"
     RESET_STATE = "Z"
     SELF_TEST = "S"
@@ -40,7 +40,7 @@ class Reply(Enum):
     DAMAGED = "d"
 
 
-class Block(IntEnum):
+class MemoryBlock(IntEnum):
     """The memory that the host may read and write."""
 
     ARENA, STATE, CYCLES, FIRST_PORT = range(4)

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, astuple, dataclass
 from functools import cache
 from operator import add
 
-from edgegen.errors import EdgegenError
 from edgegen.graph import Array
-from edgegen.runners.emulator import FLASH_BYTES, Core, EmulatedRunner
+from edgegen.runners.emulator import FLASH_BYTES, EmulatedRunner, FirmwareRunner, core_of
 from edgegen.runners.harness import Sources
 from edgegen.runners.meter import tracing
 from edgegen.runners.meter.cycles import CYCLE_MODELS, CycleModel
-from edgegen.runners.meter.instructions import Instruction, Kind, disassemble
+from edgegen.runners.meter.instructions import Disassembled, Kind, disassemble
 from edgegen.runners.objects import function_spans
-from edgegen.runners.parts import Part
+from edgegen.runners.riscv import RV32, RiscvRunner
+from edgegen.runners.tools import call
+from edgegen.targets.flashes import PARTS
 
 
 @dataclass(frozen=True)
@@ -29,49 +31,47 @@ class Cost:
         return Cost(*map(add, astuple(self), astuple(other)))
 
 
-class MeteredRunner(EmulatedRunner):
-    """Watches NAME_run from outside, so the code that is measured is the code that ships."""
+class Meter:
+    """Watches NAME_run from outside, so the code that is measured is the code that ships.
 
-    def __init__(self, sources: Sources, core: Core, flags: Sequence[str] = ("-O2",), part: Part | None = None) -> None:
-        super().__init__(sources, core, flags)
-        self.cycle_model, self._code = CYCLE_MODELS[core.name], disassemble(self.elf)
-        spans = function_spans(self.elf)
+    `where` is a core, a part or RV32. RISC-V cores differ too much for one estimate, so there it has no `cycle_model`.
+    """
+
+    def __init__(self, sources: Sources, where: str, flags: Sequence[str] = ("-O2",)) -> None:
+        self.runner: FirmwareRunner
+        self.cycle_model: CycleModel | None = None
+        flash = {}
+        if where == RV32:
+            self.runner = RiscvRunner(sources, flags)
+        else:
+            self.runner = EmulatedRunner(sources, core := core_of(where), flags)
+            self.cycle_model = CYCLE_MODELS[core.name]
+            if where in PARTS:
+                flash = {"flash_start": core.flash, "flash_bytes": FLASH_BYTES, **asdict(PARTS[where].flash)}
+        spans, run = function_spans(self.runner.elf), f"{sources.name}_run"
         self._names = {span.start: name for name, span in spans.items()}
-        run = spans[f"{sources.name}_run"]
-        caller = next(each for each in self._code.values() if (each.name, each.operands) == ("bl", f"{run.start:x}"))
-        self._run = tracing.Function(run.start, run.stop, caller.end)
-        flash = _flash_of(part, core) if part else {}
-        self._plugin = tracing.plugin_options(self._run, self.folder, flash, self.qemu_command[0])
-        if part and not self.has_plugin:
-            raise EdgegenError(
-                "Counting a part's stalls takes a QEMU plugin, which cannot be built or loaded here. "
-                f"Install a C compiler and a QEMU with plugins, or use --on {core.name}, which has no stalls."
-            )
-
-    @property
-    def has_plugin(self) -> bool:
-        return self._plugin is not None
-
-    def emulate(self, timeout: float, options: Sequence[str] = ()) -> None:
-        super().emulate(timeout, [*options, *(self._plugin or ())])
+        self._run = tracing.Watched(spans[run].start, spans[run].stop, self._address_after_call(run))
+        self.runner.qemu_command += tracing.plugin_options(
+            self._run, self.runner.folder, flash, self.runner.qemu_command[0]
+        )
 
     def measure(self, sample: Sequence[Array]) -> tuple[Array, list[tuple[str, Cost]]]:
         """The probe's words, and each function that NAME_run calls, in order, with the cost up to the next call."""
-        (words,) = self.probe(sample)  # this also shows that the run ends, before the log is read with no time limit
-        if self.has_plugin:
-            stretches = tracing.from_plugin(self._run, self.folder)
+        (words,) = self.runner.probe(sample)
+        stretches = tracing.from_plugin(self._run, self.runner.folder)
+        if self.cycle_model:
+            costs = priced(stretches, disassemble(self.runner.elf), self.cycle_model)
         else:
-            stretches = tracing.from_log(self._run, self.qemu_command, self.folder)
-        costs = priced(stretches, self._code, self.cycle_model)
+            costs = [Cost(sum(length * n for (_, length, _), n in each.edges.items())) for each in stretches]
         return words, [(self._names.get(each.callee, ""), cost) for each, cost in zip(stretches, costs, strict=True)]
 
+    def _address_after_call(self, function: str) -> int:
+        command = [self.runner.objdump, "--disassemble=harness_step", self.runner.elf.name]
+        listing = call(command, self.runner.folder, "The program cannot be disassembled")
+        return int(re.findall(rf"<{function}>\n *([0-9a-f]+):", listing)[0], 16)
 
-def _flash_of(part: Part, core: Core) -> dict[str, int]:
-    geometry = {name: value for name, value in asdict(part).items() if name != "core"}
-    return {"flash_start": core.flash, "flash_bytes": FLASH_BYTES, **geometry}
 
-
-def priced(stretches: Sequence[tracing.Stretch], code: Mapping[int, Instruction], model: CycleModel) -> list[Cost]:
+def priced(stretches: Sequence[tracing.Stretch], code: Mapping[int, Disassembled], model: CycleModel) -> list[Cost]:
     @cache
     def edge_cost(address: int, length: int, target: int) -> Cost:
         """Pays for the next block's first instruction rather than this one's, so each one's predecessor is known."""

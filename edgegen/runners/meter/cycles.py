@@ -4,7 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from typing import ClassVar
 
-from edgegen.runners.meter.instructions import VECTOR_KINDS, Instruction, Kind
+from edgegen.runners.meter.instructions import VECTOR_KINDS, Disassembled, Kind
 
 
 class CycleModel(ABC):
@@ -14,10 +14,10 @@ class CycleModel(ABC):
     splits_unaligned = False
 
     @abstractmethod
-    def cycles(self, instruction: Instruction, previous: Instruction | None) -> int:
+    def cycles(self, instruction: Disassembled, previous: Disassembled | None) -> int:
         """Cycles for `instruction` straight after `previous`, without any pipeline refill."""
 
-    def refill(self, instruction: Instruction) -> int:
+    def refill(self, instruction: Disassembled) -> int:
         """Extra cycles when `instruction` changes the flow of control."""
         return 2
 
@@ -27,14 +27,14 @@ class CortexM0(CycleModel):
 
     name = "cortex-m0"
 
-    def cycles(self, instruction: Instruction, previous: Instruction | None) -> int:
+    def cycles(self, instruction: Disassembled, previous: Disassembled | None) -> int:
         if instruction.kind in (Kind.LOAD, Kind.STORE) or instruction.mnemonic == "bl":
             return 2
         if instruction.kind is Kind.MULTIPLE:
             return 1 + instruction.words_moved
         return 1
 
-    def refill(self, instruction: Instruction) -> int:
+    def refill(self, instruction: Disassembled) -> int:
         return 3 if instruction.mnemonic == "pop" else 2
 
 
@@ -50,7 +50,7 @@ class CortexM4(CycleModel):
         Kind.FLOAT_DIVIDE: 14,
     }
 
-    def cycles(self, instruction: Instruction, previous: Instruction | None) -> int:
+    def cycles(self, instruction: Disassembled, previous: Disassembled | None) -> int:
         kind = instruction.kind
         if kind in (Kind.LOAD, Kind.STORE, Kind.DOUBLE):
             return self._access_cycles(instruction, previous)
@@ -60,7 +60,7 @@ class CortexM4(CycleModel):
             return 0 if previous.end == instruction.address else 1
         return self.fixed.get(kind, 1)
 
-    def _access_cycles(self, instruction: Instruction, previous: Instruction | None) -> int:
+    def _access_cycles(self, instruction: Disassembled, previous: Disassembled | None) -> int:
         if instruction.kind is Kind.DOUBLE or re.match(r"d\d", instruction.operands):
             alone, pipelined = 3, 3
         elif instruction.kind is Kind.STORE and len(instruction.address_registers) == 1:
@@ -104,7 +104,7 @@ class CortexM55(CycleModel):
         Kind.FLOAT_DIVIDE: 14,
     }
 
-    def cycles(self, instruction: Instruction, previous: Instruction | None) -> int:
+    def cycles(self, instruction: Disassembled, previous: Disassembled | None) -> int:
         kind = instruction.kind
         if kind in VECTOR_KINDS:
             stall = previous is not None and previous.kind is kind
@@ -113,11 +113,11 @@ class CortexM55(CycleModel):
             return (instruction.words_moved + 1) // 2
         return self.fixed.get(kind, 1)
 
-    def refill(self, instruction: Instruction) -> int:
+    def refill(self, instruction: Disassembled) -> int:
         return 0 if instruction.kind is Kind.LOOP_END else 2
 
     @staticmethod
-    def _vector_occupancy(instruction: Instruction) -> int:
+    def _vector_occupancy(instruction: Disassembled) -> int:
         """Two cycles, or one for each lane of a gather or scatter."""
         lane_bits = re.search(r"\.\D?(\d+)", instruction.mnemonic)
         return 128 // int(lane_bits[1]) if instruction.gathers and lane_bits else 2

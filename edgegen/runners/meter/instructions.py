@@ -64,7 +64,7 @@ _TWO_RESULTS = re.compile(r"[su]mull|[su]ml[as]l|umaal")
 
 
 @dataclass(frozen=True)
-class Instruction:
+class Disassembled:
     """One line of objdump's disassembly."""
 
     address: int
@@ -130,12 +130,12 @@ class Instruction:
         return words
 
 
-def disassemble(elf: Path) -> dict[int, Instruction]:
+def disassemble(elf: Path) -> dict[int, Disassembled]:
     """The program's instructions by address."""
     command = [arm_tool("objdump"), "-dz", "-marmv8.1-m.main", "-j.text", elf.name]
     listing = call(command, elf.parent, "The program cannot be disassembled")
     lines = re.findall(r"^ *([0-9a-f]+):\t([0-9a-f ]+)\t(\S+)\t?([^@;<\n]*)", listing, re.MULTILINE)
     return {
-        int(address, 16): Instruction(int(address, 16), len(code.replace(" ", "")) // 2, mnemonic, operands.strip())
+        int(address, 16): Disassembled(int(address, 16), len(code.replace(" ", "")) // 2, mnemonic, operands.strip())
         for address, code, mnemonic, operands in lines
     }

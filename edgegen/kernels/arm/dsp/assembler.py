@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from edgegen.kernels.arm.assembler import Assembler, DoesNotFit
+from edgegen.kernels.arm.assembler import Assembler, DoesNotFit, add_immediates
 from edgegen.kernels.arm.operands import LOW_REGISTERS, WRITEBACK_OFFSETS, Address, Register
 from edgegen.kernels.common.kernel import Code
 
@@ -22,11 +22,11 @@ class DspAssembler(Assembler):
     def add(self, register: Register, amount: int) -> None:
         """Takes the two-byte form where there is one, which changes the flags."""
         mnemonic = "add" if amount > 0 else "sub"
-        for piece in _immediates(abs(amount)):
+        for piece in add_immediates(abs(amount)):
             if piece < 256 and register in LOW_REGISTERS:
                 self(f"{mnemonic}s", register, piece)
-            else:  # clang 9 takes an immediate of twelve bits only if both registers are written out
-                self(mnemonic, register, register, piece)
+            else:
+                self.emit(*self._addition(register, piece if amount > 0 else -piece))
 
     def move(self, targets: Mapping[Register, int]) -> None:
         for pointer, target in targets.items():
@@ -65,11 +65,3 @@ class DspAssembler(Assembler):
 
     def function(self, stem: str, summary: str, parameters: Mapping[str, str]) -> Code:
         return self._as_c(stem, summary, parameters, self._lines(self._items), {})
-
-
-def _immediates(value: int) -> Iterator[int]:
-    """Parts of `value` that each fit an ADD: twelve bits, or any eight that are adjacent."""
-    while value:
-        dropped = 0 if value < 1 << 12 else value.bit_length() - 8
-        yield (piece := value >> dropped << dropped)
-        value -= piece

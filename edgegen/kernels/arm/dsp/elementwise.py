@@ -9,9 +9,7 @@ from edgegen.kernels.arm.assembler import if_it_fits
 from edgegen.kernels.arm.dsp.epilogue import Epilogue
 from edgegen.kernels.arm.dsp.lane_loop import Lane, LaneLoop
 from edgegen.kernels.arm.dsp.tables import table
-from edgegen.kernels.arm.operands import (
-    Register,
-)
+from edgegen.kernels.arm.operands import Register
 from edgegen.kernels.common.kernel import Kernel, Layer
 from edgegen.primitives import IntProduct, IntSum, Table
 from edgegen.primitives.accumulator import INT32_MAX

@@ -3,20 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from edgegen.graph import WIDE_BITS, Format
-from edgegen.kernels.arm.assembler import DoesNotFit
+from edgegen.graph import Format
+from edgegen.kernels.arm.assembler import DoesNotFit, Saturation
 from edgegen.kernels.arm.dsp.assembler import DspAssembler
 from edgegen.kernels.arm.dsp.packing import WEIGHTS
 from edgegen.kernels.arm.dsp.products import Accumulator
 from edgegen.kernels.arm.instructions import Instruction, if_then
-from edgegen.kernels.arm.operands import (
-    TOP_BIT,
-    WORD,
-    Address,
-    Register,
-    Shift,
-    shifted_right,
-)
+from edgegen.kernels.arm.operands import TOP_BIT, WORD, Address, OperandShift, Register, shifted_right
 
 Sums = Sequence[Sequence[Accumulator]]  # by pixel and filter
 
@@ -53,7 +46,7 @@ class Epilogue:
         asm.position[y] = 0
         for offset, (value, *other) in reversed(stores):
             if other and not self.limits:
-                asm("pkhbt", spare[0], value, other[0], Shift("lsl", 16))
+                asm("pkhbt", spare[0], value, other[0], OperandShift("lsl", 16))
                 value = spare[0]
             address = asm.address(y, offset) if offset else Address(y, item * len(sums[0]), writeback="after")
             asm("str" if other or item == WORD else "strh", value, address)
@@ -61,14 +54,7 @@ class Epilogue:
     @property
     def limits(self) -> list[tuple[int, bool]]:
         """The bounds that one saturating instruction cannot enforce, and whether each is the upper one."""
-        lowest, highest = -(1 << self._bits) if self.result.low < 0 else 0, (1 << self._bits) - 1
-        bounds = [(self.result.low, lowest, False), (self.result.high, highest, True)]
-        return [(bound, is_upper) for bound, saturated_at, is_upper in bounds if bound != saturated_at]
-
-    @property
-    def _bits(self) -> int:
-        """The magnitude bits of the narrowest range that holds the result's."""
-        return min(max(self.result.high, ~self.result.low, 0).bit_length(), WIDE_BITS)
+        return Saturation.of(self.result).limits
 
     def _limit(self, asm: DspAssembler, pairs: Sequence[Sequence[Register]], spare: Sequence[Register]) -> None:
         """Leaves both values of each pair in its first register."""
@@ -77,7 +63,7 @@ class Epilogue:
         difference, limit = spare[:2]
         for value, *other in pairs:
             if other:
-                asm("pkhbt", value, value, other[0], Shift("lsl", 16))
+                asm("pkhbt", value, value, other[0], OperandShift("lsl", 16))
         for bound, is_upper in self.limits:
             asm.constant(limit, bound % (1 << 16) * 0x10001)
             for value, *_ in pairs:
@@ -90,19 +76,19 @@ class Epilogue:
             source, shift = accumulator[1], shift - 32
         elif self.is_long:
             shift = _narrow(asm, value, accumulator[1], shift)
-        mnemonic, bits = ("ssat", self._bits + 1) if self.result.low < 0 else ("usat", self._bits)
-        asm(mnemonic, value, bits, *shifted_right(source, min(shift, 31)))
+        saturation = Saturation.of(self.result)
+        asm(saturation.mnemonic, value, saturation.width, *shifted_right(source, min(shift, 31)))
         return value
 
 
 def _narrow(asm: DspAssembler, low: Register, high: Register, shift: int) -> int:
     """Brings a 64-bit sum into `low`, and gives the shift that remains. One that does not fit stays far too large."""
-    sign = Shift("asr", 31)
+    sign = OperandShift("asr", 31)
     if shift < 2:
         saturate = Instruction("mvn", low, TOP_BIT), Instruction("eor", low, low, high, sign)
         asm.emit(if_then(Instruction("cmp", high, low, sign), "ne", *saturate))
         return shift
     asm("ssat", high, shift, high)
     asm("lsr", low, low, shift)
-    asm("orr", low, low, high, Shift("lsl", 32 - shift))
+    asm("orr", low, low, high, OperandShift("lsl", 32 - shift))
     return 0

@@ -1,7 +1,7 @@
 """The FFT's stages of radix 4, with a butterfly's eight values and its twiddle factors all in registers."""
 
-from edgegen.kernels.arm.operands import WORD, Address, Register, Shift, on_stack
-from edgegen.kernels.arm.thumb.assembler import OFFSET_LIMIT, ThumbAssembler
+from edgegen.kernels.arm.framed import OFFSET_LIMIT, ThumbAssembler
+from edgegen.kernels.arm.operands import WORD, Address, OperandShift, Register, on_stack
 from edgegen.kernels.common.kernel import Kernel, Layer
 from edgegen.kernels.portable.fourier import COMPLEX_BYTES, STAGE_PARAMETERS, FftStep, PortableFft
 from edgegen.primitives import IntFourier, fft
@@ -46,10 +46,10 @@ def _butterfly(asm: ThumbAssembler, leg_bytes: int) -> None:
     asm("ldr", spare, Address(DATA, WORD))
 
     asm.comment("The products are negated, so sums and differences swap.")
-    (b, c, d), a, half = legs, ("lr", spare), Shift("asr", 1)
+    (b, c, d), a, half = legs, ("lr", spare), OperandShift("asr", 1)
     for part in range(2):
         asm("add", b[part], b[part], d[part])
-        asm("sub", d[part], b[part], d[part], Shift("lsl", 1))
+        asm("sub", d[part], b[part], d[part], OperandShift("lsl", 1))
         asm("add", twiddles[part], c[part], a[part], half)
         asm("rsb", c[part], c[part], a[part], half)
     even, odd, along, across, result = c, b, twiddles, d, twiddles[2]

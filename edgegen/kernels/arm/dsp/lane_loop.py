@@ -9,18 +9,15 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from edgegen.graph import Array, Tensor
+from edgegen.graph import Array
 from edgegen.kernels.arm.assembler import DoesNotFit
 from edgegen.kernels.arm.dsp.assembler import DspAssembler
 from edgegen.kernels.arm.dsp.epilogue import Epilogue
+from edgegen.kernels.arm.elementwise import ElementwiseLoop
 from edgegen.kernels.arm.opcodes import LOADS
-from edgegen.kernels.arm.operands import (
-    WORD,
-    Address,
-    RegisterList,
-)
+from edgegen.kernels.arm.operands import WORD, Address, RegisterList
 from edgegen.kernels.common.kernel import Constant, Kernel, Layer
-from edgegen.kernels.common.loops import Nest, strides_of
+from edgegen.kernels.common.loops import Nest
 
 REGISTERS = ("r0", "r1", "r2", "r3", "r12", "lr", *(f"r{number}" for number in range(4, 12)))
 FIRST_SAVED = REGISTERS.index("r4")
@@ -30,29 +27,15 @@ Lane = Sequence[str]  # its sum ends up in the first register, or the first two
 Body = Callable[[Sequence[Lane]], None]
 
 
-class LaneLoop:
-    """Each operand and each of `constants` that varies is read through a pointer of its name. `table` is one more."""
-
+class LaneLoop(ElementwiseLoop):
     def __init__(self, layer: Layer, constants: Mapping[str, Array] = {}, table: Constant | None = None) -> None:
+        super().__init__(layer, constants, table)
         self.asm = DspAssembler()
-        self._layer = layer
-        varying = {role: array for role, array in constants.items() if array.ndim}
-        self._constants = {role: layer.constant(role, array) for role, array in varying.items()}
-        tensors = {**{f"x{index}": x for index, x in enumerate(layer.operands)}, "y": layer.result}
-        self._dtypes = {name: x.format.dtype for name, x in tensors.items()}
-        self._dtypes |= {role: str(each.values.dtype) for role, each in self._constants.items()}
-        arrays: dict[str, Tensor | Array] = {**tensors, **varying}
-        shape = layer.result.shape
-        self._nest = Nest.over(shape, {n: strides_of(a, len(shape)) for n, a in arrays.items()}, by_rows=layer.by_rows)
         if len(self._nest.counts) == 1:
             self._nest = _split_into_rows(self._nest)
-        if table:
-            self._constants["table"] = table
         self._repeats = self._nest.bounds[-2] != "1"
-        names = [*arrays, "table"] if table else [*arrays]
-        if self._repeats:
-            names.append("count")
-        if len(names) + 2 > len(REGISTERS) or not set(self._dtypes.values()) <= set(LOADS):
+        names = [*self._pointer_names, "count"] if self._repeats else self._pointer_names
+        if len(names) + 2 > len(REGISTERS):
             raise DoesNotFit
         self.arguments = dict(zip(names, REGISTERS, strict=False))
         self._free = list(REGISTERS[len(names) :])
@@ -99,15 +82,7 @@ class LaneLoop:
         asm("pop", RegisterList(*saved, "pc"))
         types = {name: {"y": "void *", "count": "int "}.get(name, "const void *") for name in self.arguments}
         function = asm.function(f"{stem}_x{len(lanes)}", f"Computes runs of {self._nest.counts[-1]} elements.", types)
-        outer = self._nest.outer().outer()
-        call = f"{function.name}({', '.join(self._argument(name, outer) for name in self.arguments)});"
-        return Kernel(outer.around([call]), (*self._constants.values(), function))
-
-    def _argument(self, name: str, outer: Nest) -> str:
-        if name == "count":
-            return self._nest.bounds[-2]
-        array = self._constants[name].name if name in self._constants else name
-        return array if name == "table" else outer.address(name, called=array)
+        return self._kernel_calling(function, [self._nest.bounds[-2]] if self._repeats else [])
 
     def _lanes(self, size: int, epilogue: Epilogue) -> tuple[list[Lane], list[str]]:
         """As many lanes as fit, and the registers that the epilogue may use: those beyond the sums, or others."""

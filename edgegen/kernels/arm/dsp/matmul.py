@@ -4,9 +4,10 @@ from contextlib import suppress
 
 from edgegen.kernels.arm.assembler import DoesNotFit
 from edgegen.kernels.arm.dsp.epilogue import Epilogue
-from edgegen.kernels.arm.dsp.packing import ITEM, WEIGHTS, Block, Iteration, Term, block_sizes, inputs_at
+from edgegen.kernels.arm.dsp.packing import ITEM, WEIGHTS, BlockProgram, Iteration, Term, inputs_at
 from edgegen.kernels.arm.dsp.tile import Tile
 from edgegen.kernels.arm.dsp.tiling import budget_for, tile_shape
+from edgegen.kernels.common.blocks import blocks_of
 from edgegen.kernels.common.kernel import Kernel, Layer
 from edgegen.kernels.common.loops import Nest
 from edgegen.primitives import IntMatMul
@@ -25,11 +26,12 @@ def _matmul(layer: Layer, op: IntMatMul) -> Kernel:
     epilogue = Epilogue(layer.result.format, op.shift, op.part is not None, columns)
     most, width = tile_shape(rows, columns, is_long=epilogue.is_long, in_pairs=True)
     blocks = [
-        Block(size, count, _iterations(size, terms), ITEM * size * terms) for size, count in block_sizes(columns, width)
+        BlockProgram(x.width, x.count, _iterations(x.width, terms), ITEM * x.width * terms)
+        for x in blocks_of(columns, width)
     ]
     nest = Nest.over((batch,), {"x0": (rows * terms,), "x1": (columns * terms,), "y": (rows * columns,)}, by_rows=False)
     calls, functions, done = [], [], 0
-    for pixels, count in block_sizes(rows, most):
+    for pixels, count in ((each.width, each.count) for each in blocks_of(rows, most)):
         budget = budget_for(batch * count * pixels * columns * terms)
         taps, half = (range(1),) * pixels, 1 << op.shift >> 1
         tile = Tile("matmul", blocks, epilogue, taps, ITEM * terms, count > 1, budget, start=half)

@@ -14,17 +14,19 @@ With int32 inputs nothing comes in pairs: each product takes a word of each, and
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from edgegen.graph import Array, WindowAxis
+from edgegen.kernels.arm.assembler import DoesNotFit
+from edgegen.kernels.arm.blocks import bias_bytes
 from edgegen.kernels.arm.dsp.products import BOTTOM, FULL_WORD, PAIR, TOP, UPPER_BYTES, Factor, Load
 from edgegen.kernels.arm.opcodes import LOADS
-from edgegen.kernels.arm.operands import (
-    WORD,
-)
+from edgegen.kernels.arm.operands import WORD
+from edgegen.kernels.common.blocks import PackedWeights, as_bytes, as_words, blocks_of, pack_blocks
+from edgegen.kernels.common.kernel import Layer
 from edgegen.primitives import IntConv
 
 X, WEIGHTS = "r0", "r1"  # the pointers
@@ -52,8 +54,8 @@ class Iteration(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
-    """`count` blocks of one layout. Sizes are in bytes."""
+class BlockProgram:
+    """How a tile reads `count` blocks of one layout. Sizes are in bytes."""
 
     filters: int
     count: int
@@ -79,42 +81,37 @@ class Block:
         return self.shifts_at + self.shift_bytes
 
 
-def block_sizes(filters: int, width: int) -> list[tuple[int, int]]:
-    """The filters and the count of the full blocks, and then of the rest."""
-    return [(size, count) for size, count in [(width, filters // width), (filters % width, 1)] if size and count]
-
-
 def pack(
-    op: IntConv, weights: Array, axis: WindowAxis, width: int, x_item: int, *, folded: bool
-) -> tuple[list[Block], Array]:
-    """The blocks of one group, `width` filters each, and the words of all groups.
+    layer: Layer, op: IntConv, width: int, *, along_rows: bool, folded: bool
+) -> tuple[PackedWeights, list[BlockProgram]]:
+    """The constants in blocks of `width` filters, and how to read the blocks that a call of `layer` computes."""
+    axis, weights = (op.window.rows, op.weights.swapaxes(1, 2)) if along_rows else (op.window.cols, op.weights)
+    x_item, programs = layer.operands[0].format.item_bytes, {}
 
-    `weights` is [filters, kernel rows, taps of `axis`, channels of a group], and an input has `x_item` bytes.
-    """
-    groups = 1 if op.is_depthwise else op.groups
-    by_group = np.arange(op.filters).reshape(groups, -1)
-    blocks, pieces, done = [], [], 0
-    for size, count in block_sizes(by_group.shape[1], width):
+    def block_bytes(filters: Array) -> Array:
+        size, biases = filters.shape[1], op.bias[filters].astype(np.int64)
         row = _Row(op, axis, size, x_item, folded=folded)
-        filters = by_group[:, done : done + size * count].reshape(-1, size)
-        biases = op.bias[filters].astype(np.int64)
         if folded:
             biases[:, : size // 2 * 2 : 2] += biases[:, 1::2] << FOLD_BITS
+        nothing = np.zeros((len(filters), 0), np.uint8)
         parts = [
-            biases.astype("<i4" if op.part is None else "<i8"),
-            row.gather(weights[filters]),
-            filters[:, :0] if op.residual_gain is None else op.residual_gain[filters].astype("<i4"),
-            op.shift[filters].astype("u1") if op.shift.ndim else filters[:, :0],
+            bias_bytes(op, biases),
+            as_bytes(row.gather(weights[filters]), op.encoding.dtype),
+            nothing if op.residual_gain is None else as_bytes(op.residual_gain[filters], "int32"),
+            as_bytes(op.shift[filters], "uint8") if op.shift.ndim else nothing,
         ]
-        stored = [_as_words(part) for part in parts]
-        bias, _, gains, shifts = (WORD * part.shape[1] for part in stored)
+        bias, _, gains, shifts = (_padded_to_words(part.shape[1]) for part in parts)
         x_bytes = x_item * size if op.is_depthwise else 0
-        blocks.append(
-            Block(size, count, row.iterations, row.bytes, weights.shape[1], bias, gains, shifts, x_bytes, folded)
+        programs[size] = BlockProgram(
+            size, 0, row.iterations, row.bytes, weights.shape[1], bias, gains, shifts, x_bytes, folded
         )
-        pieces.append(np.hstack(stored).reshape(groups, -1))
-        done += size * count
-    return blocks, np.hstack(pieces)
+        return as_words(*parts)
+
+    kinds = blocks_of(op.filters // (1 if op.is_depthwise else op.groups), width)
+    packed = pack_blocks(layer, op, "packed", "int32", kinds, block_bytes)
+    if layer.panel and layer.panel.run >= len(kinds):  # the panel is one of another shape of tile
+        raise DoesNotFit
+    return packed, [replace(programs[each.width], count=each.count) for each in packed.blocks_in(layer)]
 
 
 def inputs_at(element: int, count: int) -> Factor:
@@ -128,7 +125,7 @@ class _Row:
     def __init__(self, op: IntConv, axis: WindowAxis, filters: int, x_item: int, *, folded: bool) -> None:
         self._x_item, self._folded, self._is_depthwise = x_item, folded, op.is_depthwise
         at_once = WORD // x_item  # inputs
-        self._filters, self._channels, self._item = filters, op.weights.shape[3], op.weights.itemsize
+        self._filters, self._channels, self._item = filters, op.weights.shape[3], op.encoding.item_bytes
         self._tap_pitch = axis.dilation * op.groups * self._channels
         self._cells: list[tuple[int, int]] = []  # the filter and the term of each stored weight
         self.iterations: list[Iteration] = []
@@ -161,7 +158,7 @@ class _Row:
         filters, terms = np.array(self._cells).T
         if self._folded:
             padded[:, : self._filters : 2] ^= -1 << FOLD_BITS - 1  # adds 128 to the byte
-        return padded.swapaxes(1, 2)[:, :, filters, terms].astype(f"<i{self._item}")
+        return padded.swapaxes(1, 2)[:, :, filters, terms]
 
     def _add_iteration(self, columns: list[list[int]]) -> None:
         column = self._depthwise_column if self._is_depthwise else self._column
@@ -247,8 +244,3 @@ def _pairs_of_a_run(axis: WindowAxis, channels: int) -> list[list[int]]:
 
 def _padded_to_words(size: int) -> int:
     return size + -size % WORD
-
-
-def _as_words(by_block: Array) -> Array:
-    rows = np.ascontiguousarray(by_block).reshape(len(by_block), by_block[0].size).view("u1")
-    return np.ascontiguousarray(np.pad(rows, [(0, 0), (0, -rows.shape[1] % WORD)])).view("<i4")

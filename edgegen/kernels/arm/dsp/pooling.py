@@ -4,7 +4,7 @@ from typing import Any
 
 from edgegen.graph import WindowAxis
 from edgegen.graph.arrays import around
-from edgegen.kernels.arm.dsp.packing import block_sizes
+from edgegen.kernels.common.blocks import blocks_of
 from edgegen.kernels.common.kernel import Definition, Kernel, Layer
 from edgegen.kernels.common.loops import Nest
 from edgegen.kernels.common.syntax import accumulator_type, affine, element_type, literal, rounded, saturated
@@ -34,7 +34,7 @@ def pooling(layer: Layer) -> Kernel | None:
 
 def _blocks(values: int, most_pairs: int) -> list[dict[str, int]]:
     blocks, done = [], 0
-    for pairs, count in block_sizes(values // 2, most_pairs):
+    for pairs, count in ((each.width, each.count) for each in blocks_of(values // 2, most_pairs)):
         blocks.append({"pairs": pairs, "start": done, "stop": (done := done + 2 * pairs * count)})
     return blocks
 

@@ -10,9 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from edgegen.kernels.arm.dsp.assembler import DspAssembler
-from edgegen.kernels.arm.operands import (
-    Shift,
-)
+from edgegen.kernels.arm.operands import OperandShift
 
 # Which bits of a register a factor is. The halves are named as in SMLABT.
 PAIR, BOTTOM, TOP, FULL_WORD = "pair", "b", "t", "word"
@@ -44,13 +42,13 @@ class Factor(NamedTuple):
         return Factor(Load(pointer, offset + distance, mnemonic, widens), self.bits, self.register)
 
 
-class Product(NamedTuple):
+class MultiplyAdd(NamedTuple):
     accumulator: Accumulator
     x: Factor
     weight: Factor
 
 
-def code_bytes(products: Sequence[Product]) -> int:
+def code_bytes(products: Sequence[MultiplyAdd]) -> int:
     """An estimate: loads are two bytes long or four."""
     loads = _loads(products)
     widenings = sum(product.weight.bits == UPPER_BYTES for product in products)
@@ -74,7 +72,7 @@ class Multiplier:
             if sources is None or source in sources:
                 self._asm("mov", target, self._copies.pop(target))
 
-    def run(self, products: Sequence[Product], then: Mapping[str, int] = {}) -> None:
+    def run(self, products: Sequence[MultiplyAdd], then: Mapping[str, int] = {}) -> None:
         """`then` is where some pointers are to stand afterwards."""
         held: dict[Load, list[str]] = {}
         batches = self._batches(products)
@@ -91,8 +89,8 @@ class Multiplier:
                 self._multiply(product, *(held[factor.load][factor.register] for factor in product[1:]))
         self._asm.move(then)
 
-    def _batches(self, products: Sequence[Product]) -> list[list[Product]]:
-        batches: list[list[Product]] = []
+    def _batches(self, products: Sequence[MultiplyAdd]) -> list[list[MultiplyAdd]]:
+        batches: list[list[MultiplyAdd]] = []
         for product in products:
             if batches and sum(load.registers for load in _loads([*batches[-1], product])) <= len(self._spare):
                 batches[-1].append(product)
@@ -108,13 +106,13 @@ class Multiplier:
             address = self._asm.address(load.pointer, load.offset, stay=is_last(load))
             self._asm(load.mnemonic, loads[load][0], address)
         for even, odd in (registers for load, registers in loads.items() if load.widens):
-            self._asm("sxtb16", odd, even, Shift("ror", 8))
+            self._asm("sxtb16", odd, even, OperandShift("ror", 8))
             self._asm("sxtb16", even, even)
 
-    def _multiply(self, product: Product, x: str, weight: str) -> None:
+    def _multiply(self, product: MultiplyAdd, x: str, weight: str) -> None:
         low, *high = product.accumulator
         if product.weight.bits == UPPER_BYTES:
-            self._asm("sxtb16", weight, weight, Shift("ror", 8))
+            self._asm("sxtb16", weight, weight, OperandShift("ror", 8))
         suffix = {PAIR: "d", UPPER_BYTES: "d", FULL_WORD: ""}.get(
             product.weight.bits, product.x.bits + product.weight.bits
         )
@@ -127,5 +125,5 @@ class Multiplier:
             self._asm(mnemonic, low, x, weight, self._copies.pop(low, low))
 
 
-def _loads(products: Sequence[Product]) -> dict[Load, None]:
+def _loads(products: Sequence[MultiplyAdd]) -> dict[Load, None]:
     return {factor.load: None for product in products for factor in product[1:]}

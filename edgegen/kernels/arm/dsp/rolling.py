@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from edgegen.kernels.arm.dsp.products import Product, code_bytes
+from edgegen.kernels.arm.dsp.products import MultiplyAdd, code_bytes
 
 
 class Piece(NamedTuple):
     """Products that run `trips` times. They start at these offsets, which move by the strides with each trip."""
 
-    products: list[Product]
+    products: list[MultiplyAdd]
     x: int = 0
     weights: int = 0
     trips: int = 1
@@ -30,9 +30,9 @@ def rolled(iterations: Sequence[Piece], budget: int) -> list[Piece]:
     return pieces
 
 
-def _pattern(iteration: Piece) -> list[Product]:
+def _pattern(iteration: Piece) -> list[MultiplyAdd]:
     return [
-        Product(total, x.moved(-iteration.x), weight.moved(-iteration.weights))
+        MultiplyAdd(total, x.moved(-iteration.x), weight.moved(-iteration.weights))
         for total, x, weight in iteration.products
     ]
 
@@ -55,5 +55,5 @@ def _rolled_run(run: list[Piece], budget: int) -> Iterator[Piece]:
     yield body
 
 
-def _products(iterations: Sequence[Piece]) -> list[Product]:
+def _products(iterations: Sequence[Piece]) -> list[MultiplyAdd]:
     return [product for iteration in iterations for product in iteration.products]

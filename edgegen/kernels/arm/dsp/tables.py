@@ -11,10 +11,7 @@ from edgegen.kernels.arm.dsp.epilogue import Epilogue
 from edgegen.kernels.arm.dsp.lane_loop import Lane, LaneLoop
 from edgegen.kernels.arm.instructions import Instruction, if_then
 from edgegen.kernels.arm.opcodes import LOADS
-from edgegen.kernels.arm.operands import (
-    Address,
-    Shift,
-)
+from edgegen.kernels.arm.operands import Address, OperandShift
 from edgegen.kernels.common.kernel import Kernel, Layer
 from edgegen.kernels.portable.tables import octave_segment
 from edgegen.primitives import Table
@@ -53,7 +50,7 @@ def _bent_line(layer: Layer, op: Table, epilogue: Epilogue) -> Kernel | None:
     def body(lanes: Sequence[Lane]) -> None:
         loop.load("x0", lanes, 0)
         for value, negative_part in lanes:
-            loop.asm("and", negative_part, value, value, Shift("asr", 31))
+            loop.asm("and", negative_part, value, value, OperandShift("asr", 31))
             loop.asm("mla", value, value, slope, start)
             loop.asm("mla", value, negative_part, bend, value)
 
@@ -81,9 +78,9 @@ def _short_steps(loop: LaneLoop, layer: Layer, op: Table, epilogue: Epilogue) ->
             asm("lsr", segment, value, bits)
             asm("ubfx", value, value, 0, bits)
         for _, segment in lanes:
-            asm("ldr", segment, Address(loop.arguments["table"], segment, Shift("lsl", 1)))
+            asm("ldr", segment, Address(loop.arguments["table"], segment, OperandShift("lsl", 1)))
         for along, knots in lanes:
-            asm("rsb", along, along, along, Shift("lsl", 16))
+            asm("rsb", along, along, along, OperandShift("lsl", 16))
             asm("add", along, step)
             asm("smlad", along, along, knots, half)
 
@@ -112,7 +109,7 @@ def _any_steps(loop: LaneLoop, layer: Layer, op: Table, epilogue: Epilogue) -> K
                 _locate_in_octaves(asm, lane, op.octave_bits)
         loop.add(lanes, 1, -first)
         for along, segment, _ in lanes:
-            asm("add", segment, loop.arguments["table"], segment, Shift("lsl", result.item_bytes // 2))
+            asm("add", segment, loop.arguments["table"], segment, OperandShift("lsl", result.item_bytes // 2))
             asm("lsr", along, 1)
         for _, knot, next_knot in lanes:
             asm(LOADS[result.dtype], next_knot, Address(knot, result.item_bytes))
@@ -138,13 +135,13 @@ def _locate_in_even_steps(asm: DspAssembler, lane: Lane, step_bits: int) -> None
 
 def _locate_in_octaves(asm: DspAssembler, lane: Lane, octave_bits: int) -> None:
     """Likewise, by the arithmetic of `octave_segment`."""
-    (value, segment, step_bits), sign = lane, Shift("asr", 31)
+    (value, segment, step_bits), sign = lane, OperandShift("asr", 31)
     asm("eor", segment, value, value, sign)
     asm("lsr", step_bits, segment, octave_bits + 1)
     asm("clz", step_bits, step_bits)
     asm("rsb", step_bits, 32)
     asm("lsr", segment, step_bits)
-    asm("add", segment, segment, step_bits, Shift("lsl", octave_bits))
+    asm("add", segment, segment, step_bits, OperandShift("lsl", octave_bits))
     asm("eor", segment, segment, value, sign)
     asm("rsb", step_bits, 32)
     asm("lsl", value, step_bits)

@@ -16,18 +16,11 @@ from edgegen.kernels.arm.assembler import DoesNotFit
 from edgegen.kernels.arm.code_size import LONGEST_LOOP
 from edgegen.kernels.arm.dsp.assembler import OFFSETS, DspAssembler
 from edgegen.kernels.arm.dsp.epilogue import Epilogue, Sums
-from edgegen.kernels.arm.dsp.packing import FOLD_BITS, ITEM, WEIGHTS, Block, Iteration, Term, X
-from edgegen.kernels.arm.dsp.products import BOTTOM, FULL_WORD, TOP, Factor, Load, Multiplier, Product, code_bytes
+from edgegen.kernels.arm.dsp.packing import FOLD_BITS, ITEM, WEIGHTS, BlockProgram, Iteration, Term, X
+from edgegen.kernels.arm.dsp.products import BOTTOM, FULL_WORD, TOP, Factor, Load, Multiplier, MultiplyAdd, code_bytes
 from edgegen.kernels.arm.dsp.rolling import Piece, rolled
 from edgegen.kernels.arm.opcodes import LOADS
-from edgegen.kernels.arm.operands import (
-    WORD,
-    Address,
-    Label,
-    RegisterList,
-    RegisterRange,
-    Shift,
-)
+from edgegen.kernels.arm.operands import WORD, Address, Label, OperandShift, RegisterList, RegisterRange
 from edgegen.kernels.common.kernel import Code
 
 COUNTER = "r2"  # the mask of rows in its low bits, and the trips of an inner loop above them
@@ -41,7 +34,7 @@ LAG = WORD
 @dataclass(frozen=True, eq=False)
 class Tile:
     operation: str  # for its function's name
-    blocks: Sequence[Block]
+    blocks: Sequence[BlockProgram]
     epilogue: Epilogue
     taps: tuple[range, ...]  # for each pixel, those that do not fall on padding
     x_stride: int  # the bytes from one pixel's window to the next
@@ -120,7 +113,7 @@ class Tile:
 class _BlockWriter:
     """Writes the loop over one kind of block. Positions count from the block's first input and first constant."""
 
-    def __init__(self, asm: DspAssembler, tile: Tile, block: Block) -> None:
+    def __init__(self, asm: DspAssembler, tile: Tile, block: BlockProgram) -> None:
         self._asm, self._tile, self._block = asm, tile, block
         registers, size = list(REGISTERS), 2 if tile.epilogue.is_long else 1
         self._sums: Sums = [
@@ -185,9 +178,9 @@ class _BlockWriter:
         """A row that always runs comes first, to take up the biases."""
         return sorted(range(self._block.rows), key=lambda row: row not in self._tile.sure_rows[:1])
 
-    def _products(self, iteration: Iteration) -> list[Product]:
+    def _products(self, iteration: Iteration) -> list[MultiplyAdd]:
         return [
-            Product(self._sums[pixel][term.filter], x.moved(pixel * self._tile.x_stride), weight)
+            MultiplyAdd(self._sums[pixel][term.filter], x.moved(pixel * self._tile.x_stride), weight)
             for column in iteration.columns
             for pixel, taps in enumerate(self._tile.taps)
             for term in column
@@ -251,7 +244,7 @@ class _BlockWriter:
         starts = [{X: origin[X] + piece.x, WEIGHTS: origin[WEIGHTS] + piece.weights} for piece in self._row]
         for index, piece in enumerate(self._row):
             products = [
-                Product(total, x.moved(origin[X] + LAG), weight.moved(origin[WEIGHTS] + LAG))
+                MultiplyAdd(total, x.moved(origin[X] + LAG), weight.moved(origin[WEIGHTS] + LAG))
                 for total, x, weight in piece.products
             ]
             if piece.trips > 1:
@@ -260,7 +253,7 @@ class _BlockWriter:
                 self._multiplier.run(products, then=[*starts, then][index + 1])
         self._asm.move(then)
 
-    def _write_loop(self, piece: Piece, products: list[Product], start: Mapping[str, int]) -> None:
+    def _write_loop(self, piece: Piece, products: list[MultiplyAdd], start: Mapping[str, int]) -> None:
         asm, strides = self._asm, {X: piece.x_stride, WEIGHTS: piece.weights_stride}
         asm.move(start)
         self._multiplier.settle()
@@ -297,9 +290,9 @@ class _BlockWriter:
         asm.comment("Take the upper filter and the offset out of each lower filter's sum")
         asm("ldr", input_sum, self._tile.slot("input_sum"))
         for (lower,), (upper,) in zip(sums[::2], sums[1::2], strict=False):
-            asm("sub", lower, lower, upper, Shift("lsl", FOLD_BITS))
+            asm("sub", lower, lower, upper, OperandShift("lsl", FOLD_BITS))
         for (lower,) in sums[::2]:
-            asm("sub", lower, lower, input_sum, Shift("lsl", FOLD_BITS - 1))
+            asm("sub", lower, lower, input_sum, OperandShift("lsl", FOLD_BITS - 1))
 
     def _add_residual(self, format: Format, pitch: int) -> None:
         asm, (residual, *spare) = self._asm, self._spare
@@ -307,7 +300,7 @@ class _BlockWriter:
         asm("ldr", residual, self._tile.slot("residual"))
         asm.position[residual] = 0
         products = [
-            Product(
+            MultiplyAdd(
                 pixel[filter],
                 Factor(Load(residual, format.item_bytes * (index * pitch + filter), LOADS[format.dtype]), FULL_WORD),
                 Factor(Load(WEIGHTS, self._block.gains_at + WORD * filter), FULL_WORD),

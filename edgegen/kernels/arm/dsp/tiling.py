@@ -7,13 +7,11 @@ from edgegen.kernels.arm.assembler import DoesNotFit
 from edgegen.kernels.arm.dsp.epilogue import Epilogue
 from edgegen.kernels.arm.dsp.packing import pack
 from edgegen.kernels.arm.dsp.tile import Tile
-from edgegen.kernels.arm.operands import (
-    WORD,
-)
-from edgegen.kernels.common.kernel import BlockRun, Code, Kernel, Layer, Packing
-from edgegen.kernels.common.panels import is_cut_between_groups
+from edgegen.kernels.arm.operands import WORD
+from edgegen.kernels.common.kernel import Code, Kernel, Layer
 from edgegen.kernels.common.syntax import affine
 from edgegen.primitives import IntConv
+from edgegen.targets.costs import DSP
 
 # The bytes of an inner loop, by the least number of products that its function computes in a run.
 BUDGETS = ((10_000, 420), (0, 200))
@@ -21,7 +19,7 @@ BUDGETS = ((10_000, 420), (0, 200))
 RARE_SHARE, RARE_BUDGET = 0.1, 140
 FEWEST_FOLDED = 6  # filters, that repay adding up the inputs
 MANY_FILTERS = 32  # from which a narrower last block costs less than a second-best width
-CALL_CYCLES, NEXT_TILE_CYCLES = 55, 12  # about what it takes to call a tile's function, and for that to move on
+NEXT_TILE_CYCLES = 12  # about what it takes a tile's function to move on
 
 Pattern = tuple[range, ...]  # the taps inside the image, for each pixel of a tile
 
@@ -46,28 +44,14 @@ class Tiling:
     def __init__(self, layer: Layer, op: IntConv, pixels: int, *, along_rows: bool) -> None:
         self._layer, self._op, self._along_rows = layer, op, along_rows
         self._groups = 1 if op.is_depthwise else op.groups
-        is_long, in_pairs = op.part is not None, op.is_depthwise or op.has_byte_weights
+        reads_bytes = op.encoding.item_bytes == 1
+        is_long, in_pairs = op.part is not None, op.is_depthwise or reads_bytes
         self.pixels, width = tile_shape(pixels, op.filters // self._groups, is_long=is_long, in_pairs=in_pairs)
         x_item = layer.operands[0].format.item_bytes
         is_dense = op.window.is_pointwise and op.groups == 1 and layer.result.size == op.filters
-        folded = is_dense and op.has_byte_weights and not is_long and op.filters >= FEWEST_FOLDED
+        folded = is_dense and reads_bytes and not is_long and op.filters >= FEWEST_FOLDED
         axis = op.window.rows if along_rows else op.window.cols
-        blocks, words = pack(
-            op, op.weights.swapaxes(1, 2) if along_rows else op.weights, axis, width, x_item, folded=folded
-        )
-        self._weights = layer.constant("packed", words, "int32")
-        self._runs = tuple(BlockRun(each.count, each.filters, each.x_bytes // x_item, each.bytes) for each in blocks)
-        self._groups_a_call = self._groups_of_runs = self._groups
-        if is_cut_between_groups(self._groups, self._weights.bytes):
-            self._groups_of_runs = 1
-            group_bytes = self._weights.bytes // self._groups
-            self._runs = (BlockRun(self._groups, op.filters // self._groups, op.weights.shape[3], group_bytes),)
-            self._groups_a_call = layer.panel.blocks if layer.panel else self._groups
-        elif layer.panel:
-            if layer.panel.run >= len(blocks):  # the panel is one of another shape of tile
-                raise DoesNotFit
-            self._groups_a_call = 1
-            blocks = [replace(blocks[layer.panel.run], count=layer.panel.blocks)]
+        self._packed, blocks = pack(layer, op, width, along_rows=along_rows, folded=folded)
         shift = None if op.shift.ndim else int(op.shift)
         residual = None if op.residual_gain is None else layer.operands[1].format
         epilogue = Epilogue(layer.result.format, shift, is_long, layer.pitch, residual, op.filters)
@@ -91,7 +75,7 @@ class Tiling:
             budget = RARE_BUDGET
         tile = replace(self._tile, taps=taps, repeats=bool(tiles), budget=budget)
         self._functions[tile.function] = None
-        groups = self._groups_a_call
+        groups = self._packed.groups_in(self._layer)
 
         def of_group(total: int, group: str = "group") -> tuple[str, int]:
             return group, total // self._groups if groups > 1 else 0
@@ -101,7 +85,7 @@ class Tiling:
 
         arguments = {
             "x": affine([(x, 1), of_group(self.pixel_bytes, "(uintptr_t)group")]),
-            "weights": affine([("weights", 1), of_group(self._weights.bytes // WORD)]),
+            "weights": affine([("weights", 1), of_group(self._packed.constant.bytes // WORD)]),
             "y": at_pixel("y", self._layer.pitch),
             "tiles": tiles,
             "rows": "rows",
@@ -115,11 +99,12 @@ class Tiling:
         """`body` calls tiles about so often. With `scratch_bytes` it copies windows, of int16 and all channels."""
         if scratch_bytes and self._layer.operands[0].format.is_wide:
             raise DoesNotFit
-        runs = () if scratch_bytes and self._op.groups > 1 else self._runs
-        tile_cycles = NEXT_TILE_CYCLES + (0 if calls or calls_a_row else CALL_CYCLES + scratch_bytes)
-        overheads = CALL_CYCLES * (1 + calls), CALL_CYCLES * calls_a_row, tile_cycles
-        packing = Packing(self._weights, runs, self.pixels, *overheads, groups=self._groups_of_runs)
-        return Kernel(body, (self._weights, *self._functions), scratch_bytes, packing)
+        a_call = DSP.routine_call_cycles
+        tile_cycles = NEXT_TILE_CYCLES + (0 if calls or calls_a_row else a_call + scratch_bytes)
+        packing = self._packed.packing(self.pixels, a_call * (1 + calls), a_call * calls_a_row, tile_cycles)
+        if scratch_bytes and self._op.groups > 1:
+            packing = replace(packing, runs=())
+        return Kernel(body, (packing.weights, *self._functions), scratch_bytes, packing)
 
 
 def sure_taps(axis: WindowAxis, size: int) -> range:

@@ -7,11 +7,11 @@ import numpy as np
 
 from edgegen.graph import Format
 from edgegen.kernels.arm.assembler import Advance
+from edgegen.kernels.arm.framed import Count, ThumbAssembler
 from edgegen.kernels.arm.helium.reordering import reordered
 from edgegen.kernels.arm.instructions import Instruction
 from edgegen.kernels.arm.listing import Item
 from edgegen.kernels.arm.operands import Label, Register, RegisterList, RegisterRange
-from edgegen.kernels.arm.thumb.assembler import Count, ThumbAssembler
 
 VECTOR_BYTES = 16
 LANES, WIDE_LANES = 8, 4  # of 16 bits, and of 32

@@ -4,10 +4,8 @@ from abc import ABC, abstractmethod
 
 from edgegen.graph import Format
 from edgegen.kernels.arm.helium.assembler import LANES, UNROLLED_INSTRUCTIONS, HeliumAssembler
-from edgegen.kernels.arm.operands import (
-    on_stack,
-)
-from edgegen.kernels.arm.thumb.lines import Line, Routine
+from edgegen.kernels.arm.lines import Line, Routine
+from edgegen.kernels.arm.operands import on_stack
 from edgegen.kernels.common.kernel import Code
 
 X, Y, WINDOW = "r0", "r1", "r2"

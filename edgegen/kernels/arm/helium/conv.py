@@ -11,25 +11,16 @@ from dataclasses import dataclass
 from functools import partial
 from math import prod
 
-from edgegen.graph import Format
+import numpy as np
+
+from edgegen.graph import Array, Format
+from edgegen.kernels.arm.blocks import balanced_blocks, block_bytes, narrow_conv
 from edgegen.kernels.arm.helium.assembler import LANES, UNROLLED_INSTRUCTIONS, VECTOR_BYTES, HeliumAssembler
-from edgegen.kernels.arm.helium.sums import LONG, SHORT, Sums
+from edgegen.kernels.arm.helium.sums import LONG, SHORT, VectorSums
 from edgegen.kernels.arm.instructions import Instruction
-from edgegen.kernels.arm.operands import (
-    Slot,
-    on_stack,
-)
-from edgegen.kernels.arm.thumb.blocks import (
-    Blocks,
-    Packed,
-    block_bytes,
-    blocks_of,
-    narrow_conv,
-    packed,
-    padding,
-    stored,
-)
-from edgegen.kernels.arm.thumb.lines import Line, Routine, by_lines
+from edgegen.kernels.arm.lines import Line, Routine, by_lines
+from edgegen.kernels.arm.operands import Slot, on_stack
+from edgegen.kernels.common.blocks import Blocks, PackedWeights, pack_blocks, padding
 from edgegen.kernels.common.kernel import Kernel, Layer
 from edgegen.primitives import IntConv
 
@@ -44,19 +35,19 @@ def conv(layer: Layer) -> Kernel | None:
     formats = [x.format for x in [*layer.operands, layer.result]]
 
     def routines(line: Line) -> list[Routine]:
-        return [Tiles(op, formats, line, kind).routine(offset) for kind, offset in blocks.offsets.items()]
+        return [Tiles(op, formats, line, kind).routine(offset) for kind, offset in blocks.blocks_in(layer).items()]
 
-    return by_lines(layer, op.window, routines, blocks.weights, op.groups, runs=blocks.runs, tile_pixels=TILE_PIXELS)
+    return by_lines(layer, op.window, routines, blocks, tile_pixels=TILE_PIXELS)
 
 
-def packed_blocks(layer: Layer, op: IntConv) -> Packed:
+def packed_blocks(layer: Layer, op: IntConv) -> PackedWeights:
     registers, pixels = SHORT if op.part is None else LONG, prod(layer.result.shape[:3])
     filters, width = op.filters // op.groups, len(registers.sums) // min(pixels, TILE_PIXELS)
     if pixels > 1 and filters % width and filters % 2 == 0 and op.terms <= SHORT_SUM:
         width = 2
-    kinds = blocks_of(filters, width)
+    kinds = balanced_blocks(filters, width)
     slack = VECTOR_BYTES if _run_terms(op) % LANES else 0  # a short chunk of weights is loaded as a full vector
-    return packed(layer, "chunks", kinds, op.groups, partial(_packed, op), slack)
+    return pack_blocks(layer, op, "chunks", "int16", kinds, partial(_packed, op), slack)
 
 
 def joins_columns(op: IntConv) -> bool:
@@ -67,11 +58,11 @@ def _run_terms(op: IntConv) -> int:
     return int(op.weights.shape[3]) * (op.window.cols.kernel if joins_columns(op) else 1)
 
 
-def _packed(op: IntConv, filters: slice) -> bytes:
-    length, weights = _run_terms(op), op.weights[filters]
-    runs = weights.reshape(len(weights), -1, length).swapaxes(0, 1)
-    chunks = (run[:, start : start + LANES] for run in runs for start in range(0, length, LANES))
-    return block_bytes(op, filters, op.bias[filters], b"".join(stored(c, weights.dtype.name) for c in chunks))
+def _packed(op: IntConv, filters: Array) -> Array:
+    length = _run_terms(op)
+    runs = op.weights[filters].reshape(*filters.shape, -1, length).swapaxes(1, 2)  # [block, run, filter, term]
+    chunks = [runs[..., start : start + LANES].reshape(*runs.shape[:2], -1) for start in range(0, length, LANES)]
+    return block_bytes(op, filters, op.bias[filters], np.concatenate(chunks, axis=2))
 
 
 @dataclass(frozen=True)
@@ -94,7 +85,7 @@ class Tiles:
         self.registers = SHORT if op.part is None else LONG
         self.asm = HeliumAssembler(line.parameters, self.registers.temporary, self.registers.counters)
         channels, length = op.weights.shape[3], _run_terms(op)
-        self.term_bytes = blocks.width * op.weights.itemsize
+        self.term_bytes = blocks.width * op.encoding.item_bytes
         self.row_bytes = self.term_bytes * channels * op.window.cols.kernel
         joined = joins_columns(op)
         inside = range(line.columns.start * channels, line.columns.stop * channels) if joined else range(channels)
@@ -149,7 +140,7 @@ class Tiles:
 
     def _tiles(self, pixels: int, count: int | str, *, is_rare: bool) -> None:
         asm, line, channels = self.asm, self.line, self.blocks.width * self.blocks.count
-        sums = Sums(
+        sums = VectorSums(
             asm, self.registers, self.op, self.formats, pixels, self.blocks.width, line.y_step, line.residual_step
         )
         with asm.repeat(count):
@@ -172,7 +163,7 @@ class Tiles:
             self.asm("ldr", x, on_stack(self.inputs_slot))
             self.asm.advance(x, pixel * self.line.x_step - self.early * self.formats[0].item_bytes)
 
-    def add_products(self, sums: Sums, budget: int) -> None:
+    def add_products(self, sums: VectorSums, budget: int) -> None:
         asm, line, weights = self.asm, self.line, self.registers.weights
         size = len(self.chunks) * (sums.pixels * sums.width + sums.pixels + sums.width)
         read = len(self.chunks) * LANES * self.formats[0].item_bytes
@@ -201,7 +192,7 @@ class Tiles:
         for pointer in pointers:
             self.asm.advance(pointer, amount)
 
-    def _run(self, sums: Sums, *, unrolled: bool) -> None:
+    def _run(self, sums: VectorSums, *, unrolled: bool) -> None:
         """A chunk's last product is put off, to stand between the next chunk's first two loads."""
         full = sum(not chunk.is_masked for chunk in self.chunks[1:])
         looped = range(1, 1 + full) if full > 1 and not unrolled else range(0)
@@ -212,8 +203,8 @@ class Tiles:
                     late = self._chunk(sums, chunk, late)
         self.asm.emit(*late)
 
-    def _chunk(self, sums: Sums, chunk: Chunk, late: list[Instruction]) -> list[Instruction]:
-        asm, dtype = self.asm, self.op.weights.dtype.name
+    def _chunk(self, sums: VectorSums, chunk: Chunk, late: list[Instruction]) -> list[Instruction]:
+        asm, dtype = self.asm, self.op.encoding.dtype
         self.load_input(0, chunk)
         for filter in range(sums.width):
             weights = f"q{2 + filter % 2}"
@@ -221,7 +212,7 @@ class Tiles:
                 asm.emit(*late)
                 late = []
             asm.load(weights, self.registers.weights, dtype, LANES)
-            asm.advance(self.registers.weights, (chunk.terms - LANES) * self.op.weights.itemsize)
+            asm.advance(self.registers.weights, (chunk.terms - LANES) * self.op.encoding.item_bytes)
             asm.emit(*late, sums.product(0, filter, "q0", weights))
             late = [sums.product(pixel, filter, f"q{pixel}", weights) for pixel in range(1, sums.pixels)]
             if filter == 0 and late:

@@ -7,15 +7,12 @@ Between passes, the sums of a batch of filters wait on the stack.
 from functools import partial
 from itertools import pairwise
 
-from edgegen.graph import Format
+from edgegen.graph import Array, Format
+from edgegen.kernels.arm.blocks import bias_bytes, epilogue_bytes, narrow_conv
 from edgegen.kernels.arm.helium.assembler import LANES, VECTOR_BYTES, HeliumAssembler
-from edgegen.kernels.arm.helium.sums import LONG, SHORT, Sums
-from edgegen.kernels.arm.operands import (
-    WORD,
-    Address,
-    on_stack,
-)
-from edgegen.kernels.arm.thumb.blocks import Blocks, biases, epilogue_constants, narrow_conv, packed, padding, stored
+from edgegen.kernels.arm.helium.sums import LONG, SHORT, VectorSums
+from edgegen.kernels.arm.operands import WORD, Address, on_stack
+from edgegen.kernels.common.blocks import Blocks, as_bytes, as_words, pack_blocks, padding
 from edgegen.kernels.common.kernel import Code, Kernel, Layer
 from edgegen.kernels.common.syntax import affine, element_type
 from edgegen.primitives import IntConv
@@ -40,8 +37,10 @@ def dense(layer: Layer) -> Kernel | None:
         Blocks(op.filters - 1, rest % 2, 1),
     ]
     kinds = [kind for kind in kinds if kind.width and kind.count]
-    blocks = packed(layer, "passes", kinds, 1, partial(_packed, op), VECTOR_BYTES if op.terms % LANES else 0)
-    weights, offsets = blocks.weights, blocks.offsets
+    blocks = pack_blocks(
+        layer, op, "passes", "int16", kinds, partial(_packed, op), VECTOR_BYTES if op.terms % LANES else 0
+    )
+    weights, offsets = blocks.constant, blocks.blocks_in(layer)
     formats = [x.format for x in [*layer.operands, layer.result]]
     functions, calls = [_Batches(op, formats, kind).function() for kind in kinds], []
     for kind, function in zip(kinds, functions, strict=True):
@@ -55,19 +54,18 @@ def _passes(terms: int) -> list[range]:
     return [range(start, stop) for start, stop in pairwise([*range(0, terms, PASS_TERMS), terms])]
 
 
-def _packed(op: IntConv, batch: slice) -> bytes:
+def _packed(op: IntConv, batches: Array) -> Array:
     """In each pass, pair after pair of filters. The first adds their biases, and the last what the epilogue needs."""
     pieces, weights = [], op.weights.reshape(op.filters, -1)
     for terms in _passes(op.terms):
-        for first in range(batch.start, batch.stop, 2):
-            pair = slice(first, min(first + 2, batch.stop))
-            values = stored(weights[pair, terms.start : terms.stop], weights.dtype.name)
+        for first in range(0, batches.shape[1], 2):
+            pairs = batches[:, first : first + 2]
             if terms.start == 0:
-                pieces.append(biases(op, op.bias[pair]))
-            pieces += [values, bytes(padding(len(values)))]
+                pieces.append(bias_bytes(op, op.bias[pairs]))
+            pieces.append(as_bytes(weights[pairs, terms.start : terms.stop], op.encoding.dtype))
             if terms.stop == op.terms:
-                pieces.append(epilogue_constants(op, pair))
-    return b"".join(pieces)
+                pieces += epilogue_bytes(op, pairs)
+    return as_words(*pieces)
 
 
 class _Batches:
@@ -78,7 +76,7 @@ class _Batches:
         parameters = {"x": x, "y": f"{element_type(formats[-1])} *", "weights": "const void *"}
         parameters |= {"residual": residual[0]} if residual else {}
         self.asm = HeliumAssembler(parameters, registers.temporary, registers.counters)
-        self.sums = Sums(self.asm, registers, op, formats, 1, min(batches.width, 2))
+        self.sums = VectorSums(self.asm, registers, op, formats, 1, min(batches.width, 2))
         self.waiting = registers.sums[-1][0]  # points at the sums on the stack
 
     def function(self) -> Code:
@@ -99,7 +97,7 @@ class _Batches:
         return asm.function(f"dense_1x{self.batches.width}", f"{filters} filters over {self.op.terms} inputs.")
 
     def _pass(self, terms: range) -> None:
-        asm, sums, weights, item = self.asm, self.sums, self.registers.weights, self.op.weights.itemsize
+        asm, sums, weights, item = self.asm, self.sums, self.registers.weights, self.op.encoding.item_bytes
         is_first, is_last = terms.start == 0, terms.stop == self.op.terms
         held = {vector: min(LANES, terms.stop - start) for vector, start in zip(HELD, terms[::LANES], strict=False)}
         for vector, size in held.items():
@@ -114,7 +112,7 @@ class _Batches:
                 asm.emit(*(load.at(Address(self.waiting, offset)) for offset, load in loads.items()))
             for filter in range(sums.width):
                 for vector, size in held.items():
-                    asm.load("q0", weights, self.op.weights.dtype.name, LANES)
+                    asm.load("q0", weights, self.op.encoding.dtype, LANES)
                     asm.advance(weights, (size - LANES) * item)
                     asm.emit(sums.product(0, filter, vector, "q0"))
             asm.advance(weights, padding(sums.width * len(terms) * item))

@@ -9,13 +9,12 @@ from dataclasses import replace
 import numpy as np
 
 from edgegen.graph import NARROW_BITS, Array, Format
+from edgegen.kernels.arm.blocks import narrow_conv
 from edgegen.kernels.arm.helium.assembler import LANES, WIDE_LANES
 from edgegen.kernels.arm.helium.channels import ByChannel
-from edgegen.kernels.arm.operands import (
-    on_stack,
-)
-from edgegen.kernels.arm.thumb.blocks import constant_of, narrow_conv, stored
-from edgegen.kernels.arm.thumb.lines import Line, Routine, by_lines
+from edgegen.kernels.arm.lines import Line, Routine, by_lines
+from edgegen.kernels.arm.operands import on_stack
+from edgegen.kernels.common.blocks import Blocks, as_bytes, as_words, pack_blocks
 from edgegen.kernels.common.kernel import Kernel, Layer
 from edgegen.primitives import IntConv
 
@@ -32,21 +31,17 @@ def depthwise(layer: Layer) -> Kernel | None:
     op, rounds = _for_rounding_shift(op, formats)
     columns = [array for array in (op.bias, op.residual_gain, -op.shift) if array is not None and array.ndim]
     table = _in_vectors(np.stack(columns, axis=1)).reshape(len(taps), WIDE_LANES, 2, -1).transpose(0, 3, 2, 1)
-    weights, tap_bytes = stored(taps, op.weights.dtype.name), LANES * op.weights.itemsize
+    weights, tap_bytes = as_bytes(taps[None], op.encoding.dtype), LANES * op.encoding.item_bytes
 
     def routines(line: Line) -> list[Routine]:
-        writer = _Depthwise(line, op, formats, len(weights), rounds=rounds)
+        writer = _Depthwise(line, op, formats, weights.size, rounds=rounds)
         summary = f"{op.filters} channels, over {len(line.columns)} of the window's columns."
         routine = writer.routine("depthwise", summary)
         return [replace(routine, row_bytes=op.window.cols.kernel * tap_bytes, lead=line.columns.start * tap_bytes)]
 
-    return by_lines(
-        layer,
-        op.window,
-        routines,
-        constant_of(layer, "lanes", [weights, stored(table, "int32")]),
-        unpadded_routines=True,
-    )
+    block = as_words(weights, as_bytes(table[None], "int32"))  # of all filters, so it cannot be cut into panels
+    packed = pack_blocks(layer, op, "lanes", "int16", [Blocks(0, op.filters, 1)], lambda _: block)
+    return by_lines(layer, op.window, routines, packed, unpadded_routines=True)
 
 
 def _for_rounding_shift(op: IntConv, formats: list[Format]) -> tuple[IntConv, bool]:
@@ -107,14 +102,14 @@ class _Depthwise(ByChannel):
             self.asm.load(sums, TABLE, "int32", WIDE_LANES)
 
     def tap(self) -> None:
-        self.asm.load("q3", WEIGHTS, self.op.weights.dtype.name, LANES)
+        self.asm.load("q3", WEIGHTS, self.op.encoding.dtype, LANES)
         for half, sums, products in HALVES:
             self.asm(f"vmull{half}.s16", products, "q2", "q3")
             self.asm("vadd.i32", sums, sums, products)
 
     def end_row(self) -> None:
         left_out = self.op.window.cols.kernel - len(self.line.columns)
-        self.asm.advance(WEIGHTS, left_out * LANES * self.op.weights.itemsize)
+        self.asm.advance(WEIGHTS, left_out * LANES * self.op.encoding.item_bytes)
 
     def finish(self, *, masked: bool) -> None:
         asm = self.asm

@@ -9,11 +9,7 @@ from edgegen.kernels.arm.assembler import if_it_fits
 from edgegen.kernels.arm.helium.assembler import LANES, WIDE_LANES, item_bytes
 from edgegen.kernels.arm.helium.vector_loop import VectorLoop
 from edgegen.kernels.arm.instructions import Instruction
-from edgegen.kernels.arm.operands import (
-    Address,
-    Register,
-    Shift,
-)
+from edgegen.kernels.arm.operands import Address, OperandShift, Register
 from edgegen.kernels.common.kernel import Kernel, Layer
 from edgegen.kernels.portable.tables import octave_segment
 from edgegen.primitives import IntProduct, IntSum, Table
@@ -146,8 +142,8 @@ def _table(layer: Layer, op: Table) -> Kernel | None:
         asm(f"vmin.s{bits}", "q3", "q3", "q5")
         asm.emit(*locate)
         asm(f"vshr.u{bits}", "q3", "q3", 1)
-        asm(gather, "q0", Address(knots, "q2", Shift("uxtw", size // 2)))
-        asm(gather, "q1", Address(next_knots, "q2", Shift("uxtw", size // 2)))
+        asm(gather, "q0", Address(knots, "q2", OperandShift("uxtw", size // 2)))
+        asm(gather, "q1", Address(next_knots, "q2", OperandShift("uxtw", size // 2)))
         asm(f"vsub.i{bits}", "q1", "q1", "q0")
         asm(f"vqrdmulh.s{bits}", "q1", "q1", "q3")
         asm(f"vadd.i{bits}", "q0", "q0", "q1")

@@ -4,7 +4,7 @@ import numpy as np
 
 from edgegen.kernels.arm.dsp.fourier import DspFft
 from edgegen.kernels.arm.helium.assembler import VECTOR_BYTES, WIDE_LANES, HeliumAssembler
-from edgegen.kernels.arm.operands import Address, Register, Shift, on_stack
+from edgegen.kernels.arm.operands import Address, OperandShift, Register, on_stack
 from edgegen.kernels.common.kernel import Kernel, Layer
 from edgegen.kernels.portable.fourier import COMPLEX_BYTES, STAGE_PARAMETERS, FftStep
 from edgegen.primitives import IntFourier, fft
@@ -27,7 +27,7 @@ class HeliumFft(DspFft):
 
         def scatter() -> None:
             asm.load("q2", "r2", "uint16", WIDE_LANES)
-            asm("vstrw.32", "q0", Address("r1", "q2", Shift("uxtw", 2)))
+            asm("vstrw.32", "q0", Address("r1", "q2", OperandShift("uxtw", 2)))
 
         if "taper" not in tables:
             asm.fill("q1", int(op.taper[0]), WIDE_LANES)
@@ -87,7 +87,7 @@ class HeliumFft(DspFft):
         asm("strd", "r6", "r7", Address(mirrored, COMPLEX_BYTES))
         asm.constant("r4", 2 * count)
         with asm.for_each_vector("r4", WIDE_LANES):
-            asm("vldrw.u32", "q1", Address(mirrored, swapped, Shift("uxtw", 2)))
+            asm("vldrw.u32", "q1", Address(mirrored, swapped, OperandShift("uxtw", 2)))
             asm("vmul.i32", "q1", "q1", conjugate)
             asm.load("q0", own, "int32", WIDE_LANES)
             asm("vhadd.s32", "q2", "q0", "q1")
@@ -96,7 +96,7 @@ class HeliumFft(DspFft):
             if count < bins:
                 asm("vsub.i32", "q1", "q2", "q0")
                 asm("vmul.i32", "q1", "q1", conjugate)
-                asm("vstrw.32", "q1", Address(mirrored_result, swapped, Shift("uxtw", 2)))
+                asm("vstrw.32", "q1", Address(mirrored_result, swapped, OperandShift("uxtw", 2)))
                 asm("sub", mirrored_result, mirrored_result, VECTOR_BYTES)
             asm("vadd.i32", "q2", "q2", "q0")
             asm.store("q2", result, "int32", WIDE_LANES)

@@ -9,16 +9,13 @@ import numpy as np
 
 from edgegen.graph import Format, Window
 from edgegen.kernels.arm.assembler import Advance
+from edgegen.kernels.arm.blocks import narrow_conv
 from edgegen.kernels.arm.helium.assembler import LANES, UNROLLED_INSTRUCTIONS, VECTOR_BYTES
 from edgegen.kernels.arm.helium.conv import TILE_PIXELS, Tiles, joins_columns, packed_blocks
 from edgegen.kernels.arm.instructions import Instruction
-from edgegen.kernels.arm.operands import (
-    WRITEBACK_OFFSETS,
-    Slot,
-    on_stack,
-)
-from edgegen.kernels.arm.thumb.blocks import Blocks, narrow_conv
-from edgegen.kernels.arm.thumb.lines import Line, Routine, by_lines
+from edgegen.kernels.arm.lines import Line, Routine, by_lines
+from edgegen.kernels.arm.operands import WRITEBACK_OFFSETS, Slot, on_stack
+from edgegen.kernels.common.blocks import Blocks
 from edgegen.kernels.common.kernel import Kernel, Layer
 from edgegen.primitives import IntConv
 
@@ -40,16 +37,18 @@ def conv_on_patches(layer: Layer) -> Kernel | None:
     formats = [x.format for x in [*layer.operands, layer.result]]
 
     def routines(line: Line) -> list[Routine]:
-        return [_PatchTiles(op, dense, formats, line, kind).routine(offset) for kind, offset in blocks.offsets.items()]
+        return [
+            _PatchTiles(op, dense, formats, line, kind).routine(offset)
+            for kind, offset in blocks.blocks_in(layer).items()
+        ]
 
     scratch_bytes = TILE_PIXELS * in_patch * VECTOR_BYTES + VECTOR_BYTES  # the last store may run over
     return by_lines(
         layer,
         op.window,
         routines,
-        blocks.weights,
+        blocks,
         scratch_bytes=scratch_bytes,
-        runs=blocks.runs,
         tile_pixels=TILE_PIXELS,
         unpadded_routines=True,
     )

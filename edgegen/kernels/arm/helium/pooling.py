@@ -8,11 +8,8 @@ from edgegen.graph.arrays import around
 from edgegen.kernels.arm.helium.assembler import LANES, WIDE_LANES, HeliumAssembler, lane_bits
 from edgegen.kernels.arm.helium.channels import ByChannel
 from edgegen.kernels.arm.instructions import Instruction, if_then
-from edgegen.kernels.arm.operands import (
-    Register,
-    on_stack,
-)
-from edgegen.kernels.arm.thumb.lines import Line, Routine, always_sees_image, by_lines
+from edgegen.kernels.arm.lines import Line, Routine, always_sees_image, by_lines
+from edgegen.kernels.arm.operands import Register, on_stack
 from edgegen.kernels.common.kernel import Kernel, Layer
 from edgegen.kernels.common.syntax import element_type
 from edgegen.primitives import Extreme, IntAveragePool, IntTotal, MaxPool

@@ -4,10 +4,7 @@ from edgegen.graph.arrays import around
 from edgegen.kernels.arm.assembler import Advance
 from edgegen.kernels.arm.helium.assembler import LANES, HeliumAssembler
 from edgegen.kernels.arm.instructions import Instruction
-from edgegen.kernels.arm.operands import (
-    Address,
-    on_stack,
-)
+from edgegen.kernels.arm.operands import Address, on_stack
 from edgegen.kernels.common.kernel import Kernel, Layer
 from edgegen.kernels.common.loops import Nest
 from edgegen.kernels.portable.along_axis import total_result

@@ -3,15 +3,13 @@
 from dataclasses import replace
 
 from edgegen.graph import Format, Window
+from edgegen.kernels.arm.blocks import has_adjacent_rows, narrow_conv
 from edgegen.kernels.arm.helium.assembler import LANES
 from edgegen.kernels.arm.helium.conv import TILE_PIXELS, Chunk, Tiles, packed_blocks
-from edgegen.kernels.arm.helium.sums import Sums
-from edgegen.kernels.arm.operands import (
-    Keyword,
-    on_stack,
-)
-from edgegen.kernels.arm.thumb.blocks import Blocks, has_adjacent_rows, narrow_conv
-from edgegen.kernels.arm.thumb.lines import Line, Routine, by_lines
+from edgegen.kernels.arm.helium.sums import VectorSums
+from edgegen.kernels.arm.lines import Line, Routine, by_lines
+from edgegen.kernels.arm.operands import Keyword, on_stack
+from edgegen.kernels.common.blocks import Blocks
 from edgegen.kernels.common.kernel import Kernel, Layer
 from edgegen.primitives import IntConv
 
@@ -33,14 +31,12 @@ def conv_on_signal(layer: Layer) -> Kernel | None:
             tiles = Tiles(flat, formats, as_pointwise, kind)
         else:
             tiles = _CroppedTiles(flat, formats, as_pointwise, kind, row_terms)
-        return replace(tiles.routine(blocks.offsets[kind]), row_bytes=row_terms * formats[0].item_bytes)
+        return replace(tiles.routine(blocks.blocks_in(layer)[kind]), row_bytes=row_terms * formats[0].item_bytes)
 
     def routines(line: Line) -> list[Routine]:
-        return [routine(line, kind) for kind in blocks.offsets]
+        return [routine(line, kind) for kind in blocks.blocks_in(layer)]
 
-    return by_lines(
-        layer, op.window, routines, blocks.weights, runs=blocks.runs, tile_pixels=TILE_PIXELS, unpadded_routines=True
-    )
+    return by_lines(layer, op.window, routines, blocks, tile_pixels=TILE_PIXELS, unpadded_routines=True)
 
 
 class _CroppedTiles(Tiles):
@@ -71,7 +67,7 @@ class _CroppedTiles(Tiles):
         asm("vmov.i16", "q7", LANES)
         return super().routine(offset)
 
-    def add_products(self, sums: Sums, budget: int) -> None:
+    def add_products(self, sums: VectorSums, budget: int) -> None:
         self.asm("vmov", "q4", "q6")
         super().add_products(sums, budget // 2)
 

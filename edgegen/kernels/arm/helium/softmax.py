@@ -3,7 +3,7 @@
 from edgegen.graph import NARROW_BITS
 from edgegen.graph.arrays import around
 from edgegen.kernels.arm.helium.assembler import WIDE_LANES, HeliumAssembler
-from edgegen.kernels.arm.operands import TOP_BIT, Address, Register, Shift, on_stack
+from edgegen.kernels.arm.operands import TOP_BIT, Address, OperandShift, Register, on_stack
 from edgegen.kernels.common.kernel import Kernel, Layer
 from edgegen.kernels.common.syntax import element_type
 from edgegen.primitives import IntSoftmax
@@ -67,8 +67,8 @@ def _terms(asm: HeliumAssembler, op: IntSoftmax, dtype: str) -> None:
             asm("vshr.u32", "q3", "q3", op.shift)
         # Its fraction goes through the table.
         _bit_field(asm, "q2", "q3", REST_BITS, SEGMENT_BITS)
-        asm("vldrh.u32", "q0", Address(KNOTS, "q2", Shift("uxtw", 1)))
-        asm("vldrh.u32", "q1", Address(NEXT_KNOTS, "q2", Shift("uxtw", 1)))
+        asm("vldrh.u32", "q0", Address(KNOTS, "q2", OperandShift("uxtw", 1)))
+        asm("vldrh.u32", "q1", Address(NEXT_KNOTS, "q2", OperandShift("uxtw", 1)))
         _bit_field(asm, "q2", "q3", 0, REST_BITS)
         asm("vsub.i32", "q1", "q0", "q1")
         asm("vmul.i32", "q1", "q1", "q2")

@@ -7,13 +7,7 @@ from edgegen.kernels.arm.assembler import Advance
 from edgegen.kernels.arm.helium.assembler import HeliumAssembler
 from edgegen.kernels.arm.instructions import Instruction
 from edgegen.kernels.arm.opcodes import LOADS, STORES
-from edgegen.kernels.arm.operands import (
-    WORD,
-    WRITEBACK_OFFSETS,
-    Address,
-    Register,
-    on_stack,
-)
+from edgegen.kernels.arm.operands import WORD, WRITEBACK_OFFSETS, Address, Register, on_stack
 from edgegen.primitives import IntConv
 
 
@@ -34,7 +28,7 @@ LONG = Registers(tuple((f"r{n + 1}", f"r{n}") for n in range(5, 13, 2)), ("r0", 
 
 
 @dataclass
-class Sums:
+class VectorSums:
     asm: HeliumAssembler
     registers: Registers
     op: IntConv

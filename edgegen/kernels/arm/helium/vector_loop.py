@@ -4,41 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 
-from edgegen.graph import Array, Tensor
+from edgegen.graph import Array
 from edgegen.kernels.arm.assembler import DoesNotFit
+from edgegen.kernels.arm.elementwise import ElementwiseLoop
 from edgegen.kernels.arm.helium.assembler import WIDE_LANES, HeliumAssembler, item_bytes, lane_bits
 from edgegen.kernels.arm.opcodes import LOADS
-from edgegen.kernels.arm.operands import (
-    LOW_REGISTERS,
-    Address,
-    Slot,
-    on_stack,
-)
+from edgegen.kernels.arm.operands import LOW_REGISTERS, Address, Slot, on_stack
 from edgegen.kernels.common.kernel import Constant, Kernel, Layer
-from edgegen.kernels.common.loops import Nest, strides_of
 
 COUNTER = "r11"
 REGISTERS = (*LOW_REGISTERS, "r8", "r9", "r10")
 
 
-class VectorLoop:
-    """Each operand and each of `constants` that varies is read through a pointer of its name. `table` is one more."""
-
+class VectorLoop(ElementwiseLoop):
     def __init__(
         self, layer: Layer, constants: Mapping[str, Array] = {}, lanes: int = WIDE_LANES, table: Constant | None = None
     ) -> None:
-        self._lanes, self._values, shape = lanes, constants, layer.result.shape
-        varying = {role: array for role, array in constants.items() if array.ndim}
-        tensors = {**{f"x{index}": x for index, x in enumerate(layer.operands)}, "y": layer.result}
-        self._constants = {role: layer.constant(role, array) for role, array in varying.items()}
-        self._dtypes = {name: x.format.dtype for name, x in tensors.items()}
-        self._dtypes |= {role: each.values.dtype.name for role, each in self._constants.items()}
-        arrays: dict[str, Tensor | Array] = {**tensors, **varying}
-        self._nest = Nest.over(shape, {n: strides_of(a, len(shape)) for n, a in arrays.items()}, by_rows=layer.by_rows)
-        if not self._nest.counts or len(arrays) > len(LOW_REGISTERS) or not set(self._dtypes.values()) <= set(LOADS):
+        super().__init__(layer, constants, table)
+        self._lanes, self._values, names = lanes, constants, self._pointer_names
+        if not self._nest.counts or len(self._dtypes) > len(LOW_REGISTERS):
             raise DoesNotFit
-        self._constants |= {"table": table} if table else {}
-        names = [*arrays, "table"] if table else [*arrays]
         self.pointers = dict(zip(names, REGISTERS, strict=False))
         self._free = list(REGISTERS[len(names) :])
         self._counts = dict(zip(("length", "runs"), reversed(self._nest.bounds), strict=False))
@@ -80,12 +65,4 @@ class VectorLoop:
                     rest = nest.strides[-2][name] - covered * nest.strides[-1][name]
                     asm.advance(self.pointers[name], rest * item_bytes(dtype))
         function = asm.function(f"{stem}_x{self._lanes}", f"Computes runs of elements, {self._lanes} at a time.")
-        outer = nest.outer().outer()
-        arguments = [*(self._argument(name, outer) for name in self.pointers), *self._counts.values()]
-        return Kernel(
-            outer.around([f"{function.name}({', '.join(arguments)});"]), (*self._constants.values(), function)
-        )
-
-    def _argument(self, name: str, outer: Nest) -> str:
-        array = self._constants[name].name if name in self._constants else name
-        return array if name == "table" else outer.address(name, called=array)
+        return self._kernel_calling(function, list(self._counts.values()))

@@ -3,7 +3,7 @@
 from functools import partial
 
 from edgegen.kernels.arm.conditions import ASSEMBLY, UNIFIED_SYNTAX, all_of
-from edgegen.kernels.arm.thumb.assembler import ThumbAssembler
+from edgegen.kernels.arm.framed import ThumbAssembler
 from edgegen.kernels.arm.thumb.baseline import BaselineAssembler
 from edgegen.kernels.arm.thumb.conv import conv
 from edgegen.kernels.arm.thumb.fourier import fourier

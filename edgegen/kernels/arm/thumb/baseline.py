@@ -1,9 +1,9 @@
 """The assembler of ARMv6-M, in which every instruction has 16 bits and most can name only r0 to r7."""
 
 from edgegen.graph import Format
+from edgegen.kernels.arm.framed import REGISTER_ARGUMENTS, ThumbAssembler
 from edgegen.kernels.arm.instructions import Instruction
 from edgegen.kernels.arm.operands import WORD, Label, Register, RegisterList, RegisterRange
-from edgegen.kernels.arm.thumb.assembler import REGISTER_ARGUMENTS, ThumbAssembler
 
 BYTE_MAX = 255
 LONGEST_BRANCH = 120  # in instructions, if it has a condition

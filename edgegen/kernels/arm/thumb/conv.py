@@ -14,30 +14,16 @@ from functools import partial
 import numpy as np
 
 from edgegen.graph import Array, Format
-from edgegen.kernels.arm.operands import (
-    Address,
-    Advancing,
-    Register,
-    RegisterList,
-    on_stack,
-)
-from edgegen.kernels.arm.thumb.assembler import ThumbAssembler
+from edgegen.kernels.arm.blocks import balanced_blocks, block_bytes, has_adjacent_rows, narrow_conv
+from edgegen.kernels.arm.framed import ThumbAssembler
+from edgegen.kernels.arm.lines import Line, Routine, by_lines
+from edgegen.kernels.arm.operands import Address, Advancing, Register, RegisterList, on_stack
 from edgegen.kernels.arm.thumb.baseline import BaselineAssembler
-from edgegen.kernels.arm.thumb.blocks import (
-    Blocks,
-    block_bytes,
-    blocks_of,
-    has_adjacent_rows,
-    narrow_conv,
-    packed,
-    padding,
-    stored,
-)
-from edgegen.kernels.arm.thumb.lines import Line, Routine, by_lines
 from edgegen.kernels.arm.thumb.sums import SUMS, LongSums, Sums, load
+from edgegen.kernels.common.blocks import Blocks, pack_blocks, padding
 from edgegen.kernels.common.kernel import Kernel, Layer
 from edgegen.primitives import IntConv
-from edgegen.targets.costs import SERIAL
+from edgegen.targets.flashes import SERIAL
 
 X, WEIGHTS, VALUE, T, TOTAL = "r0", "r1", "r2", "r3", "r4"
 CELLS = ("r5", "r6", "r7")
@@ -50,38 +36,39 @@ def conv(layer: Layer, assembler: type[ThumbAssembler]) -> Kernel | None:
     if (op := narrow_conv(layer)) is None:
         return None
     groups = 1 if op.is_depthwise else op.groups
-    kinds = blocks_of(op.filters // groups, _block_width(layer, op), unit=2)
-    blocks = packed(layer, "pairs", kinds, groups, partial(_packed, op))
+    kinds = balanced_blocks(op.filters // groups, _block_width(layer, op), unit=2)
+    packed = pack_blocks(layer, op, "pairs", "int16", kinds, partial(_packed, op))
+    offsets = packed.blocks_in(layer)
     formats = [x.format for x in [*layer.operands, layer.result]]
     is_adjacent = has_adjacent_rows(layer, op)
 
     def routines(line: Line) -> list[Routine]:
         step = formats[0].item_bytes if is_adjacent else line.row_step if op.terms == op.window.rows.kernel else None
-        tiles = {kind: _Tile(assembler(line.parameters), op, formats, line, kind, step) for kind in blocks.offsets}
-        return [tile.routine(blocks.offsets[kind]) for kind, tile in tiles.items()]
+        tiles = {kind: _Tile(assembler(line.parameters), op, formats, line, kind, step) for kind in offsets}
+        return [tile.routine(offsets[kind]) for kind, tile in tiles.items()]
 
     has_short_rows = is_adjacent and op.terms < MOST_TERMS * op.window.rows.kernel
-    return by_lines(
-        layer, op.window, routines, blocks.weights, groups, runs=blocks.runs, unpadded_routines=has_short_rows
-    )
+    return by_lines(layer, op.window, routines, packed, unpadded_routines=has_short_rows)
 
 
 def _block_width(layer: Layer, op: IntConv) -> int:
     """Every pixel reads a block again. So a narrower one, though slower, is better than one that outgrows the cache."""
     widths = range(len(SUMS), 0, -2) if layer.result.size > op.filters else []
-    cached = (width for width in widths if SERIAL.miss_share(op.weights[:width].nbytes) <= MOST_MISSES)
+    cached = (
+        width for width in widths if SERIAL.miss_share(op.encoding.stored_bytes(op.weights[:width].size)) <= MOST_MISSES
+    )
     return next(cached, len(SUMS))
 
 
-def _packed(op: IntConv, filters: slice) -> bytes:
-    bits, bias = 8 * op.weights.itemsize, op.bias[filters].copy()
-    weights: Array = op.weights[filters].reshape(len(bias), -1).astype(np.int64)
-    weights = np.pad(weights, ((0, len(bias) % 2), (0, 0)))
+def _packed(op: IntConv, filters: Array) -> Array:
+    bits, bias, width = 8 * op.encoding.item_bytes, op.bias[filters], filters.shape[1]
+    weights = op.weights.reshape(op.filters, -1)[filters].astype(np.int64)
+    weights = np.pad(weights, ((0, 0), (0, width % 2), (0, 0)))
     if not op.is_depthwise:
-        weights[:: 1 if op.has_byte_weights else 2] += 1 << bits - 1
+        weights[:, :: 1 if op.encoding.item_bytes == 1 else 2] += 1 << bits - 1
         if op.part is None:
-            bias[: len(bias) // 2 * 2 : 2] += bias[1::2] << bits
-    return block_bytes(op, filters, bias, stored(weights.T, f"int{bits}"))
+            bias[:, : width // 2 * 2 : 2] += bias[:, 1::2] << bits
+    return block_bytes(op, filters, bias, weights.swapaxes(1, 2))
 
 
 @dataclass
@@ -94,14 +81,14 @@ class _Tile:
     window_step: int | None  # the bytes from each input of a whole window to the next, if that is always the same
 
     def __post_init__(self) -> None:
-        self.width = self.blocks.width
+        self.width, self.reads_bytes = self.blocks.width, self.op.encoding.item_bytes == 1
         self.pairs = (self.width + 1) // 2
-        self.term_bytes = 2 * self.pairs * self.op.weights.itemsize
+        self.term_bytes = 2 * self.pairs * self.op.encoding.item_bytes
         self.tap_bytes = self.term_bytes * self.op.weights.shape[3]
         self.row_bytes = self.tap_bytes * self.op.window.cols.kernel
         self.is_baseline = isinstance(self.asm, BaselineAssembler)
         # On ARMv7-M, loads that follow one another take a cycle each, which a load of many words does not beat.
-        self.loads_many = self.is_baseline and not self.op.has_byte_weights
+        self.loads_many = self.is_baseline and not self.reads_bytes
         self.sums = (Sums if self.op.part is None else LongSums)(self.asm, self.op, self.formats, self.width)
 
     def routine(self, offset: int) -> Routine:
@@ -194,18 +181,18 @@ class _Tile:
             asm("ldm", Advancing(WEIGHTS), RegisterList(*cells))
         else:
             for index, cell in enumerate(cells):
-                asm("ldrh" if self.op.has_byte_weights else "ldr", cell, Address(WEIGHTS, offset + cell_bytes * index))
+                asm("ldrh" if self.reads_bytes else "ldr", cell, Address(WEIGHTS, offset + cell_bytes * index))
         asm("adds", TOTAL, VALUE)
         for index, cell in enumerate(cells):
             if 2 * index + 1 < self.width:
-                asm("lsrs" if self.op.has_byte_weights else "asrs", T, cell, 8 * self.op.weights.itemsize)
+                asm("lsrs" if self.reads_bytes else "asrs", T, cell, 8 * self.op.encoding.item_bytes)
                 self._multiply_add(SUMS[2 * index + 1], VALUE, T)
-            elif self.op.has_byte_weights:
+            elif self.reads_bytes:
                 asm("uxtb", cell, cell)
             self._multiply_add(SUMS[2 * index], VALUE, cell)
 
     def _depthwise_term(self, x_offset: int, offset: int) -> None:
-        asm, x, dtype = self.asm, self.formats[0], self.op.weights.dtype
+        asm, x, dtype = self.asm, self.formats[0], np.dtype(self.op.encoding.dtype)
         if self.loads_many:
             asm("ldm", Advancing(WEIGHTS), RegisterList(*CELLS[: self.pairs]))
             for index, total in enumerate(SUMS[: self.width]):
@@ -234,7 +221,7 @@ class _Tile:
         """Turns the sums over full cells into those of their lower halves, and takes back the offsets."""
         if self.op.is_depthwise:
             return
-        asm, bits = self.asm, 8 * self.op.weights.itemsize
+        asm, bits = self.asm, 8 * self.op.encoding.item_bytes
         asm("lsls", TOTAL, bits - 1)
         asm("negs", TOTAL, TOTAL)
         for index in range(0, self.width, 2):
@@ -246,5 +233,5 @@ class _Tile:
             asm("lsls", T, bits)
             asm("subs", T, TOTAL, T)
             asm("add", lower, T)
-            if self.op.has_byte_weights:
+            if self.reads_bytes:
                 asm("add", upper, TOTAL)

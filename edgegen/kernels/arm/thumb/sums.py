@@ -6,9 +6,9 @@ Both steps read constants through r1, and change any other low register.
 from dataclasses import dataclass
 
 from edgegen.graph import Format
+from edgegen.kernels.arm.framed import ThumbAssembler
 from edgegen.kernels.arm.opcodes import STORES
 from edgegen.kernels.arm.operands import WORD, Address, Advancing, Register, RegisterList, Slot, on_stack
-from edgegen.kernels.arm.thumb.assembler import ThumbAssembler
 from edgegen.kernels.arm.thumb.baseline import BaselineAssembler
 from edgegen.primitives import IntConv
 

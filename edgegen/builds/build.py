@@ -1,0 +1,96 @@
+"""A compiled model under a name, and all that is made from it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from edgegen.builds.packages import laid_out
+from edgegen.builds.summary import summarize
+from edgegen.checks import Comparison, Finding, about_board, about_data, compare, findings_of, with_findings
+from edgegen.codegen import header_text, source_text, vectors_text
+from edgegen.compiler import Compilation
+from edgegen.data import Data, Samples, load_samples
+from edgegen.errors import printable
+from edgegen.graph import Array
+from edgegen.progress import working
+from edgegen.quantize import run_reference
+from edgegen.quantize.reference import real_outputs
+from edgegen.runners import Runner, Sources, runner_for
+from edgegen.runners.board import board_at, is_board
+from edgegen.runners.board.firmware import firmware_files
+from edgegen.signals.hops import calibration_by_hops
+
+
+@dataclass(frozen=True)
+class Build:
+    compilation: Compilation
+    name: str
+    _runners: dict[str, Runner] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def _comparison(self) -> Comparison:
+        """On some calibration samples, so that no verb lets a wrong model go unnoticed."""
+        return compare(self.compilation, self.compilation.samples, quick=True)
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        return findings_of(self.compilation, self._comparison)
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        return with_findings({"name": self.name, **summarize(self.compilation, self._comparison)}, self.findings)
+
+    def summary_with(self, comparison: Comparison) -> dict[str, Any]:
+        summary = {"name": self.name, **summarize(self.compilation, comparison)}
+        return with_findings(summary, findings_of(self.compilation, comparison))
+
+    def summary_on(self, samples: Samples) -> dict[str, Any]:
+        """With the accuracy on a few of `samples`, unless they end before a window is full or an output is due."""
+        model = self.compilation.program.model
+        if self.compilation.signal and len(samples) <= model.settling_runs:
+            note = f"The data has only {len(samples):,} hops, so all outputs are from before the first valid one."
+            return with_findings(self.summary, [*about_data(model, samples), Finding("too-few-hops", note)])
+        return self.summary_with(compare(self.compilation, samples, quick=True))
+
+    @cached_property
+    def sources(self) -> Sources:
+        program = self.compilation.program
+        with working("Generating C"):
+            return Sources(self.name, source_text(program, self.name), header_text(program, self.name), program.model)
+
+    def files(
+        self, directory: Path, package: str | None = None, vectors: Samples | None = None, test_firmware: bool = False
+    ) -> dict[Path, str]:
+        program, name = self.compilation.program, self.name
+        firmware = firmware_files(program, name) if test_firmware or package else {}
+        tests = {f"{name}_test.c": vectors_text(program, name, vectors.inputs)} if vectors else {}
+        return laid_out(directory, package, self.sources, tests | firmware if test_firmware else tests, firmware)
+
+    def samples(self, data: Data | None) -> Samples:
+        """Those of `data`, or else of the calibration, as the C takes them."""
+        compilation, model = self.compilation, self.compilation.program.model
+        if data is None:
+            return calibration_by_hops(model, compilation.samples) if compilation.signal else compilation.samples
+        return load_samples(data, replace(model, state=compilation.real.interface.state), compilation.options)
+
+    def run(self, samples: Samples, on: str) -> tuple[dict[str, Array], list[Finding]]:
+        with working(f"Running on {printable(on)}"):
+            results, findings = self._results(samples.inputs, on)
+        ports = self.compilation.program.model.outputs
+        return {port.name: y.reshape(-1, *port.sample_shape) for port, y in zip(ports, results, strict=True)}, findings
+
+    def _results(self, inputs: Sequence[Array], on: str) -> tuple[list[Array], list[Finding]]:
+        model = self.compilation.program.model
+        if on == "reference":
+            return run_reference(model, inputs), []
+        if is_board(on):
+            with board_at(on, self.sources) as board:
+                board.require_self_test()
+                return real_outputs(model, board.run(inputs)), list(about_board(board))
+        if on not in self._runners:
+            self._runners[on] = runner_for(on, self.sources)
+        return self._runners[on].run(inputs), []

@@ -1,0 +1,23 @@
+"""Judges a finished build. `comparison` measures it, and the other modules turn what looks wrong into `Finding`s."""
+
+from edgegen.checks.accuracy import about_accuracy
+from edgegen.checks.board import about_board
+from edgegen.checks.calibration import about_calibration
+from edgegen.checks.comparison import Comparison, compare
+from edgegen.checks.finding import Finding, with_findings
+from edgegen.checks.inputs import about_data, about_inputs
+from edgegen.checks.speed import about_speed
+from edgegen.compiler import Compilation
+
+__all__ = ["Comparison", "Finding", "about_board", "about_data", "compare", "findings_of", "with_findings"]
+
+
+def findings_of(compilation: Compilation, comparison: Comparison) -> list[Finding]:
+    return [
+        *(Finding("data-changed", note) for note in compilation.samples.notes),
+        *about_inputs(compilation),
+        *about_calibration(compilation, comparison),
+        *about_speed(compilation),
+        *about_data(comparison.model, comparison.samples),
+        *about_accuracy(compilation, comparison),
+    ]

@@ -1,0 +1,104 @@
+"""Findings on the calibration: signs that new samples will go beyond the ranges, which no SQNR on these shows."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from edgegen.checks.comparison import Comparison
+from edgegen.checks.finding import Finding
+from edgegen.compiler import Compilation
+from edgegen.errors import quoted
+from edgegen.graph import Array
+from edgegen.search.metric import bounded_elements
+from edgegen.search.tuning import TYPICAL_SHARE
+
+ENOUGH_SAMPLES = 8
+# How many times the largest sample may exceed the typical ones. For a bell curve it is below two.
+OUTLIER_RATIO, HEAVY_TAIL_RATIO = 30, 6
+GROWTH = 1.3  # of a state, from the first half of a recording to the second
+
+
+def about_calibration(compilation: Compilation, comparison: Comparison) -> Iterator[Finding]:
+    if (guessed := compilation.calibrated.calibration.guessed) is not None:
+        if not compilation.real.interface.states_ranges:
+            yield _about_guesses(guessed, comparison.is_made_up)
+        return
+    if (count := len(compilation.samples)) < ENOUGH_SAMPLES:
+        yield Finding(
+            "few-samples",
+            f"The calibration has only {count} {'sample' if count == 1 else 'samples'}, too few to trust its ranges or "
+            "its SQNR. Give about a hundred real ones, or check the build with `edgegen verify --data`.",
+        )
+        return
+    yield from list(_about_outliers(compilation)) or _about_rare_values(compilation)
+    yield from _about_growing_state(compilation)
+
+
+def _about_guesses(guessed: dict[str, tuple[float, float]], is_made_up: bool) -> Finding:
+    spans = (
+        f" Input {quoted(name)} is taken to span about {low:.3g}:{high:.3g}." for name, (low, high) in guessed.items()
+    )
+    remedy = "--calibration with real samples" + (", or at least --input-range" if guessed else "")
+    caveat = ", and the SQNR is on made-up samples" if is_made_up else ""
+    text = f"With no calibration data the ranges are a guess{caveat}.{''.join(spans)} To do better, give {remedy}."
+    return Finding("no-calibration", text)
+
+
+def _peaks(samples: Array) -> tuple[Array, float]:
+    """The largest finite magnitude in each sample, and the one that typical samples stay below."""
+    peaks = np.abs(np.nan_to_num(samples.astype(np.float64), posinf=0, neginf=0)).reshape(len(samples), -1).max(axis=1)
+    return peaks, float(np.quantile(peaks, TYPICAL_SHARE, method="lower"))
+
+
+def _about_outliers(compilation: Compilation) -> Iterator[Finding]:
+    for port, samples in zip(compilation.as_quantized.model.inputs, compilation.samples.inputs, strict=True):
+        peaks, typical = _peaks(samples)
+        if port.dtype.kind == "f" and 0 < typical * OUTLIER_RATIO < peaks.max():
+            yield Finding(
+                "outlier",
+                f"Input {quoted(port.name)} reaches {peaks.max():.4g} in calibration sample {peaks.argmax()}, counting "
+                f"from 0, while most samples stay within {typical:.4g}. That takes bits from all others. If it is a "
+                "glitch, remove it.",
+            )
+
+
+def _about_rare_values(compilation: Compilation) -> Iterator[Finding]:
+    if not (held_out := compilation.chosen.held_out):
+        return
+    model, real = compilation.as_quantized.model, compilation.as_quantized.float_model
+    bounded, remedy = bounded_elements(real.graph), "Calibrate on many more samples, or clip such values in the model."
+    for index, (port, tensor) in enumerate(model.output_tensors):
+        peaks, typical = _peaks(held_out.usual_outputs[index] - port.offset)
+        limit = float(tensor.format.real_range[1].max())
+        is_open_ended = port.dtype.kind == "f" and real.graph.outputs[index] not in bounded and not tensor.format.known
+        # If the peak is 30 times a typical sample, allow for a new one of 30 times the peak.
+        if is_open_ended and 0 < typical * HEAVY_TAIL_RATIO < peaks.max() and limit < peaks.max() ** 2 / typical:
+            yield Finding(
+                "rare-values",
+                f"Output {quoted(port.name)} has rare values of up to {peaks.max():.4g}, far beyond its usual "
+                f"{typical:.4g}. New samples may well exceed its range of {limit:.4g}, and saturate. {remedy}",
+            )
+            return
+    if held_out.saturated_db is not None:
+        yield Finding(
+            "rare-values",
+            "The held-out samples went so far beyond the others that they saturated, and gave "
+            f"{held_out.saturated_db:.1f} dB. The build has made room for them, but new ones may go further. {remedy}",
+        )
+
+
+def _about_growing_state(compilation: Compilation) -> Iterator[Finding]:
+    if not compilation.chosen.held_out:
+        return
+    for (_, port), values in zip(
+        compilation.as_quantized.float_model.state, compilation.calibrated.recording.state, strict=True
+    ):
+        early, late = (np.square(half, dtype=np.float64).mean() for half in np.array_split(values, 2))
+        # A state that moves by 1% a step remembers about 10,000 steps. Slow means a quarter of the recording or more.
+        is_slow = np.square(np.diff(values, axis=0), dtype=np.float64).mean() * len(values) / 4 < early + late
+        if is_slow and late > early * GROWTH**2:
+            yield Finding(
+                "growing-state",
+                f"The state {quoted(port.name)} is still growing at the end of the calibration, so on a longer signal "
+                "it may saturate. Calibrate on a recording that is long enough for it to settle.",
+            )

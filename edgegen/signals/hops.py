@@ -1,0 +1,144 @@
+"""Between the hops that `--slide` and `--stream` take, and the windows or clips that the ONNX model does."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgegen.data import Samples
+from edgegen.errors import EdgegenError
+from edgegen.frontend.oracle import OracleUnavailable, run_on_any_length
+from edgegen.graph import Array, Model, Port
+from edgegen.graph.arrays import resized
+from edgegen.graph.timing import LONGER_CLIP, cut_up, joined
+from edgegen.quantize.float_model import FloatModel
+
+FEWEST_RUNS, FEWEST_WHOLES = 64, 2  # of the calibration's samples, that are run by hops
+
+
+@dataclass(frozen=True)
+class Expected:
+    """The float model's outputs for some of the hops."""
+
+    outputs: list[Array]  # shaped as a run gives them, for the runs that can be compared
+    wholes: list[Array]  # the windows or clips that the hops make up
+    no_oracle: str | None
+    is_first_clip_only: bool = False  # the ONNX model takes clips of one length only
+
+    def matching(self, ports: Sequence[Port], ours: Sequence[Array], runs: Array) -> list[Array]:
+        """The part of our outputs that goes with `outputs`."""
+        due = (
+            cut_up(_from(joined(y, time.axis), time.axis, time.delay), time.axis, time.hop)
+            if (time := port.time)
+            else y[runs]
+            for port, y in zip(ports, ours, strict=True)
+        )
+        return [y[: len(exact)] for y, exact in zip(due, self.outputs, strict=True)]
+
+
+def calibration_by_hops(model: Model, samples: Samples) -> Samples:
+    """The first windows or clips of the calibration, as one signal."""
+    ports = model.inputs
+    runs = max(FEWEST_RUNS, FEWEST_WHOLES * max(port.time.hops for port in ports if port.time), 2 * model.settling_runs)
+    hops = [
+        cut_up(
+            joined(np.resize(x, (runs, *x.shape[1:]))[: -(-runs * time.hop // time.length)], time.axis),
+            time.axis,
+            time.hop,
+        )
+        if (time := port.time)
+        else np.resize(x, (runs, *x.shape[1:]))
+        for port, x in zip(ports, samples.inputs, strict=True)
+    ]
+    return Samples([x[:runs] for x in hops])
+
+
+def runs_to_compare(model: Model, real: FloatModel, hops: Samples) -> Array:
+    """The numbers of the runs whose outputs are due, without those whose window spans two files.
+
+    The files are one recording for a stream, for a model with a state of its own, and if none holds a whole window.
+    """
+    if len(hops) <= (skipped := model.settling_runs):
+        raise EdgegenError(
+            f"The data has {len(hops):,} hops, but the outputs of the first {skipped:,} say nothing about the "
+            "model. Give a longer signal."
+        )
+    runs = np.arange(skipped, len(hops))
+    file_of = np.searchsorted(hops.file_starts, np.arange(len(hops)), side="right")
+    in_one_file = runs[file_of[runs - skipped] == file_of[runs]]
+    return runs if model.is_stream or real.interface.state or not in_one_file.size else in_one_file
+
+
+def expected_for(model: Model, real: FloatModel, hops: Sequence[Array], runs: Array) -> Expected:
+    return _of_stream(model, real, hops) if model.is_stream else _of_slide(model, real, hops, runs)
+
+
+def _of_slide(model: Model, real: FloatModel, hops: Sequence[Array], runs: Array) -> Expected:
+    windows = []
+    for port, x in zip(model.inputs, hops, strict=True):
+        if time := port.time:
+            steps = np.add.outer((runs + 1) * time.hop, np.arange(-time.length, 0))
+            windows.append(np.moveaxis(joined(x, time.axis).take(steps, time.axis), time.axis, 0))
+        else:
+            windows.append(x[runs])
+    outputs, no_oracle = real.outputs(windows)
+    return Expected(outputs, windows, no_oracle)
+
+
+def _of_stream(model: Model, real: FloatModel, hops: Sequence[Array]) -> Expected:
+    """The model gets the whole recording or, if its file has the clip's length built in, the first clip."""
+    runs = len(hops[0])
+    times = [port.time for port in model.outputs if port.time]
+    signals = [joined(x, p.time.axis) if p.time else x[0] for p, x in zip(model.inputs, hops, strict=True)]
+    clips = _clips(model.inputs, signals)
+    # Silence after the end changes no step that is due, and keeps those clear of whatever the model does at its end.
+    padded = [_filled(x, p, len(clips[0]) + 2) for p, x in zip(model.inputs, signals, strict=True)]
+    no_oracle, is_first_clip_only = None, False
+    if not (results := _on_recording(model, real, padded, runs)):
+        outputs, no_oracle = real.outputs([x[:1] for x in clips])
+        results = [y[0] for y in outputs]
+        # The steps that are due after the clip's last hop show its end, which the recording does not have there.
+        if runs > (in_a_clip := min(port.time.length // port.time.hop for port in model.inputs if port.time)):
+            runs, is_first_clip_only = in_a_clip, True
+    settled = max(runs - model.settling_runs, 0)
+    due = [cut_up(y, time.axis, time.hop)[:settled] for y, time in zip(results, times, strict=True)]
+    if not (count := min(map(len, due))):
+        raise EdgegenError(f"A clip gives the model less than a hop of output to compare. So {LONGER_CLIP}.")
+    return Expected([y[:count] for y in due], clips, no_oracle, is_first_clip_only)
+
+
+def _on_recording(model: Model, real: FloatModel, signals: Sequence[Array], runs: int) -> list[Array] | None:
+    """None if the outputs do not grow with the recording, as where a Reshape or a Slice has the clip's length."""
+    try:
+        results = run_on_any_length(real.proto, real.interface, signals)
+    except OracleUnavailable:
+        return None
+    for port, y in zip(model.outputs, results, strict=True):
+        assert port.time
+        axis, least = port.time.axis, runs * port.time.hop - port.time.delay
+        if y.ndim != len(port.shape) or y.shape != resized(port.shape, axis, y.shape[axis]) or y.shape[axis] < least:
+            return None
+    return results
+
+
+def _clips(ports: Sequence[Port], signals: Sequence[Array]) -> list[Array]:
+    parts = [
+        cut_up(_filled(x, port, 1), port.time.axis, port.time.length) if port.time else x[None]
+        for port, x in zip(ports, signals, strict=True)
+    ]
+    count = min(len(x) for port, x in zip(ports, parts, strict=True) if port.time)
+    return [np.resize(x, (count, *x.shape[1:])) for x in parts]
+
+
+def _filled(signal: Array, port: Port, clips: int) -> Array:
+    """With enough silence at its end for so many clips."""
+    if not (time := port.time):
+        return signal
+    missing = max(0, clips * time.length - signal.shape[time.axis])
+    return np.pad(signal, [(0, missing if axis == time.axis else 0) for axis in range(signal.ndim)])
+
+
+def _from(signal: Array, axis: int, first: int) -> Array:
+    return np.split(signal, [first], axis)[1]
