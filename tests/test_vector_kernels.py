@@ -98,7 +98,7 @@ def test_the_file_holds_each_constant_once():
     names = re.findall(r"^    \w+ (\w+)\[\d+\] ALIGNED", sources_of(model("int16")).source, re.MULTILINE)
     for each_set in instruction_sets_of(program.target):
         definitions = (d for layer in program.plan.layers for d in layer.kernels[each_set].definitions)
-        assert sorted(names) == sorted(d.name for d in definitions if isinstance(d, Constant))
+        assert sorted(names) == sorted(d.member for d in definitions if isinstance(d, Constant))
 
 
 def test_a_sum_too_large_for_two_halves_is_declined():

@@ -9,8 +9,6 @@ from edgegen.checks.inputs import about_data, about_inputs
 from edgegen.checks.speed import about_speed
 from edgegen.compiler import Compilation
 
-__all__ = ["Comparison", "Finding", "about_board", "about_data", "compare", "findings_of", "with_findings"]
-
 
 def findings_of(compilation: Compilation, comparison: Comparison) -> list[Finding]:
     return [

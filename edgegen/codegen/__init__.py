@@ -4,5 +4,3 @@ from edgegen.codegen.files import Program, banner_hash, header_text, source_text
 from edgegen.codegen.interface import c_name
 from edgegen.codegen.listing import listing_text
 from edgegen.codegen.vectors import vectors_text
-
-__all__ = ["Program", "banner_hash", "c_name", "header_text", "listing_text", "source_text", "vectors_text"]

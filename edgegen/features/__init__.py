@@ -2,5 +2,3 @@
 
 from edgegen.features.reading import read_recipe
 from edgegen.features.recipe import AUDIO, Recipe
-
-__all__ = ["AUDIO", "Recipe", "read_recipe"]

@@ -6,5 +6,3 @@ from edgegen.frontend.oracle import Oracle
 from edgegen.frontend.refusal import Problem, UnsupportedModel
 from edgegen.frontend.source import Source
 from edgegen.frontend.state import state_suggestions
-
-__all__ = ["Oracle", "Problem", "Source", "UnsupportedModel", "import_model", "load_model", "state_suggestions"]

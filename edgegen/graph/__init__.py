@@ -6,27 +6,3 @@ from edgegen.graph.formats import NARROW_BITS, WIDE_BITS, Format, Grid
 from edgegen.graph.ir import NO_CLIP, Graph, Loop, Node, Operation, Tensor
 from edgegen.graph.model import Model, Port
 from edgegen.graph.window import Window, WindowAxis
-
-__all__ = [
-    "ALIGNMENT",
-    "NARROW_BITS",
-    "NO_CLIP",
-    "SAME_ROW",
-    "WIDE_BITS",
-    "Access",
-    "Array",
-    "Format",
-    "Graph",
-    "Grid",
-    "Loop",
-    "Model",
-    "Node",
-    "Operation",
-    "Port",
-    "Shape",
-    "Tensor",
-    "Window",
-    "WindowAxis",
-    "compact",
-    "varying_axes",
-]

@@ -11,8 +11,6 @@ from edgegen.integer_passes.running_pools import make_pools_running
 from edgegen.integer_passes.small_cells import fuse_small_cells
 from edgegen.quantize import Quantized
 
-__all__ = ["optimize_integers", "without_dead_channels"]
-
 
 @dataclass(frozen=True)
 class IntegerPass:

@@ -4,19 +4,3 @@ from edgegen.kernels.common.kernel import Code, Constant, Definition, Instructio
 from edgegen.kernels.common.panels import PanelsDoNotFit
 from edgegen.kernels.instruction_sets import instruction_sets_of
 from edgegen.kernels.lowering import Lowered, constant_bytes, lower_graph
-
-__all__ = [
-    "Code",
-    "Constant",
-    "Definition",
-    "InstructionSet",
-    "Kernel",
-    "Layer",
-    "Lowered",
-    "Packing",
-    "Panels",
-    "PanelsDoNotFit",
-    "constant_bytes",
-    "instruction_sets_of",
-    "lower_graph",
-]

@@ -2,5 +2,3 @@
 
 from edgegen.memory.checker import check_plan
 from edgegen.memory.plan import Buffer, Call, Copy, Index, Place, Plan, Region, Repeat, Step
-
-__all__ = ["Buffer", "Call", "Copy", "Index", "Place", "Plan", "Region", "Repeat", "Step", "check_plan"]

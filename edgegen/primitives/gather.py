@@ -6,18 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from edgegen.graph import (
-    NARROW_BITS,
-    WIDE_BITS,
-    Access,
-    Array,
-    Format,
-    Operation,
-    Shape,
-    Tensor,
-    compact,
-    varying_axes,
-)
+from edgegen.graph import NARROW_BITS, WIDE_BITS, Access, Array, Format, Operation, Shape, Tensor, compact, varying_axes
 from edgegen.graph.arrays import around, resized
 from edgegen.primitives.base import AxisPrimitive, Need, Site, along_errors, same_rows
 from edgegen.primitives.movement import Movement

@@ -8,17 +8,3 @@ from edgegen.quantize.quantizer import Quantized, quantize
 from edgegen.quantize.recording import Recording
 from edgegen.quantize.reference import Saturations, run_reference
 from edgegen.quantize.synthetic import made_up_calibration
-
-__all__ = [
-    "Calibrated",
-    "Calibration",
-    "Precision",
-    "Quantized",
-    "Recording",
-    "Saturations",
-    "adapt_inputs",
-    "declared_ranges",
-    "made_up_calibration",
-    "quantize",
-    "run_reference",
-]

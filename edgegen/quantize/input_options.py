@@ -7,22 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from edgegen.errors import EdgegenError, quoted
-from edgegen.graph import (
-    Graph,
-    Model,
-    Node,
-    Operation,
-    Port,
-    Tensor,
-    compact,
-)
+from edgegen.graph import Graph, Model, Node, Operation, Port, Tensor, compact
 from edgegen.graph.arrays import shape_text, with_rank
 from edgegen.options import Options, Range
-from edgegen.primitives import (
-    Conv,
-    Rearrange,
-    Sum,
-)
+from edgegen.primitives import Conv, Rearrange, Sum
 from edgegen.quantize.inputs import first_layers
 from edgegen.quantize.standardization import standardization
 

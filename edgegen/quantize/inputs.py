@@ -6,34 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from edgegen.graph import (
-    NARROW_BITS,
-    NO_CLIP,
-    WIDE_BITS,
-    Array,
-    Format,
-    Graph,
-    Loop,
-    Node,
-    Port,
-    Tensor,
-    compact,
-)
+from edgegen.graph import NARROW_BITS, NO_CLIP, WIDE_BITS, Array, Format, Graph, Loop, Node, Port, Tensor, compact
 from edgegen.graph.arrays import by_channel, varying_axes
 from edgegen.graph.formats import frac_bits_for
 from edgegen.options import Range
-from edgegen.primitives import (
-    Concat,
-    Conv,
-    Elementwise,
-    Extreme,
-    Gather,
-    Indexed,
-    Need,
-    StepFunction,
-    Sum,
-    Total,
-)
+from edgegen.primitives import Concat, Conv, Elementwise, Extreme, Gather, Indexed, Need, StepFunction, Sum, Total
 from edgegen.primitives.base import CHANNEL_HEADROOM
 from edgegen.primitives.choices import MORE_HEADROOM, Choice
 from edgegen.primitives.movement import Movement

@@ -10,8 +10,6 @@ from edgegen.targets.flashes import PARTS
 
 PLACES = ["reference", "host", *CORES, *PARTS, RV32]
 
-__all__ = ["PLACES", "RV32", "Probe", "RunFailed", "Runner", "Sources", "runner_for"]
-
 
 def runner_for(where: str, sources: Sources) -> Runner:
     if where == "host":

@@ -1,6 +1,6 @@
 """Runs the C as firmware under QEMU, and knows the Cortex-M cores."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -95,7 +95,7 @@ class Machine:
 
     name: str
     compiler: list[str]
-    objdump: str
+    tool: Callable[[str], str]  # finds a program of its toolchain, such as "objdump"
     linking: list[str]  # the further files and flags that make a program
     qemu_command: list[str]
     memory_mib: int  # of flash, and of RAM
@@ -105,7 +105,7 @@ class FirmwareRunner(Runner):
     def __init__(self, sources: Sources, machine: Machine, flags: Sequence[str]) -> None:
         super().__init__(sources)
         self.name, self.object, self.elf = machine.name, self.folder / "model.o", self.folder / "firmware.elf"
-        self.qemu_command, self.objdump = list(machine.qemu_command), machine.objdump
+        self.qemu_command, self.tool = list(machine.qemu_command), machine.tool
         compiler = [*machine.compiler, "-ffunction-sections", "-fdata-sections", *flags]
         model, harness = self.c_files
         call([*compiler, "-c", model, "-o", self.object.name], self.folder, f"The C does not compile for {self.name}")
@@ -127,6 +127,6 @@ class FirmwareRunner(Runner):
 class EmulatedRunner(FirmwareRunner):
     def __init__(self, sources: Sources, core: Core, flags: Sequence[str] = ("-O2",)) -> None:
         compiler, linking = [cross_compiler(), *core.compiler_flags], [str(FIRMWARE / "startup.c"), *core.linker_flags]
-        machine = Machine(core.name, compiler, arm_tool("objdump"), linking, qemu_command(core), MEMORY_BYTES >> 20)
+        machine = Machine(core.name, compiler, arm_tool, linking, qemu_command(core), MEMORY_BYTES >> 20)
         super().__init__(sources, machine, flags)
         self.core = core

@@ -44,7 +44,7 @@ def machine() -> Machine:
     layout = [f"-Wl,--defsym=__{name}={value}" for name, value in LAYOUT.items()]
     linking = ["--oslib=semihost", "--crt0=semihost", *layout]
     command = [qemu, "-machine", "virt", "-bios", "none", *FIRMWARE_OPTIONS]
-    return Machine(RV32, compiler, riscv_tool("objdump"), linking, command, MEMORY_MIB)
+    return Machine(RV32, compiler, riscv_tool, linking, command, MEMORY_MIB)
 
 
 class RiscvRunner(FirmwareRunner):

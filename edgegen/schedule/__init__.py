@@ -8,8 +8,6 @@ from edgegen.quantize import Quantized
 from edgegen.schedule.planner import Planned, plan_fastest, plan_within
 from edgegen.targets import Target
 
-__all__ = ["Planned", "Planner"]
-
 
 class Planner:
     """Runs the integer passes and plans the result. `budget` is for the arena and the state."""

@@ -12,8 +12,8 @@ from typing import NamedTuple
 from edgegen.schedule.flash import FlashModel, Phase
 from edgegen.schedule.strips import StripSchedule
 
-# Extra RAM has a price: 1% more must save 0.35% of the time. The total includes a guess at the firmware's own.
-RAM_PRICE, OTHER_RAM_BYTES = 0.35, 8 << 10
+# Extra RAM has a price: 1% more must save 0.29% of the time. The total includes a guess at the firmware's own.
+RAM_PRICE, OTHER_RAM_BYTES = 0.29, 8 << 10
 # A user hardly notices 8% or 1,300 B more. Extra RAM beyond both must save a further 10% of the time.
 SMALL_SHARE, SMALL_BYTES, LARGE_TOLL = 0.08, 1300, 0.1
 MOST_SHARE, MOST_BYTES = 0.5, 48 << 10  # with no budget, extra RAM stays below the larger of these

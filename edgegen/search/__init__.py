@@ -9,15 +9,3 @@ from edgegen.search.attribution import Cause, ErrorSource, locate_error
 from edgegen.search.choosing import Chosen, HeldOut, choose_precision
 from edgegen.search.metric import Metric, Score
 from edgegen.search.weight_budget import FlashMeters
-
-__all__ = [
-    "Cause",
-    "Chosen",
-    "ErrorSource",
-    "FlashMeters",
-    "HeldOut",
-    "Metric",
-    "Score",
-    "choose_precision",
-    "locate_error",
-]

@@ -24,8 +24,6 @@ from edgegen.signals.stream import stream
 from edgegen.targets import estimated_cycles
 from edgegen.targets.costs import DSP
 
-__all__ = ["HopMisfit", "Signal", "run_by_hops", "time_axes", "with_lines_stored"]
-
 
 def time_axes(model: Model, options: Options) -> dict[Tensor, int]:
     """The axis of time in each signal of a float model under `--stream`. A model that cannot stream is refused."""

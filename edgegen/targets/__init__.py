@@ -8,8 +8,6 @@ from edgegen.targets.costs import Costs
 from edgegen.targets.cycles import estimated_cycles
 from edgegen.targets.flashes import Flash
 
-__all__ = ["TARGETS", "Costs", "Flash", "Target", "estimated_cycles", "target_named"]
-
 VECTOR_STACK_BYTES = 4096  # a tile of sums may be spilled, and a vector has up to 64 bytes
 
 

@@ -4,8 +4,6 @@ They come from onnxruntime's optimizer and quantizers, and from tf2onnx. The wal
 it reaches that node, so the shapes are known, and whatever goes wrong is reported under the file's own node.
 """
 
-from edgegen.frontend.substitutes import attention, fused, quantized  # noqa: F401 (they fill the table)
+from edgegen.frontend.substitutes import attention, fused, quantized
 from edgegen.frontend.substitutes.quantized import unsubstituted
 from edgegen.frontend.substitutes.rewrite import OPSETS, SUBSTITUTES, Rewrite, Substitute, substitute_graph
-
-__all__ = ["OPSETS", "SUBSTITUTES", "Rewrite", "Substitute", "substitute_graph", "unsubstituted"]

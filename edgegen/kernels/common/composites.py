@@ -49,7 +49,10 @@ def spectrogram(layer: Layer, kernel_of: KernelOf) -> Kernel | None:
     if not isinstance(op := layer.node.op, Spectrogram):
         return None
     (transform, magnitude), definitions, scratch_bytes = _halves(layer, op, kernel_of)
-    hop, spectrum_bytes = op.first.window.rows.stride * layer.operands[0].shape[3], op.between.row_bytes
+    hop, spectrum_bytes = (
+        op.first.window.rows.stride * layer.operands[0].shape[3],
+        op.halves(layer.node)[0].output.row_bytes,
+    )
     this_frame = {"first": "frame", "last": "frame + 1", "scratch": f"&scratch[{spectrum_bytes // 2}]"}
     body = render(
         "kernels/spectrogram.c",

@@ -6,5 +6,3 @@ gives each such tensor a state of its own, and so its own scale, and has the rea
 """
 
 from edgegen.passes.state.unpacking import Unpacked, unpack_state
-
-__all__ = ["Unpacked", "unpack_state"]

@@ -66,7 +66,7 @@ class Meter:
         return words, [(self._names.get(each.callee, ""), cost) for each, cost in zip(stretches, costs, strict=True)]
 
     def _address_after_call(self, function: str) -> int:
-        command = [self.runner.objdump, "--disassemble=harness_step", self.runner.elf.name]
+        command = [self.runner.tool("objdump"), "--disassemble=harness_step", self.runner.elf.name]
         listing = call(command, self.runner.folder, "The program cannot be disassembled")
         return int(re.findall(rf"<{function}>\n *([0-9a-f]+):", listing)[0], 16)
 
