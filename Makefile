@@ -16,17 +16,23 @@ MODELS ?=
 LARGE ?=
 CORE ?=
 OPTIONS ?=
-PYTEST_FLAGS ?= -n auto
+PYTEST_FLAGS ?= -n auto --dist worksteal
+# The tests already run side by side.
+PYTEST = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest $(PYTEST_FLAGS)
 
-.PHONY: demo test lint fuzz floors bench pictures clean
+.PHONY: demo quick test lint fuzz floors bench pictures clean
 
 demo: $(READY)
 	$(BIN)/edgegen build $(DEMO) -o build/demo
 	$(BIN)/edgegen verify $(DEMO) --data $(EXAMPLE)/test.npz --source build/demo --on $(DEMO_ON)
 	$(BIN)/edgegen profile $(DEMO) --on $(DEMO_ON)
 
+# The tests that need only a C compiler.
+quick: $(READY)
+	$(PYTEST) tests/unit tests/host
+
 test: $(READY)
-	$(BIN)/python -m pytest $(PYTEST_FLAGS)
+	$(PYTEST)
 
 lint: $(READY)
 	$(BIN)/ruff format --check .
@@ -34,8 +40,8 @@ lint: $(READY)
 	$(BIN)/mypy
 
 fuzz: $(READY)
-	EDGEGEN_FUZZ_EXAMPLES=5000 $(BIN)/python -m pytest $(PYTEST_FLAGS) tests/test_fuzz*.py
-	EDGEGEN_FUZZ_EXAMPLES=5000 $(BIN)/python -m pytest $(PYTEST_FLAGS) -m hypothesis tests --ignore-glob="*/test_fuzz*"
+	EDGEGEN_FUZZ_EXAMPLES=5000 $(PYTEST) tests/fuzz
+	EDGEGEN_FUZZ_EXAMPLES=5000 $(PYTEST) -m hypothesis tests --ignore tests/fuzz
 
 # The tests on the lowest version of each package that pyproject.toml allows. Some have no wheel for a recent
 # Python, so give the oldest: make floors PYTHON=python3.10
@@ -45,7 +51,7 @@ floors:
 	grep -o '"[a-z][a-z0-9_-]*>=[0-9.]*' pyproject.toml | sed 's/"//; s/>=/==/' > $(VENV)/floors.txt
 	$(PIP_INSTALL) --requirement $(VENV)/floors.txt
 	$(PIP_INSTALL) --constraint $(VENV)/floors.txt --no-build-isolation ".[dev]"
-	$(BIN)/python -m pytest $(PYTEST_FLAGS)
+	$(PYTEST)
 
 bench: $(READY)
 	@$(BIN)/python benchmarks/bench.py $(or $(MODELS),$(EXAMPLE)) $(addprefix --on ,$(CORE)) -- $(OPTIONS)

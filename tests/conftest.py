@@ -1,10 +1,13 @@
-"""Settings for the property-based tests. They try the same cases on every run, and keep nothing between runs."""
+"""Settings for all tests. Property-based ones try the same cases on every run, and keep nothing between runs."""
 
+import gc
 import os
 
 from hypothesis import HealthCheck, settings
 
 QUICK_EXAMPLES = 50
+
+gc.set_threshold(100_000)  # a build makes many small objects and few cycles
 
 settings.register_profile(
     "edgegen",

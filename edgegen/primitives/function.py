@@ -143,13 +143,13 @@ def _cheapest(curve: Curve, probes: Array, typical: Array, result: Observed, tol
         return np.append(np.maximum(np.abs(table.evaluate(inputs) - exact) - 1, 0), 0)
 
     everywhere, in_data = usable(probes), usable(typical)
-    metric = np.append(np.abs(everywhere[1]), 0) + 1 if tolerance.is_relative else y.max_magnitude + 1
+    full_scale = np.append(np.abs(everywhere[1]), 0) + 1 if tolerance.is_relative else y.max_magnitude + 1
     deviation = (
         np.inf if tolerance.is_relative else max(float(result.variance.mean() ** 0.5 / y.scale), 1 / TYPICAL_ERROR / 4)
     )
     rms_error, tried = RELATIVE_RMS_ERROR if tolerance.is_relative else RMS_ERROR, []
     for table in curve.tables():
-        overall = errors(table, *everywhere) / metric
+        overall = errors(table, *everywhere) / full_scale
         typically = _rms(errors(table, *in_data)) / deviation / TYPICAL_ERROR / tolerance.share
         broadly = max(_rms(overall) / rms_error, overall.max() / PEAK_ERROR) / tolerance.share
         if max(typically, broadly) <= 1:

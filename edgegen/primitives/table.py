@@ -104,7 +104,7 @@ class Curve:
         """Chords all lie on one side of a curve, and sums would add that error up. These entries straddle it."""
         values, middles = (self._saturated(self.exact(x)) for x in (knots, (knots[:-1] + knots[1:]) / 2))
         sag = np.pad(np.where(np.diff(knots) > 2, middles - (values[:-1] + values[1:]) / 2, 0), 1)
-        common = np.median([sag[:-1], sag[1:], np.zeros(len(knots))], axis=0)  # none at a corner
+        common = np.clip(0, np.minimum(sag[:-1], sag[1:]), np.maximum(sag[:-1], sag[1:]))  # none at a corner
         return np.where(knots == 0, values, values + 2 / 3 * common)
 
     def _saturated(self, values: Array) -> Array:

@@ -19,6 +19,12 @@ from edgegen.runners.tools import call
 from support.requirements import require_emulator, require_rv32, require_tools
 
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversion", "-Wcast-align", "-Wvla", "-Werror"]
+# Compiling takes most of a test's time, and these checks compile three times as fast as the default ones. Undefined
+# behaviour ends in "Illegal instruction": leave out the trap to see which.
+GCC_SANITIZERS = [
+    *("-fsanitize=address,undefined", "-fsanitize-undefined-trap-on-error"),
+    *("--param=asan-instrumentation-with-call-threshold=0", "-pipe"),
+]
 
 
 class SanitizedRunner(Runner):
@@ -28,8 +34,7 @@ class SanitizedRunner(Runner):
         require_tools("gcc")
         super().__init__(sources)
         sizes = [f"-DINPUT_VALUES={sum(self.input_sizes)}", f"-DOUTPUT_VALUES={sum(self.output_sizes)}"]
-        sanitizers = ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
-        command = ["gcc", "-std=c99", *STRICT, *sanitizers, *flags, *sizes, *self.c_files, FIRMWARE / "main.c"]
+        command = ["gcc", "-std=c99", *STRICT, *GCC_SANITIZERS, *flags, *sizes, *self.c_files, FIRMWARE / "main.c"]
         call([*command, "-o", "program"], self.folder, "The C does not compile")
 
     def run_rows(self, rows):
@@ -76,20 +81,7 @@ def assert_bit_exact(compilation, on=("host",), inputs=None, flags=()):
             runner = RiscvRunner(sources, ["-O2", *flags])
         else:
             require_emulator()
-            runner = EmulatedRunner(sources, CORES[where], ["-O2", *flags])
-            call(
-                [
-                    "arm-none-eabi-gcc",
-                    *CORES[where].compiler_flags,
-                    "-std=c99",
-                    *STRICT,
-                    *flags,
-                    "-fsyntax-only",
-                    "net.c",
-                ],
-                runner.folder,
-                "The C has warnings",
-            )
+            runner = EmulatedRunner(sources, CORES[where], ["-O2", "-std=c99", "-pipe", *STRICT, *flags])
         for got, wanted in zip(runner.run(inputs), expected, strict=True):
             np.testing.assert_array_equal(got, wanted, err_msg=f"on {where}")
 

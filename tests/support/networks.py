@@ -91,3 +91,29 @@ ALL = [
     digit_reader,
     activity_classifier,
 ]
+
+
+def with_positions(net, low, high, count=24):
+    """Samples whose integer inputs are in [low, high)."""
+    samples = net.samples(count)
+    return {name: net.random.integers(low, high, x.shape) if x.dtype.kind == "i" else x for name, x in samples.items()}
+
+
+def batch_norm(net, x, channels):
+    scale, variance = net.random.uniform(0.5, 2, (2, channels))
+    return net.BatchNormalization(x, scale, net.weights(channels), net.weights(channels), variance)
+
+
+def convolution(**attributes):
+    net = Net()
+    return net, net.conv(net.input(1, 3, 32), 3, 4, (5,), **attributes)
+
+
+def padded():
+    return convolution(pads=[2, 2])
+
+
+def two_convs(first=None, second=None, channels=2, steps=32):
+    net = Net()
+    x = net.Relu(net.conv(net.input(1, channels, steps), channels, 8, [3], name="first", **first or {}))
+    return net, net.conv(x, 8, 4, [3], name="second", **second or {})

@@ -14,7 +14,7 @@ from edgegen.frontend.ordering import subgraphs
 from edgegen.frontend.registry import OPERATORS
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class NodeCase:
     name: str
     op_types: frozenset[str]

@@ -9,6 +9,7 @@ import pytest
 from packaging.version import Version
 
 PROJECT = Path(__file__).parents[2]
+_ALLOWED = {"unit": set(), "host": {"cc", "gcc"}}
 
 
 def needs_onnxruntime(version, fault):
@@ -23,6 +24,9 @@ def require(condition, reason):
 
 
 def require_tools(*programs):
+    """A test's folder says what it may need, so that `make quick` runs with only a C compiler."""
+    folder = Path(os.environ.get("PYTEST_CURRENT_TEST", "").partition("::")[0]).parent.name
+    assert set(programs) <= _ALLOWED.get(folder, set(programs)), f"a test that needs {programs} is not for {folder}/"
     for program in programs:
         require(shutil.which(program), f"{program} is not installed")
 

@@ -30,3 +30,6 @@ def check_estimator(estimator, answers, min_db=40, on=("host",), **options):
     assert_close(compilation, min_db)
     assert_bit_exact(compilation, on)
     return compilation
+
+
+SMALL = {"n_estimators": 7, "random_state": 0}

@@ -154,3 +154,28 @@ def run_litert(path, inputs):
         interpreter.invoke()
         rows.append([interpreter.get_tensor(port["index"]) for port in interpreter.get_output_details()])
     return [np.stack(column) for column in zip(*rows, strict=True)]
+
+
+# For each type of activation: the steps of the input and of the others, the zero point, and the type of a bias
+FLAVOURS = {"int8": (0.02, 0.04, -7, "int32"), "uint8": (0.02, 0.04, 99, "int32"), "int16": (1e-4, 2e-4, 0, "int64")}
+
+
+def quantized_net(type, *, float_input=False):
+    """A convolution, a pooling and a dense layer, and the integers of their weights."""
+    g, (input_step, step, zero, bias_type), levels = Subgraph(), FLAVOURS[type], []
+
+    def layer(kind, x, shape, result, table, **options):
+        levels.append(g.random.integers(-120, 121, shape))
+        scale = g.random.uniform(0.5, 1, 1 if type == "uint8" else shape[0]) / 60 / levels[-1][0].size ** 0.5
+        stored = (levels[-1] + 125).astype(np.uint8) if type == "uint8" else levels[-1].astype(np.int8)
+        weights = g.constant(stored, scale=scale, zero=125 if type == "uint8" else 0)
+        bias = g.constant((g.weights(shape[0]) / scale / x.scale).astype(bias_type), scale=scale * x.scale)
+        return g.op(kind, [x, weights, bias], g.tensor(*result, type=type, scale=step, zero=zero), table, **options)
+
+    grid = {"type": type, "scale": input_step, "zero": zero}
+    x = g.input(1, 8, 6, 3, name="image", **({} if float_input else grid))
+    x = g.op("QUANTIZE", [x], g.tensor(*x.shape, **grid)) if float_input else x
+    x = layer("CONV_2D", x, (8, 3, 3, 3), (1, 8, 6, 8), "Conv2D", StrideH=1, StrideW=1, FusedActivationFunction=1)
+    window = {"StrideH": 2, "StrideW": 2, "FilterHeight": 2, "FilterWidth": 2}
+    x = g.op("MAX_POOL_2D", [x], g.tensor(1, 4, 3, 8, type=type, scale=step, zero=zero), "Pool2D", **window)
+    return g, layer("FULLY_CONNECTED", x, (5, 96), (1, 5), "FullyConnected"), levels

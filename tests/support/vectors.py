@@ -2,7 +2,7 @@
 
 import platform
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ from edgegen.quantize import run_reference
 from edgegen.runners import Runner
 from edgegen.runners.emulator import FIRMWARE
 from edgegen.runners.tools import call
-from support.checks import STRICT, inputs_of, sources_of, with_extremes
+from support.checks import GCC_SANITIZERS, STRICT, inputs_of, sources_of, with_extremes
 from support.requirements import require, require_tools
 
 SANITIZED = ("-fsanitize=address,undefined", "-fno-sanitize-recover=all")
@@ -29,7 +29,7 @@ class Machine:
 
 
 MACHINES = {
-    "plain": Machine("PORTABLE", ("gcc", "-O1", "-DEDGEGEN_PORTABLE", *SANITIZED)),
+    "plain": Machine("PORTABLE", ("gcc", "-DEDGEGEN_PORTABLE", *GCC_SANITIZERS)),
     "sse2": Machine("SSE2", ("clang", "-O1"), feature="sse2"),
     "avx2": Machine("AVX2", ("gcc", "-O2", "-mavx2"), feature="avx2"),
     "avx2 sanitized": Machine("AVX2", ("clang", "-O0", "-mavx2", *SANITIZED), feature="avx2"),
@@ -76,9 +76,10 @@ class ProgramRunner(Runner):
         return np.fromfile(self.folder / "outputs.bin", np.float32).reshape(len(rows), -1)
 
 
-def assert_bit_exact_on(machine, compilation):
+def assert_bit_exact_on(machine, compilation, *flags):
     """On a few samples and on extremes, and without a warning."""
     inputs = with_extremes(compilation, inputs_of(compilation))
-    results = ProgramRunner(sources_of(compilation), MACHINES[machine]).run(inputs)
+    machine = replace(MACHINES[machine], compiler=(*MACHINES[machine].compiler, *flags))
+    results = ProgramRunner(sources_of(compilation), machine).run(inputs)
     for index, (got, wanted) in enumerate(zip(results, run_reference(compilation.program.model, inputs), strict=True)):
         np.testing.assert_array_equal(got, wanted, err_msg=f"output {index}")

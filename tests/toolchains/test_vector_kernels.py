@@ -6,9 +6,10 @@ from functools import cache
 
 import pytest
 from support.checks import STRICT, compiled, sources_of
-from support.layers import ConvCase, PoolCase, choose_everywhere
+from support.layers import ConvCase, PoolCase, choose_everywhere, compiled_side_by_side
 from support.models import Net
 from support.requirements import require_tools
+from support.shapes import ODD_SHAPES
 from support.vectors import MACHINES, VNNI, assert_bit_exact_on, picked_kernels, require_x86
 
 from edgegen.kernels import Constant, instruction_sets_of
@@ -75,6 +76,16 @@ def folder(tmp_path):
 @pytest.mark.parametrize("weights", ["int16", "int8"])
 def test_equals_the_reference(weights, machine):
     assert_bit_exact_on(machine, model(weights))
+
+
+@cache
+def odd_shapes():
+    return compiled_side_by_side(ODD_SHAPES, target="host")
+
+
+@pytest.mark.parametrize("machine", ["plain", "sse2", "avx2 sanitized", "avx512 in plain C", "aarch64"])
+def test_odd_shapes(machine):
+    assert_bit_exact_on(machine, odd_shapes(), "-O0")
 
 
 def test_the_model_reaches_every_kind_of_kernel():

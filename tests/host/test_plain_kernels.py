@@ -18,18 +18,7 @@ from support.models import Net
 from edgegen.kernels.portable import PORTABLE
 from edgegen.primitives import Choice
 
-QUICK = ["-O0"]  # to compile
 each_target = pytest.mark.parametrize("target", ["portable", "rv32"])
-ODD_SHAPES = [
-    ConvCase(2, 2, (4, 4), (1, 1), {"pads": [2] * 4}),  # windows of padding alone
-    ConvCase(2, 3, (5,), (2,), {"pads": [4, 4]}),
-    ConvCase(2, 4, (2, 2), (2, 2), {"pads": [3] * 4, "dilations": [3, 3]}),  # and windows that straddle the image
-    ConvCase(3, 4, (6, 1), (3, 1), {"pads": [1, 0, 1, 1], "strides": [1, 2]}),  # a signal with padding beside it
-    ConvCase(6, 6, (7, 5), (7, 5), {"group": 6}),
-    ConvCase(3, 12, (5, 9), (3, 3), {"pads": [1] * 4, "group": 3}, residual=True),  # several filters a channel
-    ConvCase(12, 22, (4, 11), (3, 3), {"pads": [1] * 4}, "relu", residual=True),
-    ConvCase(8, 36, (9,), (3,), {"group": 2}),
-]
 
 
 def tiles_of(compilation):
@@ -40,20 +29,20 @@ def tiles_of(compilation):
 @pytest.mark.parametrize("weights", ["int16", "int8"])
 def test_convolutions_in_any_panels(target, weights, monkeypatch):
     choose_panels_by_chance(monkeypatch, target + weights)
-    cases = random_convs(len(target + weights), 14) + ODD_SHAPES
+    cases = random_convs(len(target + weights), 14)
     compilation = compiled_side_by_side(cases, target=target, weights=weights)
     bodies = [kernel.body for layer in compilation.program.plan.layers for kernel in layer.kernels.values()]
     assert {("memcpy(staging" in body, "_panel(" in body) for body in bodies} >= {(True, True), (True, False)}
     assert "asm" not in sources_of(compilation).source
-    assert_bit_exact(compilation, flags=QUICK)
+    assert_bit_exact(compilation)
 
 
 @each_target
 def test_cut_sums(target, monkeypatch):
     cut_every_sum(monkeypatch)
-    compilation = compiled_side_by_side([*random_convs(4, 14), ConvCase(700, 6), *ODD_SHAPES[-2:]], target=target)
+    compilation = compiled_side_by_side([*random_convs(4, 14), ConvCase(700, 6)], target=target)
     assert "so many products fit 32 bits" in sources_of(compilation).source
-    assert_bit_exact(compilation, flags=QUICK)
+    assert_bit_exact(compilation)
 
 
 @pytest.mark.parametrize(
@@ -64,7 +53,7 @@ def test_int32_operands_weights_and_results(target, choice, monkeypatch):
     choose_panels_by_chance(monkeypatch, target)
     compilation = compiled_side_by_side([replace(case, ending="none") for case in random_convs(6, 14)], target=target)
     assert "long_product(in[" in sources_of(compilation).source
-    assert_bit_exact(compilation, flags=QUICK)
+    assert_bit_exact(compilation)
 
 
 @each_target
@@ -73,7 +62,7 @@ def test_matrix_products(target, choice, monkeypatch):
     choose_everywhere(monkeypatch, choice)
     net, sizes = Net(), [(1, 1, 7, 9), (2, 5, 6, 4), (3, 9, 33, 7), (1, 7, 2, 11), (1, 16, 50, 1)]
     outputs = [net.MatMul(net.input(1, batch, m, k), net.input(1, batch, k, n)) for batch, m, k, n in sizes]
-    assert_bit_exact(compiled(net.model(*outputs), net.samples(8), target=target), flags=QUICK)
+    assert_bit_exact(compiled(net.model(*outputs), net.samples(8), target=target))
 
 
 @each_target
@@ -87,7 +76,7 @@ def test_bytes_through_a_concat_in_strips(target):
     roomy = compiled(model, samples, **options)
     assert any(each.layer.pitch > each.layer.result.shape[-1] for each in roomy.program.plan.layers)
     for compilation in (roomy, compiled(model, samples, ram=roomy.program.plan.arena_bytes // 2, **options)):
-        assert_bit_exact(compilation, flags=QUICK)
+        assert_bit_exact(compilation)
 
 
 def test_the_tile_comes_from_the_targets_registers():

@@ -120,16 +120,6 @@ def test_a_place_that_cannot_be_used_is_refused(job):
     assert "OUT.npz" in edgegen("run", *job, "--data", "samples.npz", "-o", "scores.csv", status=2).err
 
 
-def test_every_verb_takes_a_model_with_no_layers(tmp_path):
-    require_emulator()
-    net = Net()
-    job = saved(tmp_path, net, net.Flatten(net.input(1, 2, 2)))
-    assert edgegen("inspect", *job, "--json").json["layers"] == []
-    for verb in (["inspect"], ["verify", "--layers"], ["profile", "--on", "host"], ["profile"]):
-        assert "model " in edgegen(*verb, *job).out
-    edgegen("report", *job, "-o", tmp_path / "page.html")
-
-
 def test_run_gives_the_same_values_on_the_host(job):
     require_tools("cc")
     for where in ("reference", "host"):
@@ -289,3 +279,13 @@ def test_help_has_examples_and_the_version_is_shown():
     assert __version__ in edgegen("--version").out
     for verb in VERBS:
         assert re.search(rf"edgegen {verb.name} \w+\.onnx", edgegen(verb.name, "--help").out)
+
+
+def test_every_verb_takes_a_model_with_no_layers(tmp_path):
+    require_emulator()
+    net = Net()
+    job = saved(tmp_path, net, net.Flatten(net.input(1, 2, 2)))
+    assert edgegen("inspect", *job, "--json").json["layers"] == []
+    for verb in (["inspect"], ["verify", "--layers"], ["profile", "--on", "host"], ["profile"]):
+        assert "model " in edgegen(*verb, *job).out
+    edgegen("report", *job, "-o", tmp_path / "page.html")

@@ -28,6 +28,17 @@ from edgegen.runners.tools import call
 from edgegen.schedule.planner import plan_fastest
 
 
+@pytest.fixture(scope="module")
+def every_kind():
+    """A layer for each kind of function in assembly."""
+    net = Net()
+    cases = [*random_convs(6, 7), ConvCase(1, 2, (40,), (24,), {"pads": [12, 11]}), *random_pools(3, 8)]
+    outputs = [case.add_to(net) for case in cases]
+    gate, scores = net.Sigmoid(net.input(1, 6, 10)), net.input(1, 10, 4)
+    outputs += [net.MatMul(net.Mul(gate, net.input(1, 6, 10)), scores), net.Sqrt(net.ReduceSumSquare(scores, [2]))]
+    return compiled(net.model(*outputs), net.samples(8), target="cortex-m")
+
+
 def layers_named(compilation, name):
     return [each for each in compilation.program.plan.layers if each.layer.node.op.name == name]
 
@@ -54,29 +65,6 @@ def test_cut_sums(monkeypatch):
     compilation = compiled_side_by_side(random_convs(4, 35), target="cortex-m4")
     assert sum(getattr(each.layer.node.op, "part", None) is not None for each in compilation.program.plan.layers) >= 5
     assert_fast_and_exact(compilation, "conv")
-
-
-@pytest.mark.parametrize("weights", ["int16", "int8"])
-def test_shapes_that_take_another_road(weights):
-    cases = [
-        ConvCase(1, 5, (150,), (64,), {"pads": [31, 32]}),  # too many patterns of padding
-        ConvCase(3, 4, (20,), (33,), {"pads": [16, 16], "strides": [2]}, residual=True),
-        ConvCase(24, 24, (40,), (31,), {"pads": [15, 15], "group": 24}),  # a full mask of rows
-        ConvCase(6, 6, (25, 5), (25, 5), {"group": 6}),
-        ConvCase(4, 4, (30,), (15,), {"group": 4}, "relu"),  # a loop over taps
-        ConvCase(3, 4, (12, 12), (7, 7), {"pads": [3] * 4, "strides": [2, 2]}),  # windows start within a word
-        ConvCase(2, 3, (3, 20), (2, 11), {"pads": [1, 5, 0, 5]}),
-        ConvCase(48, 48, (4, 45), (3, 3), {"pads": [1] * 4, "group": 48}, residual=True),  # rows are far apart
-        ConvCase(1100, 3, (2, 4), (1, 1)),  # and so are pixels
-        ConvCase(2, 2, (4, 4), (1, 1), {"pads": [2] * 4}),  # windows of padding alone
-        ConvCase(2, 3, (5,), (2,), {"pads": [4, 4]}),
-        ConvCase(5000, 7),
-        ConvCase(1, 8, (4, 50), (1, 33), {"pads": [0, 16, 0, 16]}, residual=True),  # copies of the windows
-        ConvCase(3, 6, (40, 5), (40, 1), {"group": 3}, "relu"),
-        ConvCase(16, 16, (45,), (33,), {"pads": [16, 16], "group": 16}),
-        ConvCase(2, 3, (5, 60), (3, 25), {"pads": [1, 24, 1, 24], "dilations": [1, 2], "strides": [2, 1]}),
-    ]
-    assert_fast_and_exact(compiled_side_by_side(cases, target="cortex-m4", weights=weights), "conv")
 
 
 def is_wide_in_a_spectrum(op):
@@ -228,17 +216,6 @@ def test_tables_of_any_step_on_every_input():
     assert_bit_exact(compilation, ["cortex-m4"], [every_value * 32768 * x_format.scale])
 
 
-@pytest.fixture(scope="module")
-def every_kind():
-    """A layer for each kind of function in assembly."""
-    net = Net()
-    cases = [*random_convs(6, 7), ConvCase(1, 2, (40,), (24,), {"pads": [12, 11]}), *random_pools(3, 8)]
-    outputs = [case.add_to(net) for case in cases]
-    gate, scores = net.Sigmoid(net.input(1, 6, 10)), net.input(1, 10, 4)
-    outputs += [net.MatMul(net.Mul(gate, net.input(1, 6, 10)), scores), net.Sqrt(net.ReduceSumSquare(scores, [2]))]
-    return compiled(net.model(*outputs), net.samples(8), target="cortex-m")
-
-
 @pytest.mark.parametrize(
     ("core", "flags"),
     [
@@ -249,6 +226,22 @@ def every_kind():
 )
 def test_other_cores_and_compiler_flags(every_kind, core, flags):
     assert_bit_exact(every_kind, [core], flags=flags)
+
+
+@pytest.mark.parametrize("size", [(13, 7), (41,)])
+def test_strips_of_rows_and_results_within_a_concat(size):
+    net, rank = Net(), len(size)
+    same = {"kernel": (3,) * rank, "pads": [1] * 2 * rank}
+    x = net.Relu(net.conv(net.input(1, 3, *size), 3, 24, **same))
+    x = net.Add(x, net.conv(net.Tanh(net.conv(x, 24, 24, group=24, **same)), 24, 24, (1,) * rank))
+    pooled = net.MaxPool(x, kernel_shape=[3] * rank, pads=[1] * 2 * rank)
+    x = net.Concat(net.conv(x, 24, 3, **same), net.conv(pooled, 24, 5, (1,) * rank), axis=1)
+    model, samples = net.model(net.GlobalAveragePool(net.conv(x, 8, 130, **same))), net.samples(8)
+    whole = compiled(model, samples, target="cortex-m4")
+    assert_fast_and_exact(whole, "conv", "max_pool")
+    in_strips = compiled(model, samples, target="cortex-m4", ram=whole.program.plan.arena_bytes * 2 // 3)
+    assert_fast_and_exact(in_strips, "conv", "max_pool")
+    assert layers_named(in_strips, "running_pool")
 
 
 @pytest.mark.parametrize(
@@ -271,19 +264,3 @@ def test_compilers_take_the_kernels_where_they_are_safe(every_kind, tmp_path, co
     command = [*compiler, "-mcpu=cortex-m4", "-mthumb", "-O1", *STRICT, "-idirafter", headers, "-c", "net.c"]
     call(command, tmp_path, "The C does not compile cleanly")
     assert (b"dsp_conv_3x2" in (tmp_path / "net.o").read_bytes()) == uses_assembly
-
-
-@pytest.mark.parametrize("size", [(13, 7), (41,)])
-def test_strips_of_rows_and_results_within_a_concat(size):
-    net, rank = Net(), len(size)
-    same = {"kernel": (3,) * rank, "pads": [1] * 2 * rank}
-    x = net.Relu(net.conv(net.input(1, 3, *size), 3, 24, **same))
-    x = net.Add(x, net.conv(net.Tanh(net.conv(x, 24, 24, group=24, **same)), 24, 24, (1,) * rank))
-    pooled = net.MaxPool(x, kernel_shape=[3] * rank, pads=[1] * 2 * rank)
-    x = net.Concat(net.conv(x, 24, 3, **same), net.conv(pooled, 24, 5, (1,) * rank), axis=1)
-    model, samples = net.model(net.GlobalAveragePool(net.conv(x, 8, 130, **same))), net.samples(8)
-    whole = compiled(model, samples, target="cortex-m4")
-    assert_fast_and_exact(whole, "conv", "max_pool")
-    in_strips = compiled(model, samples, target="cortex-m4", ram=whole.program.plan.arena_bytes * 2 // 3)
-    assert_fast_and_exact(in_strips, "conv", "max_pool")
-    assert layers_named(in_strips, "running_pool")

@@ -6,26 +6,45 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.checks import STRICT, assert_bit_exact, compiled, sources_of
-from support.layers import ENDINGS, ConvCase, compiled_side_by_side, cut_every_sum, ended, random_convs, random_pools
+from support.layers import ENDINGS, compiled_side_by_side, cut_every_sum, ended, random_convs, random_pools
 from support.models import Net
 from support.requirements import require_tools
+from support.shapes import ODD_SHAPES
 
 from edgegen.kernels import instruction_sets_of
 from edgegen.runners.emulator import CORES
 from edgegen.runners.tools import call
 
 ROUTINES = {"cortex-m0": "v6m_", "cortex-m3": "v7m_", "cortex-m55": "helium_"}
-SPECIAL_SHAPES = [
-    ConvCase(3, 16, (9, 20), (3, 3), {"pads": [1] * 4}, "relu"),  # a first layer
-    ConvCase(1, 21, (12, 9), (5, 4), {"pads": [2, 1, 2, 1], "strides": [2, 2]}, residual=True),
-    ConvCase(1, 7, (90,), (41,), {"pads": [20, 17], "strides": [3]}),  # a window of adjacent rows
-    ConvCase(3, 4, (9, 3), (4, 3), {"pads": [1, 0, 2, 0]}, "clip", residual=True),
-    ConvCase(30, 30, (4, 40), (3, 3), {"pads": [1] * 4, "group": 30}, residual=True),  # rows are far apart
-    ConvCase(2, 70, (3, 31), (1, 3), {"pads": [0, 1, 0, 1]}, residual=True),  # and so are results
-    ConvCase(9, 9, (3, 30), (2, 19), {"group": 9}, "relu6"),  # a loop over taps
-    ConvCase(333, 71, residual=True),  # several passes and batches
-    ConvCase(50, 19),
-]
+
+
+def camera_model():
+    """Bytes come in, a residual lies under its result, two results share a Concat, and squares need 32 bits."""
+    net, same = Net(), {"kernel": (3, 3), "pads": [1] * 4}
+    x = net.Relu(net.conv(net.input(1, 3, 14, 9), 3, 20, **same))
+    x = net.Add(x, net.conv(net.Sigmoid(net.conv(x, 20, 20, group=20, **same)), 20, 20))
+    x = net.Concat(net.MaxPool(x, kernel_shape=[3, 3], pads=[1] * 4), net.conv(x, 20, 5, **same), axis=1)
+    energies = net.Log(net.Conv(net.Abs(x), np.abs(net.weights(7, 25, 1, 1))))
+    output = net.Softmax(net.dense(net.Flatten(net.GlobalAveragePool(energies)), 7, 18))
+    samples = {"x": net.random.uniform(0, 1, (8, 1, 3, 14, 9)).astype(np.float32)}
+    options = {"input_type": "uint8", "input_range": "0:1", "input_layout": "channels-last"}
+    return lambda **more: compiled(net.model(output, x), samples, **options, **more)
+
+
+@pytest.fixture(scope="module")
+def for_any_core():
+    return camera_model()(target="cortex-m")
+
+
+def object_code(compilation, folder, core, compiler):
+    require_tools("arm-none-eabi-gcc", compiler[0])
+    sources = sources_of(compilation)
+    for name, text in {"net.c": sources.source, "net.h": sources.header}.items():
+        (folder / name).write_text(text)
+    libc = Path(call(["arm-none-eabi-gcc", "-print-file-name=libc.a"], folder, "There is no C library").strip())
+    flags = [*CORES[core].compiler_flags, *STRICT, "-O1", "-idirafter", libc.resolve().parents[1] / "include"]
+    call([*compiler, *flags, "-c", "net.c"], folder, "The C does not compile cleanly")
+    return (folder / "net.o").read_bytes()
 
 
 @dataclass(frozen=True)
@@ -58,7 +77,7 @@ def check(compilation, *names):
 def test_convolutions(core, variant, monkeypatch):
     if variant == "cut":
         cut_every_sum(monkeypatch)
-    cases = [*random_convs(sum((core + variant).encode()), 14), *SPECIAL_SHAPES]
+    cases = random_convs(sum((core + variant).encode()), 14)
     compilation = compiled_side_by_side(cases, target=core, weights="int8" if variant == "int8" else "int16")
     cuts = sum(getattr(each.layer.node.op, "part", None) is not None for each in compilation.program.plan.layers)
     assert cuts >= 3 * (variant == "cut")
@@ -114,24 +133,6 @@ def test_elementwise_layers(core):
     check(compilation)
 
 
-def camera_model():
-    """Bytes come in, a residual lies under its result, two results share a Concat, and squares need 32 bits."""
-    net, same = Net(), {"kernel": (3, 3), "pads": [1] * 4}
-    x = net.Relu(net.conv(net.input(1, 3, 14, 9), 3, 20, **same))
-    x = net.Add(x, net.conv(net.Sigmoid(net.conv(x, 20, 20, group=20, **same)), 20, 20))
-    x = net.Concat(net.MaxPool(x, kernel_shape=[3, 3], pads=[1] * 4), net.conv(x, 20, 5, **same), axis=1)
-    energies = net.Log(net.Conv(net.Abs(x), np.abs(net.weights(7, 25, 1, 1))))
-    output = net.Softmax(net.dense(net.Flatten(net.GlobalAveragePool(energies)), 7, 18))
-    samples = {"x": net.random.uniform(0, 1, (8, 1, 3, 14, 9)).astype(np.float32)}
-    options = {"input_type": "uint8", "input_range": "0:1", "input_layout": "channels-last"}
-    return lambda **more: compiled(net.model(output, x), samples, **options, **more)
-
-
-@pytest.fixture(scope="module")
-def for_any_core():
-    return camera_model()(target="cortex-m")
-
-
 @pytest.mark.parametrize(
     ("core", "flags"),
     [
@@ -144,15 +145,14 @@ def test_one_file_for_all_cores_under_any_flags(for_any_core, core, flags):
     assert_bit_exact(for_any_core, [core], flags=flags)
 
 
-def object_code(compilation, folder, core, compiler):
-    require_tools("arm-none-eabi-gcc", compiler[0])
-    sources = sources_of(compilation)
-    for name, text in {"net.c": sources.source, "net.h": sources.header}.items():
-        (folder / name).write_text(text)
-    libc = Path(call(["arm-none-eabi-gcc", "-print-file-name=libc.a"], folder, "There is no C library").strip())
-    flags = [*CORES[core].compiler_flags, *STRICT, "-O1", "-idirafter", libc.resolve().parents[1] / "include"]
-    call([*compiler, *flags, "-c", "net.c"], folder, "The C does not compile cleanly")
-    return (folder / "net.o").read_bytes()
+@pytest.mark.parametrize(("target", "core"), [("cortex-m55", "cortex-m4"), ("cortex-m3", "cortex-m0")])
+def test_a_lesser_core_gets_no_assembly_that_it_lacks(tmp_path, target, core):
+    compilation = compiled_side_by_side(ODD_SHAPES[:1], target=target)
+    assert ROUTINES[target].encode() not in object_code(compilation, tmp_path, core, ["arm-none-eabi-gcc"])
+
+
+def test_a_greater_core_runs_the_kernels_of_the_m0():
+    assert_bit_exact(compiled_side_by_side(ODD_SHAPES[:3], target="cortex-m0"), ["cortex-m3", "cortex-m55"])
 
 
 @pytest.mark.parametrize("core", ROUTINES)
@@ -166,13 +166,3 @@ def object_code(compilation, folder, core, compiler):
 )
 def test_each_core_gets_its_own_assembly(for_any_core, tmp_path, core, compiler, allowed):
     assert (f"{ROUTINES[core]}conv_".encode() in object_code(for_any_core, tmp_path, core, compiler)) == allowed
-
-
-@pytest.mark.parametrize(("target", "core"), [("cortex-m55", "cortex-m4"), ("cortex-m3", "cortex-m0")])
-def test_a_lesser_core_gets_no_assembly_that_it_lacks(tmp_path, target, core):
-    compilation = compiled_side_by_side(SPECIAL_SHAPES[:1], target=target)
-    assert ROUTINES[target].encode() not in object_code(compilation, tmp_path, core, ["arm-none-eabi-gcc"])
-
-
-def test_a_greater_core_runs_the_kernels_of_the_m0():
-    assert_bit_exact(compiled_side_by_side(SPECIAL_SHAPES[:3], target="cortex-m0"), ["cortex-m3", "cortex-m55"])

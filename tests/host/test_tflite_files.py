@@ -5,56 +5,13 @@ import pytest
 from support.checks import assert_bit_exact, assert_close, compiled, removed_channels
 from support.command import edgegen
 from support.features import speech_like
-from support.tflite_files import Subgraph, run_litert
+from support.tflite_files import FLAVOURS, Subgraph, quantized_net, run_litert
 
 from edgegen.errors import EdgegenError
 from edgegen.frontend import import_model, load_model
 from edgegen.options import Options
 from edgegen.primitives import IntConv
 from edgegen.quantize import run_reference
-from edgegen.quantize.accuracy import sqnr_db
-
-# For each type of activation: the steps of the input and of the others, the zero point, and the type of a bias
-FLAVOURS = {"int8": (0.02, 0.04, -7, "int32"), "uint8": (0.02, 0.04, 99, "int32"), "int16": (1e-4, 2e-4, 0, "int64")}
-
-
-def quantized_net(type, *, float_input=False):
-    """A convolution, a pooling and a dense layer, and the integers of their weights."""
-    g, (input_step, step, zero, bias_type), levels = Subgraph(), FLAVOURS[type], []
-
-    def layer(kind, x, shape, result, table, **options):
-        levels.append(g.random.integers(-120, 121, shape))
-        scale = g.random.uniform(0.5, 1, 1 if type == "uint8" else shape[0]) / 60 / levels[-1][0].size ** 0.5
-        stored = (levels[-1] + 125).astype(np.uint8) if type == "uint8" else levels[-1].astype(np.int8)
-        weights = g.constant(stored, scale=scale, zero=125 if type == "uint8" else 0)
-        bias = g.constant((g.weights(shape[0]) / scale / x.scale).astype(bias_type), scale=scale * x.scale)
-        return g.op(kind, [x, weights, bias], g.tensor(*result, type=type, scale=step, zero=zero), table, **options)
-
-    grid = {"type": type, "scale": input_step, "zero": zero}
-    x = g.input(1, 8, 6, 3, name="image", **({} if float_input else grid))
-    x = g.op("QUANTIZE", [x], g.tensor(*x.shape, **grid)) if float_input else x
-    x = layer("CONV_2D", x, (8, 3, 3, 3), (1, 8, 6, 8), "Conv2D", StrideH=1, StrideW=1, FusedActivationFunction=1)
-    window = {"StrideH": 2, "StrideW": 2, "FilterHeight": 2, "FilterWidth": 2}
-    x = g.op("MAX_POOL_2D", [x], g.tensor(1, 4, 3, 8, type=type, scale=step, zero=zero), "Pool2D", **window)
-    return g, layer("FULLY_CONNECTED", x, (5, 96), (1, 5), "FullyConnected"), levels
-
-
-@pytest.mark.parametrize("type", FLAVOURS)
-def test_a_quantized_file_needs_no_calibration_and_keeps_its_input(type, tmp_path):
-    (g, y, _), (input_step, step, zero, _) = quantized_net(type), FLAVOURS[type]
-    path, limits = g.save(tmp_path, y), np.iinfo(type)
-    compilation = compiled(path)
-    ((port, tensor),) = (model := compilation.program.model).input_tensors
-    assert (port.name, tensor.format.dtype) == ("image", type)
-    np.testing.assert_allclose(port.conversion(tensor.format), [input_step, -zero * input_step], rtol=1e-6)
-
-    integers = g.random.choice([limits.min, zero, limits.max], (16, 1, 8, 6, 3))  # far louder than a made-up sample
-    reals = ((integers - zero) * input_step).astype(np.float32)
-    (theirs,), (ours,) = run_litert(path, [integers]), run_reference(model, [reals])
-    assert sqnr_db((theirs.astype(int) - zero) * step, ours) > 30  # LiteRT rounds to the file's steps
-    assert_close(compilation, 55, reals)
-    assert_bit_exact(compilation, on=("host", "cortex-m0", "cortex-m4", "cortex-m55"))
-    assert edgegen("build", path, "-o", tmp_path / "out", "--json").json["warnings"] == []
 
 
 @pytest.mark.parametrize("type", FLAVOURS)
@@ -140,17 +97,6 @@ def test_dead_channels_are_removed_through_the_scaling_of_byte_weights(tmp_path)
     assert removed_channels(compilation) == 4
     assert_close(compilation, 55)
     assert_bit_exact(compilation)
-
-
-def test_weights_off_centre_are_bytes_too(tmp_path):
-    g, grid = Subgraph(), {"type": "uint8", "scale": 0.1, "zero": 100}
-    weights = g.constant(g.random.integers(1, 256, (8, 3, 3, 6)).astype(np.uint8), scale=3e-4, zero=170)
-    operands = [g.input(1, 4, 4, 6, **grid), weights, g.constant(np.arange(8, dtype=np.int32) << 12, scale=3e-5)]
-    y = g.op("CONV_2D", operands, g.tensor(1, 4, 4, 8, **grid), "Conv2D", StrideH=1, StrideW=1)
-    compilation = compiled(g.save(tmp_path, y))
-    assert [node.op.encoding.is_narrow for node in compilation.program.model.graph.nodes if node.macs] == [True, True]
-    assert_close(compilation, 65)
-    assert_bit_exact(compilation, on=("host", "cortex-m0", "cortex-m4", "cortex-m55"))
 
 
 def test_audio_does_not_take_the_steps_of_the_features(tmp_path):

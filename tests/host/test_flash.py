@@ -116,10 +116,3 @@ class TestWeightBudget:
             compiled(net.model(y), data, weight_budget=100)
         least = int(re.search(r"would do is (\d+) bytes", str(refusal.value))[1])
         assert check(net, y, data=data, weight_budget=least, min_db=30).program.weight_bytes <= least
-
-
-def test_int8_weights_on_features_in_different_units():
-    net, units = Net(), np.geomspace(1e-3, 1e4, 8)
-    y = net.dense(net.Div(net.input(1, 8), units), 8, 6)
-    data = {name: (x * units).astype(np.float32) for name, x in net.samples().items()}
-    check(net, y, data=data, min_db=30, on=("host", "cortex-m4"), weights="int8")

@@ -23,20 +23,20 @@ def dense_layers(count=2, **options):
     return compiled(net.model(net.Sigmoid(x)), net.samples(), **options)
 
 
-def running_mean():
-    net = Net()
-    mean = net.Add(
-        net.Mul(net.input(1, 4, name="mean"), 0.5), net.dense(net.input(1, 6, name="x"), 6, 4), outputs=["next"]
-    )
-    return compiled(net.model(net.Tanh(mean), mean), net.samples(), state="next=mean")
-
-
 def program(folder, main, toolchain=HOST, *link_flags):
     (folder / "main.c").write_text(f'#include <string.h>\n#include "net.h"\n{main}\n')
     return toolchain.link(folder, [toolchain.compile(folder, stem) for stem in ("net", "main")], *link_flags)
 
 
 SELF_TEST = "static net_arena arena;\nint main(void) { return net_self_test(&arena); }"
+
+
+def running_mean():
+    net = Net()
+    mean = net.Add(
+        net.Mul(net.input(1, 4, name="mean"), 0.5), net.dense(net.input(1, 6, name="x"), 6, 4), outputs=["next"]
+    )
+    return compiled(net.model(net.Tanh(mean), mean), net.samples(), state="next=mean")
 
 
 def test_a_change_to_any_one_byte_of_the_constants_fails_the_self_test(tmp_path):
@@ -61,19 +61,6 @@ def test_a_change_to_any_one_byte_of_the_constants_fails_the_self_test(tmp_path)
     HOST.execute(HOST.link(tmp_path, [HOST.compile(tmp_path, "net")]))
 
 
-@pytest.mark.parametrize("core", ["cortex-m0", "cortex-m4", "cortex-m55"])
-def test_the_self_test_finds_a_changed_byte_in_flash(tmp_path, core):
-    toolchain = Toolchain(core, "gcc", "-O2")
-    write_model(tmp_path, dense_layers())
-    image = program(tmp_path, SELF_TEST, toolchain)
-    toolchain.execute(image)
-    run("arm-none-eabi-objcopy", "-O", "binary", "-j", ".rodata", "net.o", "constants.bin", folder=tmp_path)
-    content = bytearray(image.read_bytes())
-    content[content.index((tmp_path / "constants.bin").read_bytes()) + 40] ^= 1
-    image.write_bytes(content)
-    toolchain.execute(image, status=1)
-
-
 def test_the_self_test_finds_a_wrong_computation(tmp_path):
     write_model(tmp_path, dense_layers(target="portable"))
     source = tmp_path / "net.c"
@@ -93,29 +80,6 @@ def test_the_self_test_takes_any_state_and_leaves_it_reset(tmp_path):
             return net_self_test(&arena, &state) || memcmp(&state, &fresh, sizeof state);
         }"""
     HOST.execute(program(tmp_path, main))
-
-
-@pytest.mark.parametrize("core", ["cortex-m0", "cortex-m4"])
-def test_the_self_test_is_small_however_deep_the_model_and_goes_when_unused(tmp_path, core):
-    toolchain = Toolchain(core, "gcc", SMALL)
-    write_model(tmp_path, dense_layers(40))
-    main = "static net_arena arena;\nint main(void) { net_run(&arena); return %s; }"
-    unused = program(tmp_path, main % "0", toolchain)
-    assert not [name for name in function_spans(unused) if re.match("net_self_test|fill_|hash_", name)]
-    before = sum(section_sizes(unused).values())
-    after = sum(section_sizes(program(tmp_path, main % "net_self_test(&arena)", toolchain)).values())
-    assert 0 < after - before < 512
-
-
-@pytest.mark.parametrize("compiler", ["gcc", "clang"])
-@pytest.mark.parametrize("core", ["cortex-m0", "cortex-m3", "cortex-m4", "cortex-m55"])
-def test_weights_and_layers_go_to_named_sections(tmp_path, core, compiler):
-    write_model(tmp_path, compilation := dense_layers(target=core))
-    macros = '-DNET_WEIGHTS_SECTION=".external" -DNET_CODE_SECTION=".fast"'
-    sizes = section_sizes(Toolchain(core, compiler, f"{SMALL} {macros}").compile(tmp_path, "net"))
-    assert 2 * 6 * 6 * 2 <= sizes.pop(".external") <= compilation.program.weight_bytes
-    assert sizes.pop(".fast")
-    assert not [name for name in sizes if not re.search(r"\.(net|fill|hash)_|exidx", name)]
 
 
 def test_two_arenas_run_one_model_at_once(tmp_path):
@@ -148,18 +112,6 @@ def test_cpp_calls_c_through_the_header(tmp_path):
     write_checker(tmp_path, models)
     main = Toolchain("host", "gcc++", "-O1").compile(tmp_path, "main")
     HOST.execute(HOST.link(tmp_path, [main, *(HOST.compile(tmp_path, name) for name in models)]))
-
-
-@pytest.mark.parametrize(
-    ("command", "complaint"),
-    [
-        ("clang --target=msp430 -ffreestanding", "an int of at least 32 bits"),
-        ('tcc -DNET_CODE_SECTION=".fast"', "Naming a section needs"),
-    ],
-)
-def test_what_cannot_work_stops_at_an_error(tmp_path, command, complaint):
-    write_model(tmp_path, dense_layers())
-    assert complaint in run(*command.split(), "-E", "net.c", folder=tmp_path, status=1)
 
 
 def test_the_header_of_another_build_stops_at_an_error(tmp_path):
@@ -211,6 +163,29 @@ def test_gcc_keeps_a_layer_that_walks_weights_and_biases_together(tmp_path):
     toolchain.execute(program(tmp_path, SELF_TEST, toolchain))
 
 
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.parametrize("core", ["cortex-m0", "cortex-m3", "cortex-m4", "cortex-m55"])
+def test_weights_and_layers_go_to_named_sections(tmp_path, core, compiler):
+    write_model(tmp_path, compilation := dense_layers(target=core))
+    macros = '-DNET_WEIGHTS_SECTION=".external" -DNET_CODE_SECTION=".fast"'
+    sizes = section_sizes(Toolchain(core, compiler, f"{SMALL} {macros}").compile(tmp_path, "net"))
+    assert 2 * 6 * 6 * 2 <= sizes.pop(".external") <= compilation.program.weight_bytes
+    assert sizes.pop(".fast")
+    assert not [name for name in sizes if not re.search(r"\.(net|fill|hash)_|exidx", name)]
+
+
+@pytest.mark.parametrize(
+    ("command", "complaint"),
+    [
+        ("clang --target=msp430 -ffreestanding", "an int of at least 32 bits"),
+        ('tcc -DNET_CODE_SECTION=".fast"', "Naming a section needs"),
+    ],
+)
+def test_what_cannot_work_stops_at_an_error(tmp_path, command, complaint):
+    write_model(tmp_path, dense_layers())
+    assert complaint in run(*command.split(), "-E", "net.c", folder=tmp_path, status=1)
+
+
 def test_clang_converts_on_helium_when_the_fraction_bits_equal_a_stride(tmp_path):
     """With a scale that it can see, clang 14 puts the number of the register that holds 16 where the shift belongs."""
     net = Net()
@@ -220,3 +195,28 @@ def test_clang_converts_on_helium_when_the_fraction_bits_equal_a_stride(tmp_path
     write_checker(tmp_path, {"net": compilation})
     toolchain = Toolchain("cortex-m55", "clang", "-O2")
     toolchain.execute(toolchain.link(tmp_path, [toolchain.compile(tmp_path, stem) for stem in ("net", "main")]))
+
+
+@pytest.mark.parametrize("core", ["cortex-m0", "cortex-m4", "cortex-m55"])
+def test_the_self_test_finds_a_changed_byte_in_flash(tmp_path, core):
+    toolchain = Toolchain(core, "gcc", "-O2")
+    write_model(tmp_path, dense_layers())
+    image = program(tmp_path, SELF_TEST, toolchain)
+    toolchain.execute(image)
+    run("arm-none-eabi-objcopy", "-O", "binary", "-j", ".rodata", "net.o", "constants.bin", folder=tmp_path)
+    content = bytearray(image.read_bytes())
+    content[content.index((tmp_path / "constants.bin").read_bytes()) + 40] ^= 1
+    image.write_bytes(content)
+    toolchain.execute(image, status=1)
+
+
+@pytest.mark.parametrize("core", ["cortex-m0", "cortex-m4"])
+def test_the_self_test_is_small_however_deep_the_model_and_goes_when_unused(tmp_path, core):
+    toolchain = Toolchain(core, "gcc", SMALL)
+    write_model(tmp_path, dense_layers(40))
+    main = "static net_arena arena;\nint main(void) { net_run(&arena); return %s; }"
+    unused = program(tmp_path, main % "0", toolchain)
+    assert not [name for name in function_spans(unused) if re.match("net_self_test|fill_|hash_", name)]
+    before = sum(section_sizes(unused).values())
+    after = sum(section_sizes(program(tmp_path, main % "net_self_test(&arena)", toolchain)).values())
+    assert 0 < after - before < 512

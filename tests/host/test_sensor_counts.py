@@ -7,24 +7,16 @@ import pytest
 from skl2onnx import to_onnx
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Ridge
-from support.checks import assert_bit_exact, check, compiled, layer_types, sources_of
+from support.checks import assert_bit_exact, check, compiled, layer_types
 from support.command import edgegen, saved
 from support.firmware import run
 from support.models import Net
+from support.networks import convolution, padded
 
 from edgegen import EdgegenError
 from edgegen.graph.interpreter import run_model
 from edgegen.quantize.accuracy import sqnr_db
 from edgegen.quantize.reference import saturate
-
-
-def convolution(**attributes):
-    net = Net()
-    return net, net.conv(net.input(1, 3, 32), 3, 4, (5,), **attributes)
-
-
-def padded():
-    return convolution(pads=[2, 2])
 
 
 def dense():
@@ -61,15 +53,6 @@ def test_int16_counts_take_no_layer_of_their_own(make, ends):
     model, data = net.model(y), net.samples()
     counts, plain = (compiled(model, data, input_range=ends, input_type=dtype) for dtype in ("int16", None))
     assert layer_types(counts) == layer_types(plain)
-
-
-@pytest.mark.parametrize(("dtype", "target"), [("int8", "cortex-m"), ("int16", "cortex-m"), ("int16", "host")])
-def test_full_scale_gives_the_same_bits_everywhere(dtype, target):
-    net, y = padded()
-    on = ["host", "cortex-m0", "cortex-m4", "cortex-m55"] if target == "cortex-m" else ["host"]
-    options = {"input_type": dtype, "input_range": "-4:4", "input_layout": "channels-last", "target": target}
-    compilation = check(net, y, min_db=35, on=on, **options)
-    assert f"typedef {dtype}_t net_input_0_t;" in sources_of(compilation).header
 
 
 @pytest.mark.parametrize("dtype", ["int8", "int16"])

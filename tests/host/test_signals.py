@@ -1,25 +1,17 @@
 """`--slide` and `--stream`: what they keep, what they refuse, the data that they take, and every verb with them."""
 
-import subprocess
-
 import numpy as np
 import pytest
 import soundfile
-from support.checks import assert_bit_exact, compiled, layer_types, sources_of
+from support.checks import assert_bit_exact, compiled, sources_of
 from support.command import edgegen, saved
 from support.models import Net
-from support.requirements import require_emulator, require_tools
+from support.networks import two_convs
 
 import edgegen as package
 from edgegen import EdgegenError
 from edgegen.graph.timing import cut_up, joined
 from edgegen.quantize import run_reference
-
-
-def two_convs(first=None, second=None, channels=2, steps=32):
-    net = Net()
-    x = net.Relu(net.conv(net.input(1, channels, steps), channels, 8, [3], name="first", **first or {}))
-    return net, net.conv(x, 8, 4, [3], name="second", **second or {})
 
 
 def classifier(**attributes):
@@ -117,39 +109,6 @@ def test_a_stream_takes_a_recurrent_layer_whose_state_is_named(tmp_path):
     job = [*saved(tmp_path, net, y, last), "--stream", "x=0:2"]
     assert "'h' has no axis of time" in edgegen("inspect", *job, "--json", status=2).err
     assert edgegen("verify", *job, "--state", "h=h0", "--min-sqnr", 50, "--json").json["bit_exact"]
-
-
-def test_a_dilated_layer_reads_a_ring():
-    net, y = two_convs(second={"dilations": [12], "pads": [24, 0]})
-    compilation = compiled(net.model(y), net.samples(), stream="2:1")
-    (read,) = (layer.layer for layer in compilation.program.plan.layers if layer.layer.node.op.name == "ring_read")
-    assert read.result.shape == (1, 3, 1, 8)
-    assert "ring_write" in layer_types(compilation) and compilation.program.plan.arena_bytes < 100
-    assert_bit_exact(compilation, ["host", "cortex-m0"], [cut_up(joined(net.samples(2)["x"], 2), 2, 1)])
-
-
-@pytest.mark.parametrize("option", ["--slide", "--stream"])
-def test_every_verb(tmp_path, option):
-    require_emulator()
-    net, y = two_convs({"pads": [1, 1]}, {"dilations": [6]})
-    job = [*saved(tmp_path, net, y), option, "2:2", "--name", "net"]
-    np.save(long := tmp_path / "long.npy", np.random.default_rng(1).standard_normal((2, 100)))
-    verified = edgegen("verify", *job, "--data", long, "--layers", "--min-sqnr", 60, "--json").json
-    assert verified["bit_exact"] and verified["samples"] == 50 and not verified["warnings"]
-    assert all(layer["own_sqnr_db"] > 60 for layer in verified["layers"] if layer["macs"])
-    assert edgegen("verify", *job, "--ram", 1500, "--min-sqnr", 60, "--json").json["bit_exact"]
-    edgegen("run", *job, "--data", long, "--on", "host", "-o", tmp_path / "out.npz")
-    assert len(np.load(tmp_path / "out.npz")[y]) == 50
-    assert edgegen("profile", *job, "--json").json["macs"] < verified["signal"]["whole_macs"] / 3
-    assert option[2:] in edgegen("inspect", *job).out
-    edgegen("report", *job, "--data", long, "-o", tmp_path / "report.html")
-    edgegen("build", *job, "--test-vectors", long, "-o", tmp_path)
-    require_tools("cc")
-    (tmp_path / "main.c").write_text(
-        '#include "net_test.c"\nnet_arena a; net_state s;\n'
-        "int main(void) { return net_self_test(&a, &s) + net_test(&a, &s); }"
-    )
-    subprocess.run("cc -DNET_TEST_NO_MAIN main.c net.c -o check && ./check", shell=True, cwd=tmp_path, check=True)
 
 
 def test_a_model_with_its_length_built_in_is_compared_on_one_clip(tmp_path):

@@ -7,8 +7,10 @@ from support.checks import assert_bit_exact, compiled, inputs_of, sources_of
 from support.layers import ConvCase, choose_panels_by_chance, compiled_side_by_side, cut_every_sum, random_convs
 from support.models import Net
 from support.requirements import require_emulator, require_tools
+from support.shapes import ODD_SHAPES
 
 from edgegen.errors import InternalError
+from edgegen.kernels import PanelsDoNotFit
 from edgegen.memory import Call, check_plan
 from edgegen.memory.plan import flattened
 from edgegen.runners import Probe
@@ -51,14 +53,7 @@ def test_any_panels_give_the_same_bits(kind, monkeypatch):
     choose_panels_by_chance(monkeypatch, kind)
     if kind == "cut":
         cut_every_sum(monkeypatch)
-    cases = [
-        *random_convs(len(kind), 12),
-        ConvCase(1, 6, (90,), (40,), {"pads": [20, 19]}),  # its windows at the ends are copied
-        ConvCase(2, 8, (3, 40), (1, 33), {"pads": [0, 16, 0, 16]}, residual=True),  # and here all are
-        ConvCase(24, 39, (5, 5), (3, 3), {"group": 3}, residual=True),  # panels within a group
-        ConvCase(6, 24, (9,), (3,), {"group": 6}),  # and of several groups
-        ConvCase(3, 18, (9, 9), (3, 3), {"pads": [1] * 4}),
-    ]
+    cases = [*random_convs(len(kind), 6), *(case for case in ODD_SHAPES if case.filters >= 18 and case.channels < 25)]
     compilation = compiled_side_by_side(cases, target="cortex-m", weights="int8" if kind == "int8" else "int16")
     bodies = [kernel.body for layer in compilation.program.plan.layers for kernel in layer.kernels.values()]
     assert {("copy_words" in body, "_panel(" in body) for body in bodies} >= {
@@ -151,3 +146,17 @@ def test_the_checker_catches_staged_weights_that_are_not_kept():
     loop.steps[loop.steps.index(second)] = replace(second, staging=first.staging)
     with pytest.raises(InternalError, match="loses staged weights"):
         check_plan(program.model, program.plan)
+
+
+def test_panels_that_a_kernel_cannot_run_are_left_out_of_the_plan(monkeypatch):
+    def staged_layers(compilation):
+        return [each.layer.name for each in compilation.program.plan.layers if each.layer.staging_bytes]
+
+    def refuse(layer, panels, *_):
+        raise PanelsDoNotFit(panels)
+
+    monkeypatch.setattr(flash._Reads, "cycles", lambda _, panels, costs: 0 if panels and panels.blocks else 1e7)
+    assert "_panel(" in sources_of(signal_stack()).source
+    monkeypatch.setattr("edgegen.kernels.common.panels._by_panels", refuse)
+    compilation = signal_stack()
+    assert "_panel(" not in sources_of(compilation).source and not staged_layers(compilation)

@@ -13,13 +13,12 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from support.checks import assert_bit_exact, assert_close, compiled, layer_types, summary_of
 from support.command import edgegen, saved
 from support.models import Net
-from support.scikit import CLASSES, FEATURES, check_estimator, exported
+from support.scikit import CLASSES, FEATURES, SMALL, check_estimator, exported
 
 from edgegen.errors import EdgegenError
 from edgegen.quantize import run_reference
 
 ML = "ai.onnx.ml"
-SMALL = {"n_estimators": 7, "random_state": 0}
 OLD_MODES = ["BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ"]
 COLUMNS = make_column_transformer((StandardScaler(), [4, 0, 1]), (MinMaxScaler(), [2, 3, 5]))
 
@@ -42,11 +41,6 @@ COLUMNS = make_column_transformer((StandardScaler(), [4, 0, 1]), (MinMaxScaler()
 )
 def test_a_trained_ensemble_is_one_layer(estimator, answers):
     assert layer_types(check_estimator(estimator, answers)).count("trees") == 1
-
-
-@pytest.mark.parametrize("core", ["cortex-m0", "cortex-m4"])
-def test_a_forest_on_a_core(core):
-    check_estimator(ensemble.RandomForestClassifier(**SMALL), "four", on=[core], target=core)
 
 
 @pytest.mark.parametrize("scaler", [StandardScaler(), COLUMNS], ids=["scaler", "columns"])

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from support.checks import check, layer_types
 from support.models import Net
+from support.networks import batch_norm
 from support.random_graphs import RandomGraph
 
 from edgegen.frontend import Source, import_model
@@ -26,11 +27,6 @@ def test_each_pass_keeps_the_meaning(seed):
         check_graph(model.graph)
         for got, wanted in zip(run_model(model, inputs), expected, strict=True):
             np.testing.assert_allclose(got, wanted, rtol=1e-7, atol=1e-9, err_msg=run_pass.__name__)
-
-
-def batch_norm(net, x, channels):
-    scale, variance = net.random.uniform(0.5, 2, (2, channels))
-    return net.BatchNormalization(x, scale, net.weights(channels), net.weights(channels), variance)
 
 
 def classified(net, x, size):
@@ -77,17 +73,6 @@ def test_a_tensor_with_a_second_reader_is_not_fused_away():
     net = Net()
     y = net.dense(net.input(1, 4), 4, 4)
     assert layer_types(check(net, y, net.Relu(y))) == ["conv", "sum"]
-
-
-@pytest.mark.parametrize("pooling", ["MaxPool", "AveragePool"])
-@pytest.mark.parametrize("batch", [1, 2])
-def test_a_batch_norm_and_a_relu_after_a_pooling_are_part_of_it(pooling, batch):
-    net = Net()
-    y = getattr(net, pooling)(
-        net.conv(net.input(batch, 1, 9, 6), 1, 4), kernel_shape=[3, 3], strides=[2, 1], pads=[1] * 4
-    )
-    y = net.conv(net.Relu(batch_norm(net, y, 4)), 4, 1)
-    assert layer_types(check(net, y, on=["host", "cortex-m4"])) == ["conv", "scaled_pool", "conv"]
 
 
 @pytest.mark.parametrize(("activation", "layers"), [("Relu", ["conv"] * 4), ("Tanh", ["conv"] * 4 + ["table"] * 2)])

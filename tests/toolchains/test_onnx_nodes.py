@@ -1,6 +1,6 @@
 """ONNX's own node tests, for every supported operator: each matches, or is refused by name."""
 
-from collections import Counter
+from functools import cache
 
 import numpy as np
 import pytest
@@ -8,16 +8,19 @@ from support.checks import assert_bit_exact, compiled, findings, inputs_of, laye
 from support.onnx_cases import node_cases
 
 from edgegen.errors import EdgegenError
-from edgegen.frontend import UnsupportedModel
+from edgegen.frontend import UnsupportedModel, import_model, load_model
 from edgegen.frontend.registry import OPERATORS
+from edgegen.options import Options
 from edgegen.quantize import run_reference
 from edgegen.quantize.accuracy import sqnr_db
 
 MIN_DB = 40
+PARTS = 8  # so that the cases spread over several processes
 FROZEN = {
     "all but the first input": lambda index, value: index > 0,
     "only the integer inputs": lambda index, value: index > 0 and value.dtype.kind != "f",
 }
+MOST_MISSED = {"all but the first input": 1, "only the integer inputs": 8}  # in a part, of the cases that are imported
 # An output here mixes scores with their -inf mask, so its finite values are coarse: above this, but not MIN_DB.
 MASKED_OUTPUT_DB = 30
 
@@ -34,6 +37,14 @@ def matches(case, compilation):
         floor = MASKED_OUTPUT_DB if port.dtype.kind == "f" and np.isneginf(wanted).any() else MIN_DB
         if not (sqnr_db(wanted, got) >= floor if port.dtype.kind == "f" else (wanted == got).all()):
             return False
+    return True
+
+
+def is_imported(case):
+    try:
+        import_model(load_model(case.model), Options())
+    except EdgegenError:
+        return False
     return True
 
 
@@ -63,20 +74,30 @@ def compiled_in_c():
     return set()
 
 
-def test_with_frozen_weights(compiled_in_c):
-    outcomes = {
-        case.name: (case, outcome(case, compiled_in_c)) for case in node_cases(FROZEN["all but the first input"])
-    }
-    assert [name for name, (_, result) in outcomes.items() if result == "wrong"] == []
-    floats = Counter(result for case, result in outcomes.values() if case.is_float)
-    print(floats, Counter(result for _, result in outcomes.values()), len(compiled_in_c))
-    assert floats["matched"] >= 0.95 * floats.total()
-    tested = {op_type for case, _ in outcomes.values() for op_type in case.op_types}
+@cache
+def cases_with(frozen):
+    cases = node_cases(FROZEN[frozen])
+    return [case for case in cases if len(case.inputs) > 1] if frozen == "only the integer inputs" else list(cases)
+
+
+@pytest.mark.parametrize("part", range(PARTS))
+@pytest.mark.parametrize("frozen", FROZEN)
+def test_each_case_matches_or_is_refused_or_warned_of(frozen, part, compiled_in_c):
+    cases = cases_with(frozen)
+    cases = cases[part * len(cases) // PARTS : (part + 1) * len(cases) // PARTS]
+    outcomes = {case: outcome(case, compiled_in_c) for case in cases}
+    assert [case.name for case, result in outcomes.items() if result == "wrong"] == []
+    missed = [case for case, result in outcomes.items() if result != "matched" and is_imported(case)]
+    if frozen == "all but the first input":
+        missed = [case for case in missed if case.is_float]
+    assert len(missed) <= MOST_MISSED[frozen], [case.name for case in missed]
+
+
+def test_most_cases_match():
+    """Those that are imported match, but for the few that the test above allows in each part."""
+    floats = [case for case in cases_with("all but the first input") if case.is_float]
+    assert sum(map(is_imported, floats)) - PARTS * MOST_MISSED["all but the first input"] >= 0.95 * len(floats)
+    several = cases_with("only the integer inputs")
+    assert sum(map(is_imported, several)) - PARTS * MOST_MISSED["only the integer inputs"] > len(several) / 2
+    tested = {op_type for case in cases_with("all but the first input") for op_type in case.op_types}
     assert len(tested) >= 0.9 * sum(not domain for domain, _ in OPERATORS)
-
-
-def test_with_several_variable_inputs(compiled_in_c):
-    cases = [case for case in node_cases(FROZEN["only the integer inputs"]) if len(case.inputs) > 1]
-    outcomes = {case.name: outcome(case, compiled_in_c) for case in cases}
-    assert [name for name, result in outcomes.items() if result == "wrong"] == []
-    assert Counter(outcomes.values())["matched"] > len(cases) / 2

@@ -5,18 +5,13 @@ import pytest
 from onnx import TensorProto
 from support.checks import assert_bit_exact, assert_same_meaning, check, compiled, layer_types
 from support.models import Net
+from support.networks import with_positions
 from support.requirements import needs_onnxruntime
 
 from edgegen.quantize import run_reference
 
 END = np.iinfo(np.int64).max
 needs_tensor_scatter = needs_onnxruntime("1.25", "has no TensorScatter")
-
-
-def with_positions(net, low, high, count=24):
-    """Samples whose integer inputs are in [low, high)."""
-    samples = net.samples(count)
-    return {name: net.random.integers(low, high, x.shape) if x.dtype.kind == "i" else x for name, x in samples.items()}
 
 
 def test_slices_of_a_fixed_length():
@@ -138,20 +133,6 @@ def test_tensor_scatter(mode, batch):
     net = Net(opset=24)
     cache, new, at = net.input(batch, 2, 6, 3), net.input(batch, 2, 2, 3), net.input(batch, dtype=np.int64)
     check(net, net.TensorScatter(cache, new, at, mode=mode), data=with_positions(net, 0, 5 if mode == "linear" else 20))
-
-
-def test_a_ring_buffer_wraps_far_beyond_the_positions_of_calibration():
-    net = Net(opset=24)
-    cache, new, at = net.input(1, 2, 9, 3), net.input(1, 2, 2, 3), net.input(1, dtype=np.int64)
-    ring = net.TensorScatter(cache, new, at, mode="circular")
-    remainders = [net.Mod(net.Mul(at, [sign]), [300, -7], fmod=fmod) for sign in (1, -1) for fmod in (0, 1)]
-    compilation = compiled(net.model(ring, *remainders), with_positions(net, 0, 5))
-    inputs = list(with_positions(net, 1000, 32768).values())
-    (exact, *wanted), _ = compilation.real.outputs(inputs)
-    written, *got = run_reference(compilation.program.model, inputs)
-    np.testing.assert_allclose(written, exact, atol=0.01)
-    np.testing.assert_array_equal(got, wanted)
-    assert_bit_exact(compilation, ["host", "cortex-m0"], inputs)
 
 
 POOLS = [
