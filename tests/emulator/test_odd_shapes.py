@@ -9,7 +9,7 @@ from edgegen.kernels import instruction_sets_of
 from edgegen.primitives import IntConv
 
 PREFIXES = {"cortex-m0": "v6m_", "cortex-m3": "v7m_", "cortex-m4": "dsp_", "cortex-m55": "helium_"}
-WINDOWS_OF_PADDING = 3  # shapes, which Thumb and Helium leave to other kernels
+WINDOWS_OF_PADDING = 4  # shapes, which Thumb and Helium leave to other kernels
 
 
 @pytest.mark.parametrize("variant", ["int16", "int8", "cut"])

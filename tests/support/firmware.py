@@ -25,7 +25,8 @@ ENVIRONMENT = os.environ | {"PATH": os.pathsep.join([sysconfig.get_path("scripts
 
 def run(*command, folder=None, status=0):
     """What the program printed, on both streams."""
-    require_tools(str(command[0]))
+    if isinstance(command[0], str):  # a Path is a program that the test has built
+        require_tools(command[0])
     done = subprocess.run(
         command, cwd=folder, env=ENVIRONMENT, capture_output=True, text=True, errors="replace", timeout=TIMEOUT
     )
