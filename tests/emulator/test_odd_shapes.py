@@ -1,5 +1,7 @@
 """Each odd shape gives the reference's bits on each instruction set. `test_vector_kernels.py` does the vector ones."""
 
+from itertools import product
+
 import pytest
 from support.checks import assert_bit_exact
 from support.layers import choose_panels_by_chance, compiled_side_by_side, cut_every_sum
@@ -12,8 +14,15 @@ PREFIXES = {"cortex-m0": "v6m_", "cortex-m3": "v7m_", "cortex-m4": "dsp_", "cort
 WINDOWS_OF_PADDING = 4  # shapes, which Thumb and Helium leave to other kernels
 
 
-@pytest.mark.parametrize("variant", ["int16", "int8", "cut"])
-@pytest.mark.parametrize("target", [*PREFIXES, "portable", "rv32"])
+# The M3 shares its kernels' writer with the M0, and rv32 with portable.
+@pytest.mark.parametrize(
+    ("target", "variant"),
+    [
+        *product(["cortex-m0", "cortex-m4", "cortex-m55", "portable"], ["int16", "int8", "cut"]),
+        ("cortex-m3", "int16"),
+        ("rv32", "int16"),
+    ],
+)
 def test_odd_shapes(target, variant, monkeypatch):
     choose_panels_by_chance(monkeypatch, target + variant)
     if variant == "cut":

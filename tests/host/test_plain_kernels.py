@@ -30,7 +30,12 @@ def tiles_of(compilation):
 @pytest.mark.parametrize("weights", ["int16", "int8"])
 def test_convolutions_in_any_panels(target, weights, monkeypatch):
     choose_panels_by_chance(monkeypatch, target + weights)
-    cases = [*random_convs(len(target + weights), 14), *ODD_SHAPES[:2]]
+    cases = [
+        *random_convs(len(target + weights), 14),
+        *ODD_SHAPES[:2],
+        ConvCase(12, 24, (4, 11), (1, 1)),
+        ConvCase(8, 32, (9,), (3,)),
+    ]
     compilation = compiled_side_by_side(cases, target=target, weights=weights)
     bodies = [kernel.body for layer in compilation.program.plan.layers for kernel in layer.kernels.values()]
     assert {("memcpy(staging" in body, "_panel(" in body) for body in bodies} >= {(True, True), (True, False)}

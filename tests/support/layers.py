@@ -115,7 +115,9 @@ def compiled_side_by_side(cases, **options):
     """One model in which each case has inputs and an output of its own. A case is anything with `add_to(net)`."""
     net = Net(opset=19)
     outputs = [case.add_to(net) for case in cases]
-    with pytest.MonkeyPatch.context() as patch:  # with so many branches, a search for the least arena takes long
+    # With so many branches, the searches for the precision and for the least arena take long, and test no kernel.
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("edgegen.search.tuning.MOST_IDLE_ROUNDS", 0)
         patch.setattr("edgegen.memory.allocation.BACKTRACKS", 0)
         patch.setattr("edgegen.memory.allocation.BISECTIONS", 0)
         patch.setattr("edgegen.schedule.ordering.BEAM", 1)

@@ -31,7 +31,9 @@ def test_an_installed_copy_works(folder, source):
     scripts = folder / ("Scripts" if os.name == "nt" else "bin")
     pip = [sys.executable, "-m", "pip", "--python", folder]
     if source == "wheel":
-        run(folder, sys.executable, "-m", "build", "--outdir", folder, PROJECT)  # by way of the source archive
+        run(
+            folder, sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, PROJECT
+        )  # by way of the source archive
         (requirement,) = folder.glob("*.whl")
     else:
         require((PROJECT / ".git").exists(), "this is not a git checkout")
