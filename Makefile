@@ -17,8 +17,8 @@ LARGE ?=
 CORE ?=
 OPTIONS ?=
 PYTEST_FLAGS ?= -n auto --dist worksteal
-# The tests already run side by side.
-PYTEST = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest $(PYTEST_FLAGS)
+# The tests already run side by side, and start Python so often that it must keep its bytecode.
+PYTEST = PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest $(PYTEST_FLAGS)
 
 .PHONY: demo quick test lint fuzz floors bench pictures clean
 

@@ -117,7 +117,7 @@ def compiled_side_by_side(cases, **options):
     outputs = [case.add_to(net) for case in cases]
     # With so many branches, the searches for the precision and for the least arena take long, and test no kernel.
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("edgegen.search.tuning.MOST_IDLE_ROUNDS", 0)
+        patch.setattr("edgegen.search.tuning.MOST_ROUNDS", 0)
         patch.setattr("edgegen.memory.allocation.BACKTRACKS", 0)
         patch.setattr("edgegen.memory.allocation.BISECTIONS", 0)
         patch.setattr("edgegen.schedule.ordering.BEAM", 1)
