@@ -13,7 +13,7 @@ import onnx
 from edgegen.analysis.text import aligned_pairs, build_rows
 from edgegen.builds.build import Build
 from edgegen.builds.files import write_files
-from edgegen.builds.packages import check_replaceable
+from edgegen.builds.replacing import check_replaceable
 from edgegen.checks import about_data
 from edgegen.codegen import c_name
 from edgegen.compiler import compile_model

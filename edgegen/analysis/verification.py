@@ -14,7 +14,7 @@ from edgegen.analysis.labels import Answers, label_results
 from edgegen.analysis.text import format_text, layer_text
 from edgegen.builds.build import Build
 from edgegen.builds.files import text_of
-from edgegen.builds.packages import edits
+from edgegen.builds.replacing import edits
 from edgegen.checks import Finding, about_board, compare, with_findings
 from edgegen.checks.accuracy import shortfall
 from edgegen.codegen import banner_hash

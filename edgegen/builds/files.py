@@ -33,6 +33,6 @@ def write_files(contents: Mapping[Path, str | bytes]) -> None:
 def text_of(path: Path) -> str:
     """Empty if there is no such file."""
     try:
-        return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
+        return path.read_text(encoding="utf-8-sig", errors="replace") if path.is_file() else ""
     except OSError as error:
         raise EdgegenError(f"Cannot read {quoted(path)}: {error.strerror}.") from error

@@ -1,7 +1,7 @@
 # edgegen_add_model(<name> MODEL <file.onnx> [CALIBRATION <data>] [OPTIONS <word>...] [DEPENDS <file>...])
 #
 # Adds the static library <name>, whose <name>.c and <name>.h are generated again whenever the model, the data, the
-# options or a file in DEPENDS (such as the model's external weights) changes.
+# options, a file that an option names or a file in DEPENDS changes. Paths are relative to the current source folder.
 include_guard(GLOBAL)
 
 function(edgegen_add_model name)
@@ -13,21 +13,36 @@ function(edgegen_add_model name)
 
     get_filename_component(model "${GIVEN_MODEL}" ABSOLUTE)
     set(folder "${CMAKE_CURRENT_BINARY_DIR}/edgegen/${name}")
-    set(arguments "${model}" --name ${name} -o "${folder}" ${GIVEN_OPTIONS})
-    set(inputs "${model}" ${GIVEN_DEPENDS})
+    # Exporters put a large model's weights beside it, in model.onnx.data or model.onnx_data.
+    file(GLOB weights CONFIGURE_DEPENDS "${model}?data")
+    set(inputs "${model}" ${weights} ${GIVEN_DEPENDS})
+
     if(GIVEN_CALIBRATION)
-        get_filename_component(data "${GIVEN_CALIBRATION}" ABSOLUTE)
-        list(APPEND arguments --calibration "${data}")
-        if(IS_DIRECTORY "${data}")
-            file(GLOB_RECURSE data CONFIGURE_DEPENDS "${data}/*")
-        endif()
-        list(APPEND inputs ${data})
+        list(APPEND GIVEN_OPTIONS --calibration "${GIVEN_CALIBRATION}")
     endif()
+    set(takes_a_path "--(calibration|features|test-vectors)")
+    list(TRANSFORM GIVEN_OPTIONS REPLACE "^(${takes_a_path})=" "\\1;") # --features=FILE becomes two words
+    set(arguments "${model}" --name ${name} -o "${folder}")
+    set(previous "")
+    foreach(word ${GIVEN_OPTIONS})
+        if(previous MATCHES "^${takes_a_path}$")
+            get_filename_component(word "${word}" ABSOLUTE)
+            set(files "${word}")
+            if(IS_DIRECTORY "${word}")
+                file(GLOB_RECURSE files CONFIGURE_DEPENDS "${word}/*")
+            endif()
+            list(APPEND inputs ${files})
+        endif()
+        list(APPEND arguments "${word}")
+        set(previous "${word}")
+    endforeach()
 
     # This file is touched only when its text changes, so that Make too notices new options and removed samples.
     file(GENERATE OUTPUT "${folder}/recipe.txt" CONTENT "${arguments}\n${inputs}\n")
     add_custom_command(
         OUTPUT "${folder}/${name}.c" "${folder}/${name}.h"
+        # The two files belong to CMake's build folder, whichever version of edgegen wrote them.
+        COMMAND "${CMAKE_COMMAND}" -E rm -f "${folder}/${name}.c" "${folder}/${name}.h"
         COMMAND "${EDGEGEN_EXECUTABLE}" build ${arguments}
         DEPENDS ${inputs} "${folder}/recipe.txt" "${EDGEGEN_EXECUTABLE}"
         COMMENT "Generating C from ${GIVEN_MODEL}"

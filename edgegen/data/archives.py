@@ -77,9 +77,10 @@ def read_tensor(path: Path) -> tuple[str, Array]:
         return tensor.name, onnx.numpy_helper.to_array(tensor)
 
 
-def npz_bytes(arrays: Mapping[str, Array]) -> bytes:
+def npz_bytes(arrays: Mapping[str, Array], comment: bytes = b"") -> bytes:
     """What numpy.savez writes, but for any names, and the same bytes every time."""
     with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        archive.comment = comment
         for name, array in arrays.items():
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
                 np.save(member, array)

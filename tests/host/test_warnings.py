@@ -73,7 +73,8 @@ def test_an_edit_that_no_run_here_would_show(tmp_path):
     file.write_text(text, newline="\r\n")
     assert not any(edgegen(*command).err for command in commands)
     file.write_text(f"{text}#ifdef ANOTHER_PROCESSOR\n#error\n#endif\n")
-    assert all(f"first on line {len(text.splitlines()) + 1}" in edgegen(*command).err for command in commands)
+    for command, status in zip(commands, [1, 0], strict=True):
+        assert f"first on line {len(text.splitlines()) + 1}" in edgegen(*command, status=status).err
 
 
 def test_int8_weights_are_named_as_the_cause(tmp_path):

@@ -194,3 +194,19 @@ def test_the_cmake_function_generates_again_only_after_a_change(tmp_path):
     run("cmake", "-B", "out", "-DCORE=cortex-m4", folder=folder)
     assert regenerates()
     assert "--target cortex-m4" in (folder / "out/edgegen/net/net.h").read_text()
+
+
+def test_the_cmake_function_finds_the_features_file_and_follows_it(tmp_path):
+    net = Net()
+    onnx.save(net.model(net.dense(net.input(1, 9), 9, 2)), tmp_path / "net.onnx")
+    recipe = 'like = "tensorflow"\nrate = 8000\nsamples = 16\nframe = 16\nhop = 16\nmels = 0\n'
+    (tmp_path / "audio.toml").write_text(recipe)
+    lines = f"""include("{edgegen("--cmake-dir").out.strip()}/edgegen.cmake")
+        edgegen_add_model(net MODEL net.onnx OPTIONS --features=audio.toml --target portable)
+        target_link_libraries(application net)"""
+    cmake_project(tmp_path, lines)
+    build_and_run(tmp_path)
+    before = (header := tmp_path / "out/edgegen/net/net.h").read_text()
+    (tmp_path / "audio.toml").write_text(recipe + "power = 2\n")
+    build_and_run(tmp_path)
+    assert header.read_text() != before
