@@ -20,7 +20,7 @@ PYTEST_FLAGS ?= -n auto --dist worksteal
 # The tests already run side by side, and start Python so often that it must keep its bytecode.
 PYTEST = PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest $(PYTEST_FLAGS)
 
-.PHONY: demo quick test lint fuzz floors bench pictures clean
+.PHONY: demo quick test lint fuzz floors frameworks bench pictures clean
 
 demo: $(READY)
 	$(BIN)/edgegen build $(DEMO) -o build/demo
@@ -52,6 +52,13 @@ floors:
 	$(PIP_INSTALL) --requirement $(VENV)/floors.txt
 	$(PIP_INSTALL) --constraint $(VENV)/floors.txt --no-build-isolation ".[dev]"
 	$(PYTEST)
+
+# The tests against torchaudio and TensorFlow, which take gigabytes and so get an environment of their own.
+frameworks: VENV := build/venv-frameworks
+frameworks:
+	$(PYTHON) -m venv $(VENV)
+	$(PIP_INSTALL) --editable . pytest tensorflow torch torchaudio
+	for file in tests/frameworks/test_*.py; do $(BIN)/python -m pytest $$file || exit; done
 
 bench: $(READY)
 	@$(BIN)/python benchmarks/bench.py $(or $(MODELS),$(EXAMPLE)) $(addprefix --on ,$(CORE)) -- $(OPTIONS)

@@ -58,6 +58,7 @@ KEYS = {
     "like": _one_of(*LIBRARIES),
     "rate": _whole(1, 10**9),
     "samples": _whole(2, LONGEST_CLIP),
+    "normalize": _one_of("none", "peak", "max"),
     "sample_scale": _POSITIVE,
     "preemphasis": Key("a number from 0 to 1", lambda value: _is_number(value) and 0 <= value <= 1),
     "center": _FLAG,
@@ -76,6 +77,7 @@ KEYS = {
     "mel_scale": _one_of("htk", "slaney"),
     "mel_norm": _one_of("peak", "area"),
     "log": _one_of("none", "ln", "log10", "db"),
+    "db_factor": Key("10 or 20", lambda value: type(value) is int and value in (10, 20)),
     "log_offset": _NOT_NEGATIVE,
     "log_floor": _NOT_NEGATIVE,
     "top_db": Key("a number above 0, or inf for no floor", lambda value: _POSITIVE.accepts(value) or value == inf),
@@ -98,6 +100,7 @@ _OTHER_NAMES = {
     "mfcc": "n_mfcc num_ceps",
     "remove_mean": "remove_dc_offset",
     "log_floor": "amin",
+    "db_factor": "multiplier",
 }
 _KEY_FOR = {name: key for key, names in _OTHER_NAMES.items() for name in names.split()} | {key: key for key in KEYS}
 
@@ -174,11 +177,18 @@ def _conflicts(recipe: Recipe, given: Mapping[str, Any]) -> Iterator[tuple[str, 
             yield name, f"{name} has {count:,} numbers. Give one, or one for each of the {recipe.features:,} features."
     if recipe.center and recipe.like == "kaldi":
         yield "center", "Kaldi's frames are not centred, and snip_edges=false is not supported. Leave it out."
+    is_halved_twice = (recipe.log, recipe.power, recipe.db_factor, recipe.scale) == ("db", 1, 10, (0.5,))
+    if is_halved_twice and "db_factor" not in given:
+        yield (
+            "scale",
+            "these MFCCs are of 10 log10, as the library's are, and scale = 0.5 halves them again. "
+            "Add db_factor = 20 if the scale is there to turn 20 log10 into 10 log10, and db_factor = 10 if not.",
+        )
     requirements = [
         ("center = true", recipe.center, ["pad"]),
         ("mels above 0", recipe.mels, ["low_hz", "high_hz", "mel_scale", "mel_norm"]),
         ('a log, such as log = "ln" or log = "db"', recipe.log != "none", ["log_offset", "log_floor", "mfcc"]),
-        ('log = "db"', recipe.log == "db", ["top_db"]),
+        ('log = "db"', recipe.log == "db", ["top_db", "db_factor"]),
         ("mfcc", recipe.mfcc, ["lifter"]),
     ]
     for requirement, is_met, names in requirements:

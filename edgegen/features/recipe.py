@@ -22,11 +22,12 @@ class Library:
     emphasises_frames: bool = False  # each by itself, rather than the clip
     orthonormal_dct: bool = True
     first_liftered: int = 0  # the number that the lifter gives the first coefficient
+    order: str = "frames-first"  # of the array that it gives
 
 
 LIBRARIES = {
-    "torchaudio": Library(centres_window=True, triangles_in_hz=True, last_bin_is_nyquist=True),
-    "librosa": Library(centres_window=True, triangles_in_hz=True, first_liftered=1),
+    "torchaudio": Library(centres_window=True, triangles_in_hz=True, last_bin_is_nyquist=True, order="features-first"),
+    "librosa": Library(centres_window=True, triangles_in_hz=True, first_liftered=1, order="features-first"),
     "tensorflow": Library(last_bin_is_nyquist=True, odd_windows_are_symmetric=True, orthonormal_dct=False),
     "kaldi": Library(emphasises_frames=True),
 }
@@ -40,6 +41,7 @@ class Recipe:
     like: str
     rate: int
     samples: int
+    normalize: str = "none"
     sample_scale: float = 1
     preemphasis: float = 0
     center: bool = False
@@ -58,6 +60,7 @@ class Recipe:
     mel_scale: str = "htk"
     mel_norm: str = "peak"
     log: str = "none"
+    db_factor: int
     log_offset: float = 0
     log_floor: float = 0
     top_db: float = inf
@@ -66,8 +69,7 @@ class Recipe:
     scale: tuple[float, ...] = (1,)
     offset: tuple[float, ...] = (0,)
     clip: tuple[float, ...] = (-inf, inf)
-    order: str = "frames-first"
-    is_order_given: bool = False
+    order: str | None = None  # by default, the one that fits the model's input
 
     @property
     def library(self) -> Library:
@@ -107,9 +109,12 @@ def completed(given: Mapping[str, Any], file_name: str) -> Recipe:
     values.setdefault("fft", 1 << (values["frame"] - 1).bit_length())
     if given["like"] == "kaldi" and values["high_hz"] <= 0:
         values["high_hz"] += values["rate"] / 2
+    # The MFCCs of torchaudio and librosa take whatever the bands hold for a power, even with power = 1.
+    is_power = values.get("power", 2) == 2 or (values.get("mfcc") and given["like"] in ("torchaudio", "librosa"))
+    values.setdefault("db_factor", 10 if is_power else 20)
     if values.get("log") == "db":
-        values.setdefault("log_floor", 1e-10)
-    return Recipe(file_name=file_name, is_order_given="order" in given, **values)
+        values.setdefault("log_floor", 1e-5 if (given["like"], values["db_factor"]) == ("librosa", 20) else 1e-10)
+    return Recipe(file_name=file_name, **values)
 
 
 def _torchaudio(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -117,15 +122,14 @@ def _torchaudio(given: Mapping[str, Any]) -> dict[str, Any]:
     sizes = {"rate": 16000, "fft": fft, "frame": frame, "hop": frame // 2, "mels": 128}
     # Its MFCC has a floor below the top, and its AmplitudeToDB has none.
     top = {"top_db": 80} if given.get("log") == "db" and given.get("mfcc") else {}
-    return sizes | top | {"center": True, "pad": "reflect", "order": "features-first"}
+    return sizes | top | {"center": True, "pad": "reflect"}
 
 
 def _librosa(given: Mapping[str, Any]) -> dict[str, Any]:
     fft = given.get("fft", 2048)
     sizes = {"rate": 22050, "fft": fft, "frame": fft, "hop": 512, "mels": 128}
-    decibels = {"top_db": 80, "log_floor": 1e-5 if given.get("power") == 1 else 1e-10}
-    conventions = {"center": True, "mel_scale": "slaney", "mel_norm": "area", "order": "features-first"}
-    return sizes | conventions | (decibels if given.get("log") == "db" else {})
+    conventions = {"center": True, "mel_scale": "slaney", "mel_norm": "area"}
+    return sizes | conventions | ({"top_db": 80} if given.get("log") == "db" else {})
 
 
 def _tensorflow(given: Mapping[str, Any]) -> dict[str, Any]:

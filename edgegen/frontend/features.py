@@ -6,7 +6,7 @@ The transform is a convolution with a Fourier basis, which every opset has and `
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import inf, prod
+from math import gcd, inf, prod
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ from edgegen.primitives.fourier import frame_filter
 PREFIX = "features/"
 DEFAULT_OPSET = 17  # for a model that has only operators of other domains
 SETTINGS_AS_INPUTS = {"Slice": 10, "ReduceSumSquare": 18}  # from these opsets on; before, they are attributes
+PCM_STEP = 2.0**-15
 OPTIONAL_INITIALIZERS = 4  # the first IR version in which a constant need not be an input too
 
 
@@ -45,7 +46,11 @@ def with_features(proto: onnx.ModelProto, inputs: Sequence[Port], recipe: Recipe
     _rename(model.graph, AUDIO, f"{PREFIX}model_{AUDIO}")
 
     nodes = _Nodes(opset)
-    features = _compressed(nodes, _bands(nodes, _samples(nodes, recipe), recipe), recipe)
+    signal = nodes.add("Reshape", "signal", AUDIO, np.array([1, 1, -1]))
+    bands = _bands(nodes, _samples(nodes, signal, recipe), recipe)
+    if recipe.normalize != "none":
+        bands = _normalized(nodes, bands, signal, recipe)
+    features = _compressed(nodes, bands, recipe)
     if order == "features-first":
         features = nodes.add("Transpose", "order", features, perm=[0, 2, 1])
     features = nodes.add("Reshape", "shape", features, np.array(port.shape, np.int64))
@@ -63,20 +68,26 @@ def with_features(proto: onnx.ModelProto, inputs: Sequence[Port], recipe: Recipe
 def _fed_input(inputs: Sequence[Port], recipe: Recipe) -> tuple[Port, str]:
     """And the order in which it takes the features."""
     shapes = {"frames-first": (recipe.frames, recipe.features), "features-first": (recipe.features, recipe.frames)}
-    orders = [recipe.order] if recipe.is_order_given else [recipe.order, *shapes]
     for port in inputs:
-        for order in orders:
-            if _fits(shapes[order], port.shape):
-                if port.dtype.kind != "f":
-                    raise EdgegenError(
-                        f"--features gives real numbers, but input {quoted(port.name)} takes {port.dtype}. "
-                        "Export the model with a float input."
-                    )
-                return port, order
+        if not (orders := [x for x in ([recipe.order] if recipe.order else shapes) if _fits(shapes[x], port.shape)]):
+            continue
+        if port.dtype.kind != "f":
+            raise EdgegenError(
+                f"--features gives real numbers, but input {quoted(port.name)} takes {port.dtype}. "
+                "Export the model with a float input."
+            )
+        if len(orders) > 1 and min(recipe.frames, recipe.features) > 1:
+            raise EdgegenError(
+                f"{quoted(recipe.file_name)} gives {recipe.frames:,} frames of {recipe.features:,} features, which fit "
+                f"input {quoted(port.name)} {shape_text(port.shape)} in either order. Add order = "
+                f'"{recipe.library.order}" if training took them as {recipe.like} gives them, or order = '
+                f'"{(shapes.keys() - {recipe.library.order}).pop()}" if it transposed them.'
+            )
+        return port, orders[0]
     taken = " and ".join(f"input {quoted(port.name)} has the shape {shape_text(port.shape)}" for port in inputs)
     raise EdgegenError(
         f"{quoted(recipe.file_name)} gives {recipe.frames:,} frames of {recipe.features:,} features, "
-        f"{shape_text((1, *shapes[recipe.order]))}, but {taken}. "
+        f"{shape_text((1, *shapes[recipe.order or recipe.library.order]))}, but {taken}. "
         "The frames follow from samples, hop, frame and center, and the features from mels or mfcc."
     )
 
@@ -121,9 +132,9 @@ class _Nodes(Writer):
         return x if (array == neutral).all() else self.add(op_type, name, x, array)
 
 
-def _samples(nodes: _Nodes, recipe: Recipe) -> str:
+def _samples(nodes: _Nodes, x: str, recipe: Recipe) -> str:
     """[1, 1, samples], emphasised and padded."""
-    x, count, padding = nodes.add("Reshape", "signal", AUDIO, np.array([1, 1, -1])), recipe.samples, recipe.padding
+    count, padding = recipe.samples, recipe.padding
     if recipe.preemphasis and not recipe.library.emphasises_frames:
         delayed = nodes.add("Concat", "delayed", np.zeros((1, 1, 1)), x, axis=2)
         previous = nodes.add_with_settings("Slice", "previous", delayed, {"starts": [0], "ends": [-1], "axes": [2]})
@@ -160,12 +171,30 @@ def _bands(nodes: _Nodes, x: str, recipe: Recipe) -> str:
     return nodes.unless(1, "Mul", "spectrum_scale", x, recipe.spectrum_scale)
 
 
+def _normalized(nodes: _Nodes, bands: str, signal: str, recipe: Recipe) -> str:
+    """The bands of the clip over its peak.
+
+    Dividing the bands gives what dividing the samples would, and lets `--slide` keep its transformed frames.
+    For the same reason the peak is found a hop at a time.
+    """
+    if recipe.normalize == "peak":
+        signal = nodes.add("Abs", "sizes", signal)
+    block = gcd(recipe.hop, recipe.samples)
+    peaks = nodes.add("MaxPool", "peaks", signal, kernel_shape=[block], strides=[block])
+    peak = nodes.add("Max", "audible_peak", nodes.add("ReduceMax", "peak", peaks), PCM_STEP)  # silence has none
+    if recipe.power == 1:
+        return nodes.add("Div", "normalized", bands, peak)
+    # A power spans more than 32 bits, so its root is divided.
+    roots = nodes.add("Div", "normalized_roots", nodes.add("Sqrt", "roots", bands), peak)
+    return nodes.add("Mul", "normalized", roots, roots)
+
+
 def _compressed(nodes: _Nodes, x: str, recipe: Recipe) -> str:
     """[1, frames, features]"""
     if recipe.log != "none":
         x = nodes.unless(0, "Add", "log_offset", x, recipe.log_offset)
         x = nodes.add("Log", "log", nodes.unless(0, "Max", "log_floor", x, recipe.log_floor))
-        gains = {"ln": 1, "log10": 1 / np.log(10), "db": 20 / recipe.power / np.log(10)}
+        gains = {"ln": 1, "log10": 1 / np.log(10), "db": recipe.db_factor / np.log(10)}
         x = nodes.unless(1, "Mul", "log_base", x, gains[recipe.log])
     if recipe.top_db < inf:
         floor = nodes.add("Sub", "top_db", nodes.add("ReduceMax", "top", x), float(recipe.top_db))

@@ -8,6 +8,7 @@ from math import inf
 import numpy as np
 
 from edgegen.graph import Array, Graph, Model, Node, Tensor
+from edgegen.primitives import MaxPool
 from edgegen.quantize import Quantized
 from edgegen.signals.flow import Flow
 from edgegen.signals.links import Link, PartialOp
@@ -84,7 +85,9 @@ class _SlideSteps:
             steady &= beyond_the_ends[np.clip(link.taps(index, steps) + 1, 0, len(beyond_the_ends) - 1)].all(axis=1)
         self._steady |= dict.fromkeys(node.outputs, _last_stretch(steady))
         before = max(self._macs_a_step[x] * self._flow.hops[x] for x in signals.values()) / self._flow.hop_of(link)
-        own = 0 if node.is_view else (node.macs + node.outputs[-1].size) / len(steps)
+        # A max pooling has no MACs, but goes through all of its operand.
+        reads = node.inputs[0].size if isinstance(node.op, MaxPool) else node.macs
+        own = 0 if node.is_view else (reads + node.outputs[-1].size) / len(steps)
         self._macs_a_step |= dict.fromkeys(node.outputs, before + own)
 
     def _want_all(self, tensors: list[Tensor]) -> None:

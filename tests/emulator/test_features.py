@@ -14,7 +14,7 @@ from edgegen.quantize.accuracy import sqnr_db
 def test_a_recipe_gives_its_librarys_features(name, tmp_path):
     settings, library = RECIPES[name]
     clips = ref.speech_like(8, SAMPLES)
-    expected = np.stack([library(clip).reshape(1, -1) for clip in clips])  # flat, so that the order is tested too
+    expected = np.stack([library(clip)[None] for clip in clips])
     model = passing_on(*expected.shape[1:], opset=9 if len(name) % 2 else 18)
     compilation = compiled(model, clips, features=written(tmp_path, settings))
     assert sqnr_db(expected, compilation.real.outputs([clips[:, None]])[0][0]) > 85

@@ -13,6 +13,7 @@ from support.models import Net
 from support.recipes import (
     RECIPES,
     SAMPLES,
+    float_features,
     kaldi_fbank,
     passing_on,
     written,
@@ -63,12 +64,30 @@ def test_the_shape_of_the_input_decides_the_order(shape, is_transposed, tmp_path
         ('like = "kaldi"; frame = 4000', "line 3: 2,400 samples are too few"),
         ('like = "librosa"; mfcc = 13', "line 2: mfcc needs a log"),
         ('like = "kaldi"; top_db = 80', 'line 2: top_db needs log = "db"'),
+        ('like = "librosa"; power = 1; log = "db"; mfcc = 9; scale = 0.5', "line 5: .* Add db_factor = 20"),
         ('like = "kaldi"; scale = [1, 2]', "line 2: scale has 2 numbers"),
     ],
 )
 def test_a_faulty_file_is_refused_with_its_line(settings, message, tmp_path):
     with pytest.raises(EdgegenError, match=message):
         read_recipe(written(tmp_path, settings))
+
+
+@pytest.mark.parametrize("shape", [(13, 13), (169,)])
+def test_features_that_fit_in_either_order_need_the_key(shape, tmp_path):
+    settings, clips = 'like = "kaldi"; mels = 13', ref.speech_like(1, SAMPLES)
+    with pytest.raises(EdgegenError, match=r'either order\. Add order = "frames-first" if training took them as kaldi'):
+        float_features(tmp_path, settings, clips, shape)
+    by_frame, by_feature = (
+        float_features(tmp_path, f'{settings}; order = "{order}-first"', clips, shape).reshape(13, 13)
+        for order in ("frames", "features")
+    )
+    np.testing.assert_array_equal(by_frame, by_feature.T)
+
+
+def test_one_frame_needs_no_order(tmp_path):
+    clips = ref.speech_like(1, 400)
+    assert sqnr_db(kaldi_fbank(clips[0]), float_features(tmp_path, 'like = "kaldi"', clips, (23,))) > 85
 
 
 def test_a_file_from_windows_reads_the_same(tmp_path):
@@ -126,3 +145,14 @@ def test_sliding_over_centred_frames_transforms_only_the_new_ones_and_the_ends(p
     (ours,) = run_reference(sliding.program.model, [hops := signal.reshape(-1, 1, 400)])
     np.testing.assert_array_equal(ours[9:], run_reference(whole.program.model, [windows])[0])
     assert_bit_exact(sliding, inputs=[hops])
+
+
+@pytest.mark.parametrize("normalize", ["max", "peak"])
+def test_sliding_keeps_the_peak_of_each_hop_rather_than_the_audio(normalize, tmp_path):
+    settings = f'like = "tensorflow"; rate = 16000; frame = 320; hop = 320; mels = 4; normalize = "{normalize}"'
+    model, clips = passing_on(1, 10, 4), ref.speech_like(8, 3200)
+    features = written(tmp_path, settings, samples=3200)
+    whole, sliding = (compiled(model, clips, features=features, slide=slide) for slide in (None, "1:320"))
+    assert sliding.program.plan.state_bytes < 400
+    (ours,) = run_reference(sliding.program.model, [clips[:2].reshape(-1, 1, 320)])
+    np.testing.assert_array_equal(ours[9::10], run_reference(whole.program.model, [clips[:2, None]])[0])

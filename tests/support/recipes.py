@@ -1,7 +1,11 @@
 """Features files, each with its library's own way to the same features."""
 
 import numpy as np
+import onnxruntime
 
+from edgegen.frontend import import_model, load_model
+from edgegen.options import Options
+from edgegen.quantize.accuracy import sqnr_db
 from support import features as ref
 from support.models import Net
 
@@ -52,6 +56,11 @@ def spectrogram(x):
     return np.log10(abs(np.fft.rfft(ref.frames_of(x, 64, 400))) ** 2 / 4 + 0.01).T
 
 
+def keyword_spotter(x):
+    magnitude = abs(np.fft.rfft(ref.frames_of(x / x.max(), 480, 320) * np.hanning(481)[:-1], 512))
+    return ref.dct(np.log(magnitude @ ref.bands_in_mels(512, 16000, 40, 20, 4000) + 1e-6), 10, orthonormal=False)
+
+
 RECIPES = {
     "torchaudio": ('like = "torchaudio"; log = "db"', lambda x: ref.decibels(torchaudio_mel(x), np.inf).T),
     "torchaudio mfcc": (
@@ -63,9 +72,18 @@ RECIPES = {
         'like = "tensorflow"; rate = 16000; frame = 401; hop = 320; log = "ln"; log_offset = 1e-6; mfcc = 10',
         tensorflow_mfcc,
     ),
+    "keyword spotter": (
+        'like = "tensorflow"; rate = 16000; normalize = "max"; frame = 480; hop = 320; mels = 40; low_hz = 20; '
+        'high_hz = 4000; log = "ln"; log_offset = 1e-6; mfcc = 10',
+        keyword_spotter,
+    ),
+    "normalized power": (
+        'like = "torchaudio"; normalize = "peak"; log = "db"; db_factor = 20',
+        lambda x: 2 * ref.decibels(torchaudio_mel(x / abs(x).max()), np.inf).T,
+    ),
     "kaldi": ('like = "kaldi"', kaldi_fbank),
     "kaldi mfcc": (
-        'like = "kaldi"; window = "hamming"; high_hz = -400; mfcc = 13',
+        'like = "kaldi"; window = "hamming"; high_hz = -400; mfcc = 13; order = "frames-first"',
         lambda x: ref.dct(kaldi_fbank(x, np.hamming(400), 7600), 13) * (1 + 11 * np.sin(np.pi * np.arange(13) / 22)),
     ),
     "wake word": (
@@ -93,6 +111,22 @@ def written(folder, settings, samples=SAMPLES):
     lines = [*settings.split("; "), f"samples = {samples}"]
     (path := folder / "features.toml").write_text("\n".join(lines), encoding="utf-8")
     return path
+
+
+def float_features(folder, settings, clips, shape):
+    """What the front end's ONNX nodes give in onnxruntime, as [clips, *shape]."""
+    options = Options.parse(features=written(folder, settings, clips.shape[1]))
+    imported = import_model(load_model(passing_on(1, *shape)), options)
+    session = onnxruntime.InferenceSession(imported.proto.SerializeToString())
+    return np.concatenate([session.run(None, {"audio": clip[None]})[0] for clip in clips])
+
+
+def assert_gives(folder, settings, library):
+    clips = ref.speech_like(4, 6000)
+    clips[0, 3000:] = 0  # which reaches the floors
+    expected = np.stack([np.asarray(library(clip)) for clip in clips])
+    for theirs, ours in zip(expected, float_features(folder, settings, clips, expected.shape[1:]), strict=True):
+        assert sqnr_db(theirs, ours) > 75
 
 
 def passing_on(*shape, opset=18, name="features"):
