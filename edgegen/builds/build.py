@@ -75,7 +75,8 @@ class Build:
         compilation, model = self.compilation, self.compilation.program.model
         if data is None:
             return calibration_by_hops(model, compilation.samples) if compilation.signal else compilation.samples
-        return load_samples(data, replace(model, state=compilation.real.interface.state), compilation.options)
+        interface = replace(model, state=compilation.real.interface.state)
+        return load_samples(data, interface, compilation.options, compilation.samples)
 
     def run(self, samples: Samples, on: str) -> tuple[dict[str, Array], list[Finding]]:
         with working(f"Running on {printable(on)}"):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from edgegen.data.reading import LABELS, Arrays, Request
+from edgegen.data.reading import LABELS, STARTS, Arrays, Request
 from edgegen.errors import EdgegenError, bullets, listed, quoted
 from edgegen.graph import Array, Port, Shape
 from edgegen.graph.arrays import resized, shape_text
@@ -44,7 +44,7 @@ def fitted(content: Any, request: Request, where: str) -> Arrays:
         request.note(where, "only some of the state is there, so all of it was left out")
     if LABELS not in found and arrays.get(LABELS) is not None:
         found |= _labels(arrays[LABELS], counts.pop(), request, where)
-    return found
+    return found | ({STARTS: arrays[STARTS]} if STARTS in arrays else {})
 
 
 def _by_name(content: Any, request: Request, where: str) -> Mapping[str, Any]:

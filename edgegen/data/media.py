@@ -124,6 +124,7 @@ def _decoded_sound(path: Path, request: Request) -> Array:
         import soundfile  # type: ignore[import-untyped]
     except OSError as error:
         raise EdgegenError("Reading WAV files needs libsndfile (on Debian: apt-get install libsndfile1).") from error
+    rates = request.precedents.sample_rates
     with decoding(path, "a WAV file"):
         with path.open("rb") as file:
             head = file.read(8)
@@ -134,15 +135,15 @@ def _decoded_sound(path: Path, request: Request) -> Array:
         with soundfile.SoundFile(path) as recording:
             check_count(recording.frames * recording.channels, quoted(path))
             sound = recording.read(always_2d=True)
-            request.sample_rates.setdefault(recording.samplerate, path)
+            rates.setdefault(recording.samplerate, path)
     if (recipe := request.options.features) and recording.samplerate != recipe.rate:
         raise EdgegenError(
             f"{quoted(path)} is at {recording.samplerate:,} Hz, but {quoted(recipe.file_name)} is for "
             f"{recipe.rate:,} Hz. Resample the recording, or correct the rate."
         )
-    if len(request.sample_rates) > 1:
-        rates = " and ".join(f"{quoted(file)} at {rate:,} Hz" for rate, file in request.sample_rates.items())
-        raise EdgegenError(f"The recordings differ in rate: {rates}. Resample them to the rate that the model takes.")
+    if len(rates) > 1:
+        files = " and ".join(f"{quoted(file)} at {rate:,} Hz" for rate, file in rates.items())
+        raise EdgegenError(f"The recordings differ in rate: {files}. Resample them to the rate that the model takes.")
     if not sound.size:
         raise EdgegenError(f"{quoted(path)} holds no sound. Remove it, or record it again.")
     return sound

@@ -13,7 +13,7 @@ import numpy as np
 from edgegen.data.archives import read_npy, read_npz, read_tensor
 from edgegen.data.fitting import fitted, only_input
 from edgegen.data.media import read_image, read_sound
-from edgegen.data.reading import LABELS, Arrays, Request, TooShort, check_count, decoding
+from edgegen.data.reading import LABELS, STARTS, Arrays, Request, TooShort, check_count, decoding
 from edgegen.data.rows import read_csv
 from edgegen.errors import EdgegenError, listed, quoted
 
@@ -124,6 +124,8 @@ def _read_by_name(folder: Path, named: dict[str, Path], request: Request) -> Arr
             part = read_path(path, replace(request, inputs=[port], state=[]))
             if LABELS in arrays and LABELS in part and part[LABELS].dtype == object:  # a number wins over a name
                 del part[LABELS]
+            if STARTS in arrays and STARTS in part and len(arrays[STARTS]) == len(part[STARTS]):
+                part[STARTS] |= arrays[STARTS]
             arrays |= part
             unread = [entry for entry in unread if entry != path]
     if LABELS in named and named[LABELS].suffix == ".npy":
@@ -206,14 +208,18 @@ def _count(arrays: Arrays) -> int:
 
 
 def _joined(parts: Iterable[Arrays], request: Request, where: str) -> Arrays:
-    """The samples of several files, one file after another."""
-    gathered, samples, values = [], 0, 0
+    """The samples of several files, one file after another.
+
+    Each file starts a recording, unless each holds just one sample, as the frames of a film do.
+    """
+    gathered, values = [], 0
     for part in parts:
         gathered.append(part)
-        request.file_starts.add(samples)
-        samples += _count(part)
         values += sum(array.size for array in part.values())
         check_count(values, where)
+    has_recordings = any(_count(part) > 1 for part in gathered)
+    for part in gathered:
+        part.setdefault(STARTS, np.zeros(_count(part), bool))[0] = has_recordings
     joined = {}
     for name in dict.fromkeys(name for part in gathered for name in part):
         if all(name in part for part in gathered) and len({part[name].shape[1:] for part in gathered}) == 1:

@@ -8,19 +8,33 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from edgegen.data.headings import Headings
 from edgegen.errors import EdgegenError, printable, quoted
 from edgegen.graph import Array, Port
 from edgegen.options import Options, Range
 
 LABELS = "labels"
+STARTS = "\0starts"  # for each sample, whether a recording starts with it. No input can have this name.
 MAX_VALUES = 1 << 28
 LONGEST_REASON = 200
 
-Arrays = dict[str, Array]  # by input name, and perhaps LABELS
+Arrays = dict[str, Array]  # by input name, and perhaps LABELS and STARTS
 
 
 class TooShort(EdgegenError):
     """A log has fewer steps than one sample takes."""
+
+
+@dataclass
+class Precedents:
+    """What the files that were read so far have settled. Later files must agree, those of `--data` too."""
+
+    # For each sample rate, the first recording that has it
+    sample_rates: dict[int, Path] = field(default_factory=dict)
+    # For the inputs that a CSV file fills, the headings of the first file of each form: a log, or a table of samples
+    headings: dict[tuple[str, ...], list[Headings]] = field(default_factory=dict)
+    # For the inputs that a log fills, the first log's number of channels, and that log
+    channels: dict[tuple[str, ...], tuple[int, str]] = field(default_factory=dict)
 
 
 @dataclass
@@ -33,18 +47,21 @@ class Request:
     ranges: dict[str, Range]
     # For each kind of change, the files that it was made to
     changes: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
-    # For each sample rate, the first recording that has it
-    sample_rates: dict[int, Path] = field(default_factory=dict)
-    # For each set of CSV headings, their order in the first file that has them, and that file
-    headings: dict[frozenset[str], tuple[list[str], str]] = field(default_factory=dict)
-    # For each number of channels, the first log that has it
-    channel_counts: dict[int, str] = field(default_factory=dict)
-    file_starts: set[int] = field(default_factory=set)  # the number of each file's first sample
+    precedents: Precedents = field(default_factory=Precedents)
     folder_class: str | None = None  # the name of the subfolder that the file is in, which may be its class
 
     @property
     def names(self) -> list[str]:
         return [*(port.name for port in [*self.inputs, *self.state]), LABELS]
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        return tuple(port.name for port in self.inputs)
+
+    @property
+    def are_samples_steps(self) -> bool:
+        """Whether a run depends on the runs before it."""
+        return bool(self.options.state or self.state or any(port.time for port in self.inputs))
 
     def note(self, where: str, change: str) -> None:
         self.changes[change].append(where)

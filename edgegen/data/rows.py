@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from math import prod
@@ -11,8 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from edgegen.data.columns import Roles, values_and_labels
+from edgegen.data.headings import Headings
 from edgegen.data.numbers import readings
-from edgegen.data.reading import LABELS, Arrays, Request, check_count
+from edgegen.data.reading import LABELS, STARTS, Arrays, Request, check_count
+from edgegen.data.recordings import recording_starts
 from edgegen.data.tables import CsvTable, read_table
 from edgegen.data.windows import cut_into_samples, steps_in_a_sample, time_axes
 from edgegen.errors import EdgegenError, listed, some_of
@@ -21,26 +22,58 @@ from edgegen.graph.arrays import shape_text
 
 def read_csv(path: Path, request: Request) -> Arrays:
     table, ports = read_table(path, request), request.inputs
-    names, sizes = [port.name for port in ports], [prod(port.shape) for port in ports]
-    roles = Roles.of(table, names)
-    columns = _chosen_columns(table, roles, request)
+    sizes = [prod(port.shape) for port in ports]
+    roles = Roles.of(table, request.input_names)
+    by_heading = _columns_by_heading(table, request)
+    columns = by_heading or _columns_by_position(table, roles, request)
     label = _label_column(table, roles, columns, request)
-    headings = [table.header.at(column) for column in columns]
-    if order := _order_by_name(headings, names):
-        columns = [columns[index] for index in order]
-    else:
-        _check_order(headings, table.where, request)
-        if len(names) > 1:
-            request.note(table.where, f"the columns were dealt to the inputs in the order {listed(names)}")
     check_count(len(table.rows) * len(columns), table.where)
-    if len(columns) < sum(sizes):
-        _note_doubts_about_a_log(table, roles, columns, request)
-        values, labels = values_and_labels(_without_cut_off_rows(table, columns, request), columns, label)
-        return cut_into_samples(values, labels, request, table.where)
+    if is_log := len(columns) < sum(sizes):
+        if not by_heading:
+            _note_doubts_about_a_log(table, roles, columns, request)
+        table = _without_cut_off_rows(table, columns, request)
     values, labels = values_and_labels(table, columns, label)
+    starts = np.zeros(len(values), bool)
+    if is_log or request.are_samples_steps:
+        times = _without(roles.clocks + roles.counters + roles.index + table.text, columns + label)
+        starts = recording_starts(table, times, request)
+    if is_log:
+        return cut_into_samples(values, labels, starts, request, table.where)
     parts = np.split(values, np.cumsum(sizes)[:-1], axis=1)
     arrays = {port.name: part.reshape(-1, *port.shape) for port, part in zip(ports, parts, strict=True)}
-    return arrays if labels is None else {LABELS: labels} | arrays
+    return arrays | {STARTS: starts} | ({} if labels is None else {LABELS: labels})
+
+
+def _columns_by_heading(table: CsvTable, request: Request) -> list[int] | None:
+    """Those of the model's values, if they are headed by the inputs' names or as an earlier file's were."""
+    names, sizes = request.input_names, [prod(port.shape) for port in request.inputs]
+    known = request.precedents.headings.get(names, [])
+    if len(names) > 1 and len(set(sizes)) == 1:  # each input may be one column
+        known = [Headings("the model", names, range(len(names))), *known]
+    for headings in known:
+        columns = headings.found_in(table.header.cells)
+        if columns and (len(columns) == sum(sizes) or steps_in_a_sample(request.inputs, len(columns))):
+            return columns
+    return None
+
+
+def _columns_by_position(table: CsvTable, roles: Roles, request: Request) -> list[int]:
+    """The file's own order is then the model's, and its headings hold for the files after it."""
+    known = request.precedents.headings.setdefault(request.input_names, [])
+    cells = [table.header.at(column) for column in range(max(table.filled) + 1)]
+    for earlier in known:
+        if any(cells) and 0 < len(earlier.missing_from(cells)) < len(earlier.columns):
+            raise earlier.refusal(table.where, cells)
+    columns = _chosen_columns(table, roles, request)
+    if any(cells[column] for column in columns):
+        # Only a file of another form may have other headings, as a log does beside a table of whole windows.
+        for earlier in known:
+            if len(earlier.columns) == len(columns):
+                raise earlier.refusal(table.where, cells)
+        known.append(Headings(table.where, cells, columns))
+    if len(request.inputs) > 1:
+        request.note(table.where, f"the columns were dealt to the inputs in the order {listed(request.input_names)}")
+    return columns
 
 
 def _chosen_columns(table: CsvTable, roles: Roles, request: Request) -> list[int]:
@@ -140,21 +173,6 @@ def _without_cut_off_rows(table: CsvTable, channels: list[int], request: Request
         request.note(table.where, "the first row was left out, since it is cut short")
         rows = rows[1:]
     return replace(table, rows=rows)
-
-
-def _order_by_name(headings: list[str], names: list[str]) -> list[int] | None:
-    """The place of each input's heading. An exporter turns a column called `p (hPa)` into the input `p__hPa_`."""
-    if sorted(headings) != sorted(names):
-        headings, names = ([re.sub(r"[\W_]", "", text) for text in texts] for texts in (headings, names))
-    is_one_each = sorted(headings) == sorted(set(names)) and all(names) and len(headings) == len(names)
-    return list(map(headings.index, names)) if is_one_each else None
-
-
-def _check_order(headings: list[str], where: str, request: Request) -> None:
-    """Columns go by position, so files that have the same headings must have them in the same order."""
-    order, first = request.headings.setdefault(frozenset(headings), (headings, where))
-    if order != headings and all(headings):
-        raise EdgegenError(f"{where} has the columns of {first} in another order. Put them in the model's order.")
 
 
 def _misfit(table: CsvTable, roles: Roles, request: Request) -> str:

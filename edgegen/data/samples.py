@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from edgegen.data.fitting import fitted
 from edgegen.data.paths import read_path
-from edgegen.data.reading import LABELS, Request
+from edgegen.data.reading import LABELS, STARTS, Precedents, Request
 from edgegen.graph import Array, Model
 from edgegen.options import Options
 
@@ -26,15 +28,20 @@ class Samples:
     state: Sequence[Array] = ()  # the state at each sample, if the data has all of it
     labels: Array | None = None  # numbers, or names as Python objects. A sample with no label has NaN or "".
     notes: Sequence[str] = ()  # what was changed or left out on the way, which the user must be told
-    file_starts: Sequence[int] = ()  # the number of each file's first sample, if they come from a folder
+    starts: Sequence[int] = (0,)  # the number of each recording's first sample. State starts afresh there.
+    precedents: Precedents = field(default_factory=Precedents)
 
     def __len__(self) -> int:
         return len(self.inputs[0])
 
 
-def load_samples(data: Data, model: Model, options: Options) -> Samples:
+def load_samples(data: Data, model: Model, options: Options, calibration: Samples | None = None) -> Samples:
+    """The files must agree with those of `calibration` in their headings and their sample rate."""
     request = Request(model.inputs, [port for _, port in model.state], options, options.ranges(model.inputs))
+    if calibration:
+        request.precedents = deepcopy(calibration.precedents)
     arrays = read_path(Path(data), request) if isinstance(data, str | PathLike) else fitted(data, request, "The data")
     inputs = [port.held(arrays.pop(port.name)) for port in request.inputs]
     state = [arrays.pop(port.name) for port in request.state if port.name in arrays]
-    return Samples(inputs, state, arrays.get(LABELS), request.notes, sorted(request.file_starts))
+    starts = sorted({0, *np.flatnonzero(arrays.get(STARTS, [])).tolist()})
+    return Samples(inputs, state, arrays.get(LABELS), request.notes, starts, request.precedents)

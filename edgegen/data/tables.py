@@ -21,6 +21,7 @@ from edgegen.graph import Array
 
 ROWS_SNIFFED = 20
 _FAILED_NUMBER = re.compile(r"[-+]?(nan|inf|infinity)|n/?a|null|none|#[a-z/0]+[!?]?", re.IGNORECASE)
+_MISSING = re.compile(r"|[-+]?nan|#?n/?a|null|none", re.IGNORECASE)
 _TOTAL = re.compile(r"(grand |sub)?totals?|sum", re.IGNORECASE)
 _AVERAGE = re.compile(r"average|mean", re.IGNORECASE)
 
@@ -33,6 +34,7 @@ class CsvTable:
     rows: list[Row]  # the samples, or the steps
     filled: list[int]  # the columns that hold anything
     numeric: set[int]  # the columns that mostly hold numbers
+    repeated_headers: list[int]  # their lines
 
     @property
     def text(self) -> list[int]:
@@ -79,12 +81,14 @@ def read_table(path: Path, request: Request) -> CsvTable:
     for row in above:
         if any(map(is_number, row.cells)):
             request.note(where, f"line {row.line} was taken for a heading, and not for a sample")
-    # Files that were joined repeat their header.
-    body = [row for row in body if row.cells != header.cells and not _is_comment(row)]
+    # Files that were joined repeat their header, and so does a logger that starts again.
+    tops = {tuple(row.cells) for row in [header, *above]}
+    repeats = [row.line for row in body if tuple(row.cells) in tops]
+    body = [row for row in body if tuple(row.cells) not in tops and not _is_comment(row)]
     if not body:
         raise EdgegenError(f"{where} has no row of numbers under its headings. Give one sample a row.")
     _check_last_row(body, where)
-    table = CsvTable(where, delimiter, header, body, sorted(_counts([header, *body], bool)), numeric)
+    table = CsvTable(where, delimiter, header, body, sorted(_counts([header, *body], bool)), numeric, repeats)
     _check_row_lengths(table)
     return table
 
@@ -145,8 +149,8 @@ def _check_row_lengths(table: CsvTable) -> None:
             )
 
 
-def numbers_in(table: CsvTable, columns: list[int]) -> Array:
-    """The values in `columns`, as [rows, columns]."""
+def numbers_in(table: CsvTable, columns: list[int], *, allows_missing: bool = False) -> Array:
+    """The values in `columns`, as [rows, columns]. A missing value is refused, or else becomes NaN."""
 
     def first_with(cell: str) -> tuple[Row, int]:
         return next((row, c) for row in table.rows for c in columns if row.at(c) == cell)
@@ -157,9 +161,13 @@ def numbers_in(table: CsvTable, columns: list[int]) -> Array:
             return np.array(cells, np.float64).reshape(-1, len(columns))
     numbers: dict[str, dict[str, float]] = {}
     for cell in dict.fromkeys(cells):
-        numbers[cell] = readings(cell)
+        is_missing = allows_missing and _MISSING.fullmatch(cell)
+        numbers[cell] = dict.fromkeys(".,", np.nan) if is_missing else readings(cell)
         if not numbers[cell]:
             raise EdgegenError(f"{table.where} has {_fault(*first_with(cell))}.")
+    width = max(columns) + 1
+    if short := next((row for row in table.rows if len(row.cells) < width), None):
+        raise EdgegenError(f"Line {short.line} of {table.where} is cut short. Mend that row or remove it.")
     mark, doubts = decimal_mark(numbers, table.delimiter)
     if mark is None:
         places = [row.describe(column) for row, column in map(first_with, doubts)]

@@ -7,7 +7,7 @@ from math import prod
 
 import numpy as np
 
-from edgegen.data.reading import LABELS, Arrays, Request, TooShort
+from edgegen.data.reading import LABELS, STARTS, Arrays, Request, TooShort
 from edgegen.errors import EdgegenError, listed, quoted
 from edgegen.graph import Array, Port
 from edgegen.graph.arrays import resized, shape_text
@@ -36,35 +36,44 @@ def _is_flattened(port: Port, steps: int) -> bool:
     return not rest and (port.time.length % channels == 0 if port.time else steps > 1)
 
 
-def cut_into_samples(values: Array, labels: Array | None, request: Request, where: str) -> Arrays:
-    """`values` is [steps, channels]. The inputs share the channels out in their order."""
+def cut_into_samples(values: Array, labels: Array | None, starts: Array, request: Request, where: str) -> Arrays:
+    """`values` is [steps, channels], and each recording in it is cut by itself. The inputs share the channels out."""
     (rows, channels), ports = values.shape, request.inputs
     steps = steps_in_a_sample(ports, channels)
     assert steps
-    if rows < steps:
+    firsts = np.flatnonzero(starts)
+    lengths = np.diff(firsts, append=rows)
+    if (longest := lengths.max(initial=0)) < steps:
+        pauses = " without a pause" if len(firsts) > 1 else ""
         raise TooShort(
-            f"{where} has {rows:,} rows of {channels:,} values, but a sample of {listed(port.name for port in ports)} "
-            f"has {steps * channels:,}. Give one whole sample a row, or a log of at least {steps:,} steps."
+            f"{where} has {longest:,} rows of {channels:,} values{pauses}, but a sample of "
+            f"{listed(request.input_names)} has {steps * channels:,}. "
+            f"Give one whole sample a row, or a log of at least {steps:,} steps."
+            + (" If no readings are missing at the pauses, remove the column of times." if pauses else "")
         )
     _check_channels(channels, request, where)
-    if rows % steps:
+    if (lengths % steps).any():
         request.note(where, f"cut into consecutive samples of {steps:,} steps, and the shorter rest was left out")
-    windows = values[: rows - rows % steps].reshape(-1, steps, channels)
+    ends = np.concatenate([first + np.arange(steps, n + 1, steps) for first, n in zip(firsts, lengths, strict=True)])
+    windows = values[np.add.outer(ends, np.arange(-steps, 0))]
     parts = np.split(windows, np.cumsum([prod(port.shape) // steps for port in ports])[:-1], axis=2)
     arrays = {port.name: _laid_out(part, port, where) for port, part in zip(ports, parts, strict=True)}
+    arrays[STARTS] = starts[ends - steps]
     if labels is None:
         return arrays
     # A hop stands for the window that ends with it.
     time = ports[0].time
     span = steps * time.length // ports[0].shape[time.axis] if time else steps
-    return {LABELS: _steady_labels(labels, np.arange(steps, rows + 1, steps), span)} | arrays
+    return {LABELS: _steady_labels(labels, ends, span)} | arrays
 
 
 def _check_channels(channels: int, request: Request, where: str) -> None:
-    request.channel_counts.setdefault(channels, where)
-    if len(request.channel_counts) > 1:
-        counts = " and ".join(f"{file} has {count:,}" for count, file in request.channel_counts.items())
-        raise EdgegenError(f"The logs differ in their number of channels: {counts}. Give all of them the same columns.")
+    count, first = request.precedents.channels.setdefault(request.input_names, (channels, where))
+    if count != channels:
+        raise EdgegenError(
+            f"The logs differ in their number of channels: {first} has {count:,} and {where} has {channels:,}. "
+            "Give all of them the same columns."
+        )
 
 
 def _laid_out(windows: Array, port: Port, where: str) -> Array:

@@ -66,7 +66,7 @@ def runs_to_compare(model: Model, real: FloatModel, hops: Samples) -> Array:
             "model. Give a longer signal."
         )
     runs = np.arange(skipped, len(hops))
-    file_of = np.searchsorted(hops.file_starts, np.arange(len(hops)), side="right")
+    file_of = np.searchsorted(hops.starts, np.arange(len(hops)), side="right")
     in_one_file = runs[file_of[runs - skipped] == file_of[runs]]
     return runs if model.is_stream or real.interface.state or not in_one_file.size else in_one_file
 

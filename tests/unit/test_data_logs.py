@@ -1,5 +1,7 @@
 """A logger's CSV files, with a row a step, are cut into a model's windows or hops."""
 
+from datetime import datetime, timedelta
+
 import numpy as np
 import pytest
 from support.command import edgegen, saved
@@ -158,8 +160,79 @@ def test_a_log_that_does_not_fit_is_refused_with_the_cause(tmp_path, content, sh
 
 def test_logs_that_fill_a_flat_input_in_different_ways_are_refused(tmp_path):
     written(tmp_path / "1.csv", log())
-    written(tmp_path / "2.csv", log("time,x,y,label", "{i},{x},{y},walk"))
+    written(tmp_path / "2.csv", log("", "{i},{x},{y},walk"))
     assert "differ in their number of channels" in refusal(tmp_path, FLAT)
+
+
+def timed(times, header="time,x,y,z"):
+    return "\n".join([header, *(f"{time},{x},{y},{z}" for time, (x, y, z) in zip(times, STEPS, strict=True))])
+
+
+def paused(spell):
+    """The first 23 rows are 10 ms apart, and so are the others, which come a minute later."""
+    return timed(spell(0.01 * i + 60 * (i >= 23)) for i in range(45))
+
+
+NOON = datetime(2024, 5, 1, 12)
+TWO_RECORDINGS = {
+    "a repeated header": log(steps=STEPS[:23]) + log(steps=STEPS[23:]),
+    "and no times": "".join(log("x,y,z", "{x},{y},{z}", steps) for steps in (STEPS[:23], STEPS[23:])),
+    "and titles": "".join(log("Board 7\nx,y,z\ng,g,g", "{x},{y},{z}", steps) for steps in (STEPS[:23], STEPS[23:])),
+    "numpy's header": "".join(log("# x y z", "{x} {y} {z}", steps) for steps in (STEPS[:23], STEPS[23:])),
+    "seconds": paused(lambda t: f"{t:.2f}"),
+    "decimal commas": paused(lambda t: f"{t:.2f}").replace(",", ";").replace(".", ","),
+    "no header": paused(lambda t: round(1000 * t)).partition("\n")[2],
+    "ISO dates": paused(lambda t: (NOON + timedelta(seconds=t)).isoformat(timespec="milliseconds") + "Z"),
+    "other dates": paused(lambda t: (NOON + timedelta(seconds=t)).strftime("%d/%m/%Y %H:%M:%S.%f")),
+    "a timer that starts again": timed(10 * (i % 23) for i in range(45)),
+}
+
+
+@pytest.mark.parametrize("content", TWO_RECORDINGS.values(), ids=TWO_RECORDINGS)
+def test_a_window_never_spans_two_recordings_in_one_file(tmp_path, content):
+    samples = load(written(tmp_path / "a.csv", content), CHANNELS_LAST)
+    np.testing.assert_array_equal(samples.inputs[0][:, 0], np.float32([STEPS[:20], STEPS[23:43]]))
+    assert samples.starts == [0, 1] and "a new recording starts" in " ".join(samples.notes)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        [10 * i + 20 * (i > 7) for i in range(45)],  # two readings were dropped
+        [i // 10 for i in range(45)],  # the clock is coarser than the steps
+        [(2**32 - 100 + 10 * i) % 2**32 for i in range(45)],
+        [f"{(23 + (3590 + i) // 3600) % 24}:{(3590 + i) // 60 % 60:02}:{(50 + i) % 60:02}" for i in range(45)],
+    ],
+)
+def test_a_hiccup_or_a_clock_that_wraps_is_no_gap(tmp_path, times):
+    samples = load(written(tmp_path / "a.csv", timed(times)), CHANNELS_LAST)
+    np.testing.assert_array_equal(samples.inputs[0][:, 0], WINDOWS)
+    assert samples.starts == [0]
+
+
+def test_a_log_that_runs_backwards_or_keeps_pausing_is_refused(tmp_path):
+    assert "oldest row first" in refusal(written(tmp_path / "a.csv", timed(range(45, 0, -1))), CHANNELS_LAST)
+    pausing = timed(i + 100 * (i // 15) for i in range(45))
+    assert "15 rows of 3 values without a pause" in refusal(written(tmp_path / "a.csv", pausing), CHANNELS_LAST)
+
+
+def test_rows_are_recordings_only_for_a_model_with_state(tmp_path):
+    path = written(tmp_path / "a.csv", TWO_RECORDINGS["seconds"])
+    assert load(path, (1, 3)).starts == [0]
+    assert load(path, {"x": (1, 3), "h": (1, 3)}, state=["h"]).starts == [0, 23]
+
+
+@pytest.mark.parametrize(("steps", "starts"), [(4, [0, 4, 8]), (1, [0])])
+def test_each_file_is_a_recording_unless_each_is_one_step(tmp_path, steps, starts):
+    for number in range(3):
+        np.save(tmp_path / f"{number}.npy", STEPS[:steps])
+    assert load(tmp_path, {"x": (1, 3), "h": (1, 3)}, state=["h"]).starts == starts
+
+
+def test_the_channels_of_a_later_log_go_by_their_headings(tmp_path):
+    calibration = load(written(tmp_path / "a.csv", log()), FLAT)
+    path = written(tmp_path / "b.csv", log("z,temperature,X,time,y", "{z},21.5,{x},{i},{y}"))
+    np.testing.assert_array_equal(load(path, FLAT, calibration=calibration).inputs[0], WINDOWS.reshape(2, *FLAT))
 
 
 def outputs(folder, *arguments):

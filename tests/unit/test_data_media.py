@@ -136,3 +136,11 @@ def test_recordings_that_are_refused(tmp_path):
     assert "44,100 Hz" in refusal(tmp_path, (1, 8), input_range="-1:1")
     path.write_bytes(path.read_bytes()[:-12])
     assert "shorter than its header says" in refusal(path, (1, 8), input_range="-1:1")
+
+
+def test_data_at_another_rate_than_the_calibration_is_refused(tmp_path):
+    for rate in 8000, 16000:
+        soundfile.write(tmp_path / f"{rate}.wav", np.zeros(10), rate)
+    calibration = load(tmp_path / "16000.wav", (1, 10), input_range="-1:1")
+    assert "at 8,000 Hz" in refusal(tmp_path / "8000.wav", (1, 10), calibration=calibration, input_range="-1:1")
+    assert len(load(tmp_path / "16000.wav", (1, 10), calibration=calibration, input_range="-1:1")) == 1

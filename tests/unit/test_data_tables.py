@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
+from support.models import Net
 from support.samples import load, refusal
 from support.tables import csv_files
+
+import edgegen
 
 VALUES = [[1.5, -2, 1234.25], [0.125, 5e-7, 6]]
 PLAIN = "1.5,-2,1234.25\n0.125,5e-07,6\n"
@@ -162,10 +165,36 @@ def test_one_very_wide_row_among_many_costs_no_more_than_its_cells(tmp_path):
     assert "line 1, column 4, where most rows have nothing" in refusal(table(tmp_path, content), (1, 3))
 
 
-def test_files_whose_columns_differ_in_order_are_refused(tmp_path):
-    (tmp_path / "1.csv").write_text("pressure,strain\n101325,0.001\n")
-    (tmp_path / "2.csv").write_text("strain,pressure\n0.002,99870\n")
-    assert "in another order" in refusal(tmp_path, (1, 2))
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("a,b,c\n1,2,3\n", "c,a,b\n3,1,2\n"),
+        ("p (hPa),b,c\n1,2,3\n", "id,C,extra,p_hpa,b\n7,3,9,1,2\n"),
+        ("x,y,x\n1,2,3\n", "y,x,x\n2,1,3\n"),
+        ("a,b,c\n1,2,3\n", "1,2,3\n"),
+    ],
+)
+def test_columns_go_by_the_headings_of_the_first_file(tmp_path, first, second):
+    (tmp_path / "1.csv").write_text(first)
+    (tmp_path / "2.csv").write_text(second)
+    assert_holds(load(tmp_path, (1, 3)), [[1, 2, 3]] * 2)
+    assert_holds(load(tmp_path / "2.csv", (1, 3), calibration=load(tmp_path / "1.csv", (1, 3))), [[1, 2, 3]])
+
+
+@pytest.mark.parametrize("header", ["a,d,c", "x,y,z", "a,c", "a,b,b,c"])
+def test_a_file_that_lacks_a_heading_of_the_calibration_is_refused(tmp_path, header):
+    calibration = load(table(tmp_path, "a,b,c\n1,2,3\n"), (1, 3))
+    path = table(tmp_path, header + "\n" + ",".join("1" * len(header.split(","))))
+    assert "'b'" in refusal(path, (1, 3), calibration=calibration).partition("Its headings")[0]
+
+
+def test_the_data_of_a_run_goes_by_the_headings_of_the_calibration(tmp_path):
+    net = Net()
+    network = edgegen.compile(
+        net.model(net.Neg(net.input(1, 3), outputs=["y"])),
+        calibration=table(tmp_path, "a,b,c\n" + "1,2,3\n3,1,2\n" * 8),
+    )
+    np.testing.assert_array_equal(network.run(table(tmp_path, "c,b,a\n3,2,1\n"))["y"], [[-1, -2, -3]])
 
 
 def test_a_header_with_a_blank_wins_over_a_row_of_units(tmp_path):
