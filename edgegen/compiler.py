@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +19,7 @@ from edgegen.integer_passes import without_dead_channels
 from edgegen.options import Options
 from edgegen.passes import optimize
 from edgegen.passes.state import unpack_state
+from edgegen.passes.trees.float_order import with_float_order
 from edgegen.passes.trees.ties import with_ties_settled
 from edgegen.progress import working
 from edgegen.quantize import (
@@ -64,15 +65,17 @@ def compile_model(
 ) -> Compilation:
     target, loaded = target_named(options.target), load_model(source)
     imported = import_model(loaded, options)
-    given = None if data is None else load_samples(data, imported.model, options)
-
     unpacked = unpack_state(optimize(adapt_inputs(imported.model, options)))
-    model = with_ties_settled(unpacked.model, given.inputs) if given else unpacked.model
+    interface = replace(imported.model, inputs=unpacked.model.inputs)  # the passes tell which inputs may hold NaN
+    given = None if data is None else load_samples(data, interface, options)
+    model = with_float_order(with_ties_settled(unpacked.model, given.inputs), given.inputs) if given else unpacked.model
 
     with working("Calibrating"):
         axes, ranges = time_axes(model, options), declared_ranges(model, options)
         calibration = (
-            Calibration(given.inputs, unpacked.state_from(given.state)) if given else made_up_calibration(model, ranges)
+            Calibration(given.filled_inputs, unpacked.state_from(given.state))
+            if given
+            else made_up_calibration(model, ranges)
         )
         calibrated = Calibrated(model, calibration, ranges, axes)
     chosen = choose_precision(calibrated, options, flash_meters(options))

@@ -1,8 +1,8 @@
 #pragma once
 #include <stdint.h>
 
-/* The nearest integer in [low, high]. Ties round away from zero, and NaN becomes 0. */
-static inline int32_t to_integer(float value, int32_t low, int32_t high)
+/* The nearest integer in [low, high]. Ties round away from zero, and NaN becomes `if_nan`. */
+static inline int32_t to_integer(float value, int32_t low, int32_t high, int32_t if_nan)
 {
     int32_t result;
     if (value >= (float)high) {
@@ -14,7 +14,7 @@ static inline int32_t to_integer(float value, int32_t low, int32_t high)
         const float rest = value - (float)whole;
         result = whole + ((rest >= 0.5f) ? 1 : 0) - ((rest <= -0.5f) ? 1 : 0);
     } else { /* NaN */
-        result = 0;
+        result = if_nan;
     }
     return result;
 }

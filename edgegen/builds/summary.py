@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
+
 from edgegen.checks import Comparison
 from edgegen.compiler import Compilation
 from edgegen.frontend import state_suggestions
@@ -82,6 +84,8 @@ def _signal(compilation: Compilation) -> dict[str, Any] | None:
 
 def _port(port: Port, tensor: Tensor) -> dict[str, Any]:
     low, high = (end * port.gain + port.offset for end in tensor.format.real_range)
+    if port.is_float_order:
+        low, high = np.array([np.finfo(np.float32).min, np.finfo(np.float32).max])[:, None]
     return {
         "name": port.name,
         "shape": list(tensor.shape),

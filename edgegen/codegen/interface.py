@@ -44,7 +44,8 @@ class Published:
     @property
     def description(self) -> str:
         layout = "" if self.port.order is None else ", channels last"
-        return f'"{commented(self.port.name)}" {shape_text(self.tensor.shape)}{layout}'
+        ranking = ", of which the LOWEST score wins" if self.port.best_score == "lowest" else ""
+        return f'"{commented(self.port.name)}" {shape_text(self.tensor.shape)}{layout}{ranking}'
 
     @property
     def channel_axis(self) -> int | None:
@@ -61,7 +62,7 @@ class Published:
     @property
     def conversion(self) -> dict[str, str]:
         scale, offset = self.port.conversion(self.tensor.format)
-        return {"scale": float_list(scale), "offset": float_list(offset)}
+        return {} if self.port.is_float_order else {"scale": float_list(scale), "offset": float_list(offset)}
 
     @property
     def macros(self) -> dict[str, object]:
@@ -71,10 +72,12 @@ class Published:
             "RANK": len(tensor.shape),
             "SHAPE": "{" + ", ".join(map(str, tensor.shape or (1,))) + "}",
             "MIN": f"({literal(format.low)})",
-            "MAX": format.high,
+            "MAX": format.high - self.port.takes_missing,
             "CHANNELS": self.channels,
             "CHANNEL_AXIS": self.channel_axis or 0,
         }
+        if self.port.takes_missing:
+            macros["MISSING"] = format.high
         if names := self.port.class_names:
             macros["CLASSES"] = len(names)
             macros["CLASS_NAMES"] = "{ \\\n" + "".join(f"    {string_literal(name)}, \\\n" for name in names) + "}"
@@ -83,6 +86,7 @@ class Published:
         if self.port.time and not self.is_input:
             macros["DELAY"] = self.port.time.delay
         plain = format.is_uniform and np.all(self.port.gain == 1) and not self.port.offset.any()
+        plain = plain and not self.port.is_float_order
         return macros | ({"FRAC_BITS": f"({format.frac_bits})"} if plain else {})
 
 

@@ -34,7 +34,7 @@ class RandomInput:
     @staticmethod
     def of(port: Published) -> RandomInput:
         format = port.tensor.format
-        if port.port.stored_as:
+        if port.port.stored_as and not format.is_wide:
             return RandomInput(port, format.low, (format.high - format.low).bit_length())
         if port.port.dtype.kind != "f":
             return RandomInput(port, 0, min(BYTE_BITS, format.high.bit_length()))

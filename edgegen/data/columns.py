@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -75,12 +76,15 @@ def _holds_words(table: CsvTable, column: int) -> bool:
     return 2 * len(cells) > len(table.rows) and all(map(_CLASS_NAME.fullmatch, set(cells)))
 
 
-def values_and_labels(table: CsvTable, columns: list[int], label: list[int]) -> tuple[Array, Array | None]:
+def values_and_labels(
+    table: CsvTable, columns: list[int], label: list[int], *, allows_missing: bool
+) -> tuple[Array, Array | None]:
     """As [rows, columns], and a number or a name for each row."""
+    read = partial(numbers_in, table, allows_missing=allows_missing)
     if not label:
-        return numbers_in(table, columns), None
+        return read(columns), None
     cells = [row.at(label[0]) for row in table.rows]
     if all(map(readings, set(cells))):
-        numbers = numbers_in(table, columns + label)  # together, since they share a decimal mark
+        numbers = read(columns + label)  # together, since they share a decimal mark
         return numbers[:, :-1], numbers[:, -1]
-    return numbers_in(table, columns), np.array(cells, object)
+    return read(columns), np.array(cells, object)

@@ -112,9 +112,10 @@ def _remedy(shape: Shape, port: Port) -> str:
 
 
 def _checked(samples: Array, port: Port) -> Array:
-    finite = (np.abs(samples) <= np.finfo(np.float32).max).reshape(len(samples), -1).all(axis=1)
-    if (bad := np.flatnonzero(~finite)).size:
-        raise ValueError(f"sample {bad[0]} holds a NaN or an infinity. Remove or mend such samples ({bad.size} in all)")
+    usable = (np.abs(samples) <= np.finfo(np.float32).max) | (port.takes_missing and np.isnan(samples))
+    if (bad := np.flatnonzero(~usable.reshape(len(samples), -1).all(axis=1))).size:
+        fault = "an infinity" if port.takes_missing else "a NaN or an infinity"
+        raise ValueError(f"sample {bad[0]} holds {fault}. Remove or mend such samples ({bad.size} in all)")
     with np.errstate(invalid="ignore"):
         if port.dtype.kind != "f" and (samples.astype(port.dtype) != samples).any():
             raise ValueError(f"the model takes {port.dtype}, which cannot hold all of these values")

@@ -63,6 +63,10 @@ class Request:
         """Whether a run depends on the runs before it."""
         return bool(self.options.state or self.state or any(port.time for port in self.inputs))
 
+    @property
+    def allows_missing(self) -> bool:
+        return any(port.takes_missing for port in self.inputs)
+
     def note(self, where: str, change: str) -> None:
         self.changes[change].append(where)
 

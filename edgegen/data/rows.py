@@ -32,7 +32,7 @@ def read_csv(path: Path, request: Request) -> Arrays:
         if not by_heading:
             _note_doubts_about_a_log(table, roles, columns, request)
         table = _without_cut_off_rows(table, columns, request)
-    values, labels = values_and_labels(table, columns, label)
+    values, labels = values_and_labels(table, columns, label, allows_missing=request.allows_missing)
     starts = np.zeros(len(values), bool)
     if is_log or request.are_samples_steps:
         times = _without(roles.clocks + roles.counters + roles.index + table.text, columns + label)

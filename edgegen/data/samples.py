@@ -34,6 +34,18 @@ class Samples:
     def __len__(self) -> int:
         return len(self.inputs[0])
 
+    @property
+    def filled_inputs(self) -> list[Array]:
+        """With that feature's mean in place of each missing value, for whatever takes statistics of the samples."""
+        return list(map(_filled, self.inputs))
+
+
+def _filled(samples: Array) -> Array:
+    if not (is_missing := np.isnan(samples)).any():
+        return samples
+    means = np.nansum(samples, axis=0) / np.maximum((~is_missing).sum(axis=0), 1)
+    return np.where(is_missing, means.astype(samples.dtype), samples)
+
 
 def load_samples(data: Data, model: Model, options: Options, calibration: Samples | None = None) -> Samples:
     """The files must agree with those of `calibration` in their headings and their sample rate."""

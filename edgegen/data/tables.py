@@ -88,6 +88,9 @@ def read_table(path: Path, request: Request) -> CsvTable:
     if not body:
         raise EdgegenError(f"{where} has no row of numbers under its headings. Give one sample a row.")
     _check_last_row(body, where)
+    if request.allows_missing:  # a column of numbers may then be mostly empty
+        words = _counts(body, lambda cell: bool(cell) and not is_number(cell))
+        numeric |= _counts([header, *body], bool).keys() - words.keys()
     table = CsvTable(where, delimiter, header, body, sorted(_counts([header, *body], bool)), numeric, repeats)
     _check_row_lengths(table)
     return table

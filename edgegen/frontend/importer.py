@@ -11,6 +11,7 @@ from edgegen.frontend.element_types import FLOAT, is_standard
 from edgegen.frontend.features import with_features
 from edgegen.frontend.interface import input_ports, with_outputs
 from edgegen.frontend.limits import NEWEST_OPSET, OLDEST_OPSET
+from edgegen.frontend.operators.support_vectors import best_scores
 from edgegen.frontend.refusal import Problem, UnsupportedModel, as_whole_model, not_finite_reason
 from edgegen.frontend.remedies import Weights, is_whole_model, is_worth_compiling
 from edgegen.frontend.source import Source
@@ -62,7 +63,7 @@ def _imported(source: Source, options: Options) -> Imported:
     if walker.problems:
         problems, cut = _as_in_the_file(walker.problems, source, proto.graph), _cut(walker, proto.graph, scope)
         raise UnsupportedModel(problems, cut, has_outputs=bool(options.output))
-    outputs, names = [], score_names(proto.graph) | walker.texts
+    outputs, names, best = [], score_names(proto.graph) | walker.texts, best_scores(proto.graph)
     for declared, value in zip(proto.graph.output, results, strict=True):
         dtype = walker.types.get(declared.name, FLOAT)
         if not isinstance(value, Tensor | np.ndarray) or not value.size or not is_standard(dtype):
@@ -70,7 +71,8 @@ def _imported(source: Source, options: Options) -> Imported:
                 f"The output {quoted(declared.name)} is empty, undefined, or not a tensor of integers or standard "
                 "floats. Choose other tensors with --output."
             )
-        outputs.append(Port(declared.name, value.shape, dtype, class_names=names.get(declared.name, ())))
+        port = Port(declared.name, value.shape, dtype, class_names=names.get(declared.name, ()))
+        outputs.append(replace(port, best_score=best.get(port.name, port.best_score)))
         tensors[outputs[-1]] = as_tensor(value, declared.name)
     state = state_pairs(inputs, outputs, options)
     carried = [port for pair in state for port in pair]

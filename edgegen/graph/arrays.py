@@ -61,3 +61,11 @@ def round_half_away(values: ArrayLike) -> Array:
 
 def shape_text(shape: tuple[object, ...]) -> str:
     return f"[{','.join(map(str, shape))}]"
+
+
+def float_order(values: Array) -> Array:
+    """Each float32's place among all of them, counted from zero: its bits, with the sign applied. NaN stays NaN."""
+    with np.errstate(over="ignore"):
+        singles = np.asarray(values, np.float32)
+    places = np.abs(singles).view(np.int32).astype(np.float64)
+    return np.where(np.isnan(singles), np.nan, np.copysign(places, singles))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from edgegen.graph.arrays import Array, Shape, compact, resized, round_half_away, with_rank
+from edgegen.graph.arrays import Array, Shape, compact, float_order, resized, round_half_away, with_rank
 from edgegen.graph.formats import Format, Grid
 from edgegen.graph.ir import Graph, Tensor
 from edgegen.graph.timing import TimeAxis
@@ -30,6 +30,7 @@ class Port:
     stated_range: tuple[float, float] | None = None  # beyond which the model itself clips an input
     # Of an input that only trees read, in ONNX's layout. Beyond it, all values take the same way at every split.
     split_range: tuple[Array, Array] | None = None
+    is_float_order: bool = False  # such an input is stored as `float_order` gives it, and has no scale
     is_pcm: bool = False  # an int16 whose full scale is 1, whatever the samples are
     # An input's centre and spread in ONNX's layout, as far as the model standardizes it.
     standard: tuple[Array, Array] = field(default_factory=lambda: (np.array(0.0), np.array(1.0)))
@@ -37,6 +38,8 @@ class Port:
     is_fed: bool = False  # a run asks for its rows, and never stores them all
     # The model's own names for its classes. A label is an index into them, and scores come in their order.
     class_names: tuple[str, ...] = ()
+    # Which of an output's scores is the model's answer: the "highest", the "lowest", or None if they are not by class.
+    best_score: str | None = "highest"
 
     @staticmethod
     def of_state(tensor: Tensor) -> Port:
@@ -58,6 +61,11 @@ class Port:
         return None if not self.time else self.order.index(self.time.axis) if self.order else self.time.axis
 
     @property
+    def takes_missing(self) -> bool:
+        """Whether a NaN is a missing value, which is stored as the format's highest integer."""
+        return self.split_range is not None and self.dtype.kind == "f"
+
+    @property
     def sample_shape(self) -> Shape:
         """The shape of one sample in a data file, where the samples replace a leading batch axis."""
         return self.shape[1:] if self.shape[:1] == (1,) else self.shape
@@ -71,7 +79,8 @@ class Port:
 
     def to_graph(self, samples: Array) -> Array:
         """What the float graph takes for these real values."""
-        return (self.reordered(samples) - self.offset) / self.gain
+        stored = self.reordered(samples)
+        return float_order(stored) if self.is_float_order else (stored - self.offset) / self.gain
 
     def from_graph(self, values: Array) -> Array:
         """The real values of an output of the float graph."""
@@ -86,8 +95,14 @@ class Port:
         """What `NAME_set_input` computes, before it saturates."""
         scale, offset = self.conversion(format)
         with np.errstate(over="ignore", invalid="ignore"):
-            steps = (self.reordered(values).astype(np.float32) - offset) / scale
-        return round_half_away(np.clip(np.nan_to_num(steps), -(2.0**40), 2.0**40)).astype(np.int64)
+            singles = self.reordered(values).astype(np.float32)
+            steps = float_order(singles) if self.is_float_order else (singles - offset) / scale
+        integers = round_half_away(np.clip(np.nan_to_num(steps), -(2.0**40), 2.0**40)).astype(np.int64)
+        return (
+            np.where(np.isnan(steps), format.high, integers.clip(max=format.high - 1))
+            if self.takes_missing
+            else integers
+        )
 
     def to_reals(self, integers: Array, format: Format) -> Array:
         """What `NAME_get_output` computes."""

@@ -32,11 +32,13 @@ class Ensemble(Operation):
     features: Array
     thresholds: Array
     children: Array
+    missing_at_most: Array  # whether a missing value goes to the first child too
     # [leaves, width]. A leaf adds to so many targets, from its tree's first on.
     leaves: Array
     # By tree
     roots: Array
     first_targets: Array
+    takes_missing: bool = False  # whether the operand is an input that can hold a missing value
 
     @property
     def width(self) -> int:
@@ -55,13 +57,20 @@ class Ensemble(Operation):
             nodes = np.full(len(rows), root)
             while (walking := np.flatnonzero(nodes >= 0)).size:
                 splits = nodes[walking]
-                above = rows[walking, self.features[splits]] > self.thresholds[splits]
+                values = rows[walking, self.features[splits]]
+                above = np.where(
+                    self.is_missing(values), ~self.missing_at_most[splits], values > self.thresholds[splits]
+                )
                 nodes[walking] = self.children[splits, above.astype(np.intp)]
             sums[:, first : first + self.width] += self.leaves[~nodes]
         return sums.reshape(len(inputs[0]), -1, self.targets)
 
+    def is_missing(self, values: Array) -> Array:
+        return np.isnan(values)
+
     def constants(self) -> dict[str, Array]:
-        return {"thresholds": self.thresholds, "leaves": self.leaves}
+        """A split that only tells missing values from the others has an infinite threshold."""
+        return {"thresholds": np.nan_to_num(self.thresholds), "leaves": self.leaves}
 
     def details(self) -> str:
         return f"{len(self.roots)} with {len(self.features)} splits"
@@ -129,14 +138,16 @@ class Trees(Ensemble, Primitive):
     def quantize(self, site: Site) -> tuple[Operation, Format]:
         x = site.formats[0]
         steps = np.broadcast_to(x.scale, site.shapes[0]).reshape(-1)[self.features]
+        highest = x.high - self.takes_missing  # of the integers that stand for a real value
         # A step is a power of two, so this is exact: each integer goes the way that its real value does.
-        thresholds = np.clip(np.floor(self.thresholds / steps), x.low - 1, x.high).astype(np.int64)
+        thresholds = np.clip(np.floor(self.thresholds / steps), x.low - 1, highest).astype(np.int64)
+        always, never = thresholds >= highest, thresholds < x.low
         frac_bits = self._frac_bits(site)
         leaves = np.rint(np.ldexp(self.leaves, self.at_leaves(frac_bits))).astype(np.int64)
-        trees = IntTrees(**{field.name: getattr(self, field.name) for field in fields(self)})
-        trees = pruned(
-            replace(trees, thresholds=thresholds, leaves=leaves), always=thresholds >= x.high, never=thresholds < x.low
-        )
+        trees = IntTrees(**{field.name: getattr(self, field.name) for field in fields(self)}, missing=x.high)
+        missing_at_most = self.missing_at_most if self.takes_missing else always
+        trees = replace(trees, thresholds=thresholds, missing_at_most=missing_at_most, leaves=leaves)
+        trees = pruned(trees, always=always, never=never)
         low, high = (trees.by_target(np.add, trees.by_tree(extreme)) for extreme in (np.minimum, np.maximum))
         return trees, Format(compact(frac_bits[None]), int(low.min()), int(high.max()), "int32", known=True)
 
@@ -155,14 +166,23 @@ class Trees(Ensemble, Primitive):
 
 @dataclass(frozen=True, eq=False)
 class IntTrees(Ensemble):
-    """Every threshold lies within the operand's range."""
+    """No split sends all of the operand's integers the same way."""
+
+    missing: int = 0  # the operand's highest integer, which is above every threshold
+
+    def is_missing(self, values: Array) -> Array:
+        return values == self.missing
 
 
 E = TypeVar("E", bound=Ensemble)
 
 
 def pruned(trees: E, *, always: Array, never: Array) -> E:
-    """Without the splits whose feature is `always` or `never` at most their threshold, and what only they led to."""
+    """Without the splits whose feature is `always` or `never` at most their threshold, and what only they led to.
+
+    A split stays if a missing value goes the other way.
+    """
+    always, never = always & trees.missing_at_most, never & ~trees.missing_at_most
     splits = len(trees.features)
     stands_for = np.concatenate([np.arange(splits), np.arange(-len(trees.leaves), 0)])
     stands_for[:splits] = np.select([always, never], list(trees.children.T), stands_for[:splits])
@@ -176,6 +196,7 @@ def pruned(trees: E, *, always: Array, never: Array) -> E:
         features=trees.features[kept_splits],
         thresholds=trees.thresholds[kept_splits],
         children=numbers[trees.children[kept_splits]],
+        missing_at_most=trees.missing_at_most[kept_splits],
         leaves=trees.leaves[kept_leaves],
         roots=numbers[trees.roots],
     )

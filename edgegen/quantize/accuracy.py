@@ -65,13 +65,13 @@ class OutputAccuracy:
 
 
 def is_scores(port: Port) -> bool:
-    return port.dtype.kind == "f" and sum(size > 1 for size in port.shape) == 1
+    return port.dtype.kind == "f" and bool(port.best_score) and sum(size > 1 for size in port.shape) == 1
 
 
 def classes(port: Port, values: Array) -> Array:
     rows = values.reshape(len(values), -1)
     if is_scores(port):
-        return rows.argmax(axis=1)
+        return rows.argmin(axis=1) if port.best_score == "lowest" else rows.argmax(axis=1)
     return rows[:, 0] > 0.5 if port.dtype.kind == "f" else rows[:, 0]
 
 

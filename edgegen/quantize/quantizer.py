@@ -11,7 +11,7 @@ import numpy as np
 
 from edgegen.graph import NARROW_BITS, WIDE_BITS, Format, Graph, Loop, Model, Node, Tensor, compact
 from edgegen.graph.formats import frac_bits_for
-from edgegen.primitives import Concat, Need, Primitive, Rearrange, Scatter, Shift, Site, Sum
+from edgegen.primitives import Concat, Need, Primitive, Rearrange, Scatter, Shift, Site, Sum, Trees
 from edgegen.quantize.calibrated import Calibrated
 from edgegen.quantize.calibration import MAX_HEADROOM
 from edgegen.quantize.inputs import input_format
@@ -59,7 +59,7 @@ class _Quantizer:
         outer, self._nodes = self._nodes, []
         integer_inputs = [self._define(tensor, format) for tensor, format in zip(graph.inputs, inputs, strict=True)]
         for tensor, format in zip(graph.inputs, inputs, strict=True):
-            if format.max_magnitude > 1 << WIDE_BITS:
+            if format.max_magnitude > 1 << WIDE_BITS and not _is_only_compared(graph, tensor):
                 self._versions[tensor] = [
                     self._in_format(tensor, Format.of(format.frac_bits, WIDE_BITS), (tensor.name,))
                 ]
@@ -148,6 +148,11 @@ class _Quantizer:
         op = Sum.of(1).between([source.format], format)
         self._nodes.append(Node(op, [source], [self._define(tensor, format)], origins))
         return self._nodes[-1].output
+
+
+def _is_only_compared(graph: Graph, tensor: Tensor) -> bool:
+    """Trees do no arithmetic on their operand, so it needs no bit to spare."""
+    return tensor not in graph.outputs and all(isinstance(node.op, Trees) for node in graph.consumers()[tensor])
 
 
 def _destinations(graph: Graph, outputs: Sequence[Need | Format]) -> dict[Tensor, Format]:

@@ -47,7 +47,12 @@ def _conversion_of_rows(model: Model) -> dict[str, str] | None:
     port, tensor = model.input_tensors[0]
     if not port.is_fed:
         return None
-    return {"to_integer": helpers_used_by("to_integer")[0].text, "channel_of_i": channel_of_i(port, tensor)}
+    if_nan = str(tensor.format.high if port.takes_missing else 0)
+    return {
+        "to_integer": helpers_used_by("to_integer")[0].text,
+        "if_nan": if_nan,
+        "channel_of_i": channel_of_i(port, tensor),
+    }
 
 
 class Runner(ABC):

@@ -225,3 +225,55 @@ def test_a_damaged_tree_is_refused(fault, words):
     y = stumps(net, net.input(1, 2), ["BRANCH_LEQ"], [0], **fault)
     with pytest.raises(EdgegenError, match=words):
         compiled(net.model(y), net.samples())
+
+
+@pytest.mark.parametrize(("scale", "is_wide"), [(-3.0, False), (None, True)])
+def test_a_nan_takes_the_branch_for_a_missing_value(scale, is_wide):
+    net, thresholds = Net(), [-1.5, 0.25, np.inf, -np.inf] * 2
+    x = net.input(1, 1)
+    x = x if scale is None else net.Scaler(x, domain=ML, offset=[0.125], scale=[scale])
+    tracks = [each for is_true in ([0] * 4 + [1] * 4) * len(OLD_MODES) for each in (is_true, 0, 0)]
+    modes = np.repeat(OLD_MODES, len(thresholds))
+    y = stumps(net, x, modes, thresholds * len(OLD_MODES), nodes_missing_value_tracks_true=tracks)
+    samples = net.samples()["x"]
+    samples[::3] = np.nan
+    if is_wide:  # these lie too near a threshold for int16
+        samples[1::3] = 0.25 + samples[1::3] * 1e-5
+    compilation = compiled(net.model(y), samples)
+    assert compilation.program.model.graph.inputs[0].format.is_wide == is_wide
+    assert_same_as_onnxruntime(compilation, [np.nan, -1e30, -1.5, 0, 0.25, 1, 1e30])
+
+
+def test_missing_values_in_a_table_and_in_the_header(tmp_path):
+    net = Net()
+    y = stumps(net, net.input(1, 3), ["BRANCH_LEQ"] * 2, [-1, 1], nodes_missing_value_tracks_true=[1, 0, 0, 0, 0, 0])
+    rows = ["0,,1,2", "1,NaN,,2", "2,0,,2", "3,-2.5,,", "4,NA,,2"]
+    (table := tmp_path / "a.csv").write_text("\n".join(["id,a,b,c", *rows * 4]))
+    job = [saved(tmp_path, net, y)[0], "--calibration", table]
+    edgegen("run", *job, "--data", table, "--on", "host", "-o", tmp_path / "out.npz")
+    assert np.load(tmp_path / "out.npz")[y][:5].tolist() == [[1, 0], [1, 0], [0, 1], [1, 1], [1, 0]]
+    result = edgegen("verify", *job, "--layers", "--json").json
+    assert result["sqnr_db"] > 80 and len(result["warnings"]) == 1  # about the column of ids
+    edgegen("build", *job, "-o", tmp_path)
+    header = (tmp_path / "net.h").read_text()
+    assert "NET_INPUT_0_MAX 32766" in header and "NET_INPUT_0_MISSING 32767" in header
+
+
+def test_a_nan_is_refused_where_another_layer_reads_the_input():
+    net = Net()
+    x = net.input(1, 1)
+    with pytest.raises(EdgegenError, match="holds a NaN"):
+        compiled(net.model(stumps(net, x, ["BRANCH_LEQ"], [0]), net.Neg(x)), np.full((8, 1, 1), np.nan))
+
+
+@pytest.mark.parametrize("decades", [5, 30])
+def test_features_that_span_decades(decades):
+    random = np.random.default_rng(0)
+    exponents = random.uniform(-0.5, 0.5, (700, 4))
+    values = np.float32(10 ** (decades * exponents) * [1, 1, -1, 1])
+    forest = ensemble.RandomForestRegressor(5, random_state=0).fit(values[:200], np.sin(9 * exponents[:200]).sum(1))
+    compilation = compiled(to_onnx(forest, values[:1]), values[:200, None])
+    assert compilation.program.model.inputs[0].is_float_order == (decades > 6)
+    assert_close(compilation, 40, values[200:, None])
+    if decades > 6:
+        assert_same_as_onnxruntime(compilation, [*values[200:], [np.nan, -0.0, -1e38, 1e-44]])

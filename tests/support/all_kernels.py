@@ -114,8 +114,15 @@ def forest_and_machine(**options):
         "prob_b": [0.1] * 3,
     }
     _, probabilities = net.SVMClassifier(x, domain=ml, outputs=2, **machine)
-    outputs = net.TreeEnsembleRegressor(x, domain=ml, n_targets=1, **trees), probabilities
-    return compiled(net.model(*outputs), net.samples(), **options)
+    # Trees alone read this input, so it has missing values. Its first feature spans too many decades for a scale.
+    powers = net.input(1, 4, name="powers")
+    wide = {"nodes_featureids": [0] * 6, "nodes_values": [1e-9, 0, 0, 1e3, 0, 0]}
+    wide["nodes_missing_value_tracks_true"] = [1, 0, 0, 0, 0, 0]
+    sums = (
+        net.TreeEnsembleRegressor(y, domain=ml, n_targets=1, **each) for y, each in [(x, trees), (powers, trees | wide)]
+    )
+    model, samples = net.model(*sums, probabilities), net.samples()
+    return compiled(model, samples | {"powers": samples["powers"] * 1e-8}, **options)
 
 
 def cut_sums(count=7, **options):

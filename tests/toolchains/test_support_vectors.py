@@ -1,12 +1,14 @@
 """Support vector machines, as scikit-learn trains and exports them."""
 
 import numpy as np
+import onnx
 import pytest
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR, OneClassSVM
 from support.checks import layer_types
-from support.scikit import FEATURES, check_estimator
+from support.command import edgegen
+from support.scikit import ANSWERS, FEATURES, check_estimator, exported
 
 from edgegen.quantize import run_reference
 from edgegen.quantize.accuracy import sqnr_db
@@ -60,3 +62,16 @@ def test_one_class_calls_every_far_sample_an_outlier():
     far = FEATURES.mean(axis=0) + FEATURES.std(axis=0) * directions * np.geomspace(6, 1e6, 200)[:, None]
     assert (detector.predict(far) == -1).all()
     assert (run_reference(model, [far[:, None]])[0] == -1).all()
+
+
+@pytest.mark.parametrize(("answers", "shape"), [("two", "ovr"), ("four", "ovr"), ("four", "ovo")])
+def test_the_accuracy_of_scores_alone_is_that_of_the_label(answers, shape, tmp_path):
+    machine = scaled(SVC(decision_function_shape=shape))
+    onnx.save(exported(machine, answers), model := tmp_path / "net.onnx")
+    np.savez(data := tmp_path / "data.npz", X=FEATURES, labels=ANSWERS[answers])
+    job = [model, "--calibration", data, "--output", "output_probability"]
+    accuracy = edgegen("verify", *job, "--on", "reference", "--json").json["accuracy"]
+    # A score for each pair of classes names no class.
+    assert accuracy == (None if shape == "ovo" else pytest.approx(machine.score(FEATURES, ANSWERS[answers]), abs=0.02))
+    edgegen("build", *job, "-o", tmp_path)
+    assert ("the LOWEST score wins" in (tmp_path / "net.h").read_text()) == (answers == "two")

@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+import onnx
 
 from edgegen.frontend.builder import Builder, Unsupported, Value, check_size
 from edgegen.frontend.operators.activations import activate
@@ -18,6 +19,7 @@ from edgegen.primitives.coupling import MOST_CLASSES
 # An RBF kernel is exp(-d²). From this d² on it is below 2**-23, and is taken to stay there.
 FARTHEST = 16.0
 BELL = Function("exp", lambda x: np.exp(np.minimum(x, 0)))
+_KEEP_THE_ORDER = {"Cast", "Flatten", "Identity", "Reshape", "Sigmoid", "Softmax", "Squeeze", "ZipMap"}
 
 
 @ml_operator("SVMRegressor", limits="as in onnxruntime, no transform is applied")
@@ -49,6 +51,21 @@ def classifier(b: Builder, node: OnnxNode) -> list[Value | Text]:
     else:
         scores = b.multiply(decisions, np.array([-1, 1])) if classes == 2 else decisions
     return [class_label(b, node, winner), transformed(b, node, scores)]
+
+
+def best_scores(graph: onnx.GraphProto) -> dict[str, str | None]:
+    """`Port.best_score` for each tensor that holds a classifier's raw decisions, in which the highest does not win.
+
+    Of two classes, the winner has the lower score. With more, there is a score for each pair of classes.
+    """
+    found: dict[str, str | None] = {}
+    for node in graph.node:
+        counts = {attribute.name: len(attribute.ints) + len(attribute.floats) for attribute in node.attribute}
+        if node.op_type == "SVMClassifier" and not counts.get("prob_a"):
+            found |= dict.fromkeys(node.output[1:], "lowest" if counts.get("vectors_per_class") == 2 else None)
+        elif node.op_type in _KEEP_THE_ORDER and node.input and node.input[0] in found:
+            found |= dict.fromkeys(node.output, found[node.input[0]])
+    return found
 
 
 def _pair_weights(node: OnnxNode, counts: list[int], first: Array, second: Array) -> Array:

@@ -22,7 +22,7 @@ from edgegen.primitives.trees import pruned
 MODES = ("BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ", "BRANCH_MEMBER")
 AGGREGATES = ("AVERAGE", "SUM", "MIN", "MAX")
 PROBIT = ("PROBIT", 4)  # by its name, and by TreeEnsemble's number
-LIMITS = "no PROBIT or SOFTMAX_ZERO; an input is never NaN, so no branch for missing values is taken"
+LIMITS = "no PROBIT or SOFTMAX_ZERO; NaN is a missing value only in an input that nothing but trees reads"
 # A little over a half, since the votes of a tie are rounded to float32 and may add up to more.
 MAJORITY = 0.5 + 2**-20
 _INVALID = "so the model is not valid"
@@ -35,6 +35,7 @@ class Branch:
     values: Sequence[float]  # its threshold, or the members of its set
     if_true: Hashable
     if_false: Hashable
+    is_true_if_missing: bool
 
 
 Votes = Mapping[int, float]  # of a leaf, by target
@@ -125,6 +126,10 @@ def _columns(node: OnnxNode, prefix: str, *names: str) -> list[list]:
     return [node.attribute(f"{prefix}_{name}", []) for name in names]
 
 
+def _missing_is_true(node: OnnxNode, count: int) -> list[bool]:
+    return list(map(bool, node.attribute("nodes_missing_value_tracks_true", None) or [0] * count))
+
+
 def _forest_by_ids(node: OnnxNode, prefix: str, *, first_vote_only: bool = False) -> Forest:
     """The older operators name a node by its tree and its number. A tree's root is listed first."""
     votes: dict[Hashable, dict[int, float]] = defaultdict(dict)
@@ -135,10 +140,11 @@ def _forest_by_ids(node: OnnxNode, prefix: str, *, first_vote_only: bool = False
     roots: dict[int, Hashable] = {}
     nodes: dict[Hashable, Branch | Votes] = {}
     columns = _columns(node, "nodes", "treeids", "nodeids", "modes", "featureids", "truenodeids", "falsenodeids")
-    for tree, own, mode, feature, yes, no, value in zip(*columns, _numbers(node, "nodes_values").tolist(), strict=True):
+    columns += [_numbers(node, "nodes_values").tolist(), _missing_is_true(node, len(columns[0]))]
+    for tree, own, mode, feature, yes, no, value, if_missing in zip(*columns, strict=True):
         roots.setdefault(tree, (tree, own))
         nodes[tree, own] = (
-            votes[tree, own] if mode == "LEAF" else Branch(mode, feature, [value], (tree, yes), (tree, no))
+            votes[tree, own] if mode == "LEAF" else Branch(mode, feature, [value], (tree, yes), (tree, no), if_missing)
         )
     return Forest(list(roots.values()), nodes)
 
@@ -150,10 +156,12 @@ def _forest_by_positions(node: OnnxNode) -> Forest:
     votes = zip(node.attribute("leaf_targetids"), _numbers(node, "leaf_weights").tolist(), strict=True)
     nodes: dict[Hashable, Branch | Votes] = {(1, at): {target: weight} for at, (target, weight) in enumerate(votes)}
     columns = _columns(node, "nodes", "modes", "featureids", "trueleafs", "truenodeids", "falseleafs", "falsenodeids")
-    splits = zip(*columns, _numbers(node, "nodes_splits").tolist(), strict=True)
-    for at, (mode, feature, yes_is_leaf, yes, no_is_leaf, no, value) in enumerate(splits):
+    splits = zip(
+        *columns, _numbers(node, "nodes_splits").tolist(), _missing_is_true(node, len(columns[0])), strict=True
+    )
+    for at, (mode, feature, yes_is_leaf, yes, no_is_leaf, no, value, if_missing) in enumerate(splits):
         values = next(sets, []) if MODES[mode] == "BRANCH_MEMBER" else [value]
-        nodes[0, at] = Branch(MODES[mode], feature, values, (yes_is_leaf, yes), (no_is_leaf, no))
+        nodes[0, at] = Branch(MODES[mode], feature, values, (yes_is_leaf, yes), (no_is_leaf, no), if_missing)
     return Forest([(0, root) for root in node.attribute("tree_roots")], nodes)
 
 
@@ -162,7 +170,7 @@ class _Splitter:
 
     def __init__(self, dtype: np.dtype) -> None:
         self._real = np.float64 if dtype == np.float64 else np.float32
-        self._splits: list[tuple[int, float, int, int]] = []  # the feature, the threshold and the children
+        self._splits: list[tuple[int, float, int, int, bool]] = []  # the fields that `Trees` has for each
         self._leaves: list[Votes] = []
 
     def trees(self, forest: Forest, feature_count: int, targets: int) -> Trees:
@@ -173,8 +181,8 @@ class _Splitter:
             voted = [target for votes in self._leaves[start:] for target in votes] or [0]
             spans.append((min(voted), max(voted)))
             ends.append(len(self._leaves))
-        splits = np.array(self._splits).reshape(-1, 4)
-        features, thresholds, children = splits[:, 0].astype(np.int64), splits[:, 1], splits[:, 2:].astype(np.int64)
+        splits = np.array(self._splits).reshape(-1, 5)
+        features, thresholds, children = splits[:, 0].astype(np.int64), splits[:, 1], splits[:, 2:4].astype(np.int64)
         if not roots or not _all_below(features, feature_count) or not _all_below(np.array(spans), targets):
             raise Unsupported(f"its trees do not fit {feature_count} features and {targets} scores, {_INVALID}")
         # Boosting grows a tree for each class, and such a tree adds to that one score alone.
@@ -184,9 +192,12 @@ class _Splitter:
         leaves, firsts = np.zeros((len(self._leaves), width)), np.repeat(first_targets, np.diff([0, *ends]))
         for leaf, votes, first in zip(leaves, self._leaves, firsts.tolist(), strict=True):
             leaf[[target - first for target in votes]] = list(votes.values())
-        trees = Trees(feature_count, targets, features, thresholds, children, leaves, np.array(roots), first_targets)
-        farthest = np.finfo(np.float32).max
-        return pruned(trees, always=thresholds >= farthest, never=thresholds < -farthest)
+        thresholds = np.where(
+            np.abs(thresholds) >= np.finfo(np.float32).max, np.copysign(np.inf, thresholds), thresholds
+        )
+        by_split = features, thresholds, children, splits[:, 4] > 0
+        trees = Trees(feature_count, targets, *by_split, leaves, np.array(roots), first_targets)
+        return pruned(trees, always=thresholds == np.inf, never=thresholds == -np.inf)
 
     def _tree(self, root: Hashable, nodes: Mapping[Hashable, Branch | Votes]) -> int:
         numbers: dict[Hashable, int] = {}
@@ -201,6 +212,8 @@ class _Splitter:
     def _branch(self, branch: Branch, yes: int, no: int) -> int:
         if branch.mode not in MODES:
             raise Unsupported(f"it has a node whose mode is none of {listed(MODES)}, {_INVALID}")
+        # Of all comparisons, only "not equal" holds for a NaN.
+        missing = yes if branch.is_true_if_missing or branch.mode == "BRANCH_NEQ" else no
         if branch.mode in ("BRANCH_GTE", "BRANCH_GT", "BRANCH_NEQ"):  # the opposites of LT, LEQ and EQ
             yes, no = no, yes
         if branch.mode in ("BRANCH_LEQ", "BRANCH_GT"):
@@ -209,17 +222,20 @@ class _Splitter:
             thresholds = [self._just_below(branch.values[0])]
         else:
             thresholds = [end for value in sorted(set(branch.values)) for end in (self._just_below(value), value)]
-            return self._search(branch.feature, thresholds, [no, *[yes, no] * (len(thresholds) // 2)])
-        return self._search(branch.feature, thresholds, [yes, no])
+            return self._search(branch.feature, thresholds, [no, *[yes, no] * (len(thresholds) // 2)], missing)
+        return self._search(branch.feature, thresholds, [yes, no], missing)
 
-    def _search(self, feature: int, thresholds: Sequence[float], outcomes: Sequence[int]) -> int:
-        """A binary search among the intervals that the thresholds make, each of which has its outcome."""
+    def _search(self, feature: int, thresholds: Sequence[float], outcomes: Sequence[int], missing: int) -> int:
+        """A binary search among the intervals that the thresholds make, each of which has its outcome.
+
+        A missing value goes to the last interval whose outcome is `missing`.
+        """
         if not thresholds:
             return outcomes[0]
         middle = len(thresholds) // 2
-        at_most = self._search(feature, thresholds[:middle], outcomes[: middle + 1])
-        above = self._search(feature, thresholds[middle + 1 :], outcomes[middle + 1 :])
-        self._splits.append((feature, thresholds[middle], at_most, above))
+        at_most = self._search(feature, thresholds[:middle], outcomes[: middle + 1], missing)
+        above = self._search(feature, thresholds[middle + 1 :], outcomes[middle + 1 :], missing)
+        self._splits.append((feature, thresholds[middle], at_most, above, missing not in outcomes[middle + 1 :]))
         return len(self._splits) - 1
 
     def _just_below(self, value: float) -> float:

@@ -3,6 +3,10 @@
 A split is its feature, how far it jumps if that feature is at most its threshold, and the threshold. The first two
 share a word where that is smaller. Its other child follows it. A leaf is one negative word: the complement of its
 value, or of its row in a table if it has several values. Equal rows are stored once.
+
+A missing value is the highest integer, so it is above every threshold. A split that must send it the other way reads a
+second copy of the features, in which it is the lowest integer and all other values are one higher. So the walk itself
+never tests for a missing value.
 """
 
 from collections import Counter, defaultdict
@@ -35,9 +39,10 @@ def trees(layer: Layer, op: IntTrees) -> Kernel:
     # Trees that add to the same targets come together, so that their sums can stay in registers.
     layout = _layout(op, op.roots[np.argsort(op.first_targets, kind="stable")].tolist())
     firsts, counts = np.unique(op.first_targets, return_counts=True)
-    encodings = {
-        bits: _encoded(layer, op, layout, leaves, bits) for bits in ((op.feature_count - 1).bit_length(), None)
-    }
+    has_copy = bool(op.missing_at_most.any())
+    readable = op.feature_count * (2 if has_copy else 1)
+    encodings = {bits: _encoded(layer, op, layout, leaves, bits) for bits in ((readable - 1).bit_length(), None)}
+    format = layer.operands[0].format
     feature_bits = min(encodings, key=lambda bits: encodings[bits]["nodes"].bytes)
     constants = encodings[feature_bits] | {
         "firsts": layer.constant("firsts", firsts),
@@ -49,12 +54,15 @@ def trees(layer: Layer, op: IntTrees) -> Kernel:
         "kernels/trees.c",
         op=op,
         rows=layer.result.shape[0],
-        x_type=element_type(layer.operands[0].format),
+        x_type=element_type(format),
+        has_copy=has_copy,
         feature_bits=feature_bits,
         in_registers=op.width <= MOST_SUMS_IN_REGISTERS,
         **constants,
     )
-    return Kernel(body, tuple(constants.values()))
+    return Kernel(
+        body, tuple(constants.values()), scratch_bytes=readable * np.dtype(format.dtype).itemsize if has_copy else 0
+    )
 
 
 def _layout(op: IntTrees, roots: list[int]) -> NodeOrder:
@@ -92,8 +100,8 @@ def _encoded(
     is_split, size = layout.nodes >= 0, 3 if feature_bits is None else 2
     lengths = np.where(is_split, size, 1)
     places, splits = np.cumsum(lengths) - lengths, layout.nodes[is_split]
-    features = np.append(op.features, 0)[splits]
-    thresholds = np.append(op.thresholds, layer.operands[0].format.high)[splits]
+    features = np.append(op.features + op.feature_count * op.missing_at_most, 0)[splits]
+    thresholds = np.append(op.thresholds + op.missing_at_most, layer.operands[0].format.high)[splits]
     jumps = places[layout.jumps[is_split]] - places[is_split] - size
     fields = [features, jumps] if feature_bits is None else [jumps << feature_bits | features]
     words = np.zeros(lengths.sum(), np.int64)

@@ -2,7 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
+from typing import Any
 
 import numpy as np
 
@@ -98,9 +99,11 @@ def _joined(ensembles: Sequence[Trees], gains: Sequence[Array]) -> Trees:
     parts, splits, leaves = [], 0, 0
     for trees, gain in zip(ensembles, gains, strict=True):
         children, roots = (nodes + np.where(nodes < 0, -leaves, splits) for nodes in (trees.children, trees.roots))
-        parts.append((trees.features, trees.thresholds, children, trees.leaves * gain, roots, trees.first_targets))
+        parts.append(replace(trees, children=children, roots=roots, leaves=trees.leaves * gain))
         splits, leaves = splits + len(trees.features), leaves + len(trees.leaves)
-    return Trees(ensembles[0].feature_count, ensembles[0].targets, *map(np.concatenate, zip(*parts, strict=True)))
+    names = [field.name for field in fields(Trees) if isinstance(getattr(parts[0], field.name), np.ndarray)]
+    arrays: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+    return replace(parts[0], **arrays)
 
 
 def scale_leaves(graph: Graph) -> None:

@@ -1,4 +1,7 @@
-"""An input that only trees read needs no room beyond their thresholds, whatever calibration shows."""
+"""An input that only trees read needs no room beyond their thresholds, whatever calibration shows.
+
+So it can also spare its highest integer, which then stands for a missing value.
+"""
 
 from dataclasses import replace
 
@@ -19,8 +22,10 @@ def note_split_ranges(model: Model) -> None:
             continue
         low, high = np.full(tensor.shape, np.inf), np.full(tensor.shape, -np.inf)
         for trees in ensembles:
-            np.minimum.at(low.reshape(-1, trees.feature_count).T, trees.features, trees.thresholds[:, None])
-            np.maximum.at(high.reshape(-1, trees.feature_count).T, trees.features, trees.thresholds[:, None])
+            is_finite = np.isfinite(trees.thresholds)
+            features, thresholds = trees.features[is_finite], trees.thresholds[is_finite, None]
+            np.minimum.at(low.reshape(-1, trees.feature_count).T, features, thresholds)
+            np.maximum.at(high.reshape(-1, trees.feature_count).T, features, thresholds)
         if (axis := port.stored_time_axis) is not None:  # all steps of a signal are stored alike
             low, high = low.min(axis, keepdims=True), high.max(axis, keepdims=True)
         low, high = (np.nan_to_num(end, posinf=0, neginf=0) for end in (low, high))  # of a feature that no split reads
@@ -29,4 +34,6 @@ def note_split_ranges(model: Model) -> None:
         margin = np.where(margin > 0, margin, margin.max() or 1)
         back = np.argsort(port.order or range(low.ndim))
         ends = (low - margin).transpose(back), (high + margin).transpose(back)
-        model.inputs[index] = replace(port, split_range=ends)
+        model.inputs[index] = port = replace(port, split_range=ends)
+        for node, trees in zip(consumers[tensor], ensembles, strict=True):
+            node.op = replace(trees, takes_missing=port.takes_missing)

@@ -40,6 +40,7 @@ def fold_into_thresholds(node: Node, uses: Uses) -> list[Node] | None:
     trees = replace(
         trees, feature_count=feature_count, features=features[0], thresholds=splits.thresholds, children=children
     )
+    trees = replace(trees, missing_at_most=trees.missing_at_most != splits.is_swapped)
     trees = pruned(trees, always=splits.thresholds == np.inf, never=splits.thresholds == -np.inf)
     return [replace(node, op=trees, inputs=[splits.source])]
 
@@ -76,7 +77,9 @@ def _before(node: Node, splits: Splits, uses: Uses) -> Splits | None:
         with np.errstate(over="ignore"):
             return ((values * gain[0] + bias[0]).clip(*node.clip).astype(np.float32) <= splits.thresholds) != falls
 
-    return Splits(x, positions, _last_float(is_below, len(falls)), splits.is_swapped != falls)
+    mirrored = np.where(falls, -splits.thresholds, splits.thresholds)
+    thresholds = np.where(np.isinf(mirrored), mirrored, _last_float(is_below, len(falls)))
+    return Splits(x, positions, thresholds, splits.is_swapped != falls)
 
 
 def _before_concat(node: Node, op: Concat, splits: Splits, uses: Uses) -> Splits | None:
