@@ -185,7 +185,11 @@ class Options:
     ram: int | None = _option(None, "The budget for the arena and the state, such as 48000 or 48k.", *_BYTES)
     weight_budget: int | None = _option(None, "The budget for the constants in flash.", *_BYTES)
     weights: str = _option(
-        "int16", "The weights' width. By default int16.", "int16|int8", _one_of("int16", "int8"), "int16 or int8"
+        "int16",
+        "The weights' width. By default int16; auto takes the fewest bytes that reach the accuracy.",
+        "int16|int8|auto",
+        _one_of("int16", "int8", "auto"),
+        "int16, int8 or auto",
     )
     bgr: bool = _option(False, "Reads images as blue, green, red.")
     feed_rows: bool = _option(False, "Asks for the first input's rows as they are needed, and stores no frame.")

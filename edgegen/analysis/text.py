@@ -58,8 +58,8 @@ def build_rows(result: Result) -> Rows:
     removed = f", without {result['removed_channels']:,} dead channels" if result["removed_channels"] else ""
     yield "constants", f"{result['weight_bytes']:,} B{removed}"
     if result["narrowing_cost_db"] is not None:
-        narrowed = ", ".join(str(layer["index"]) for layer in result["layers"] if layer["weight_type"] == "int8")
-        yield "int8", f"the weights of layers {narrowed}, which costs {result['narrowing_cost_db']:.1f} dB"
+        bits = (f"{x['index']}: {x['weight_type'].removeprefix('int')}" for x in result["layers"] if x["weight_type"])
+        yield "weights", f"narrowed at a cost of {result['narrowing_cost_db']:.1f} dB. Bits by layer: {', '.join(bits)}"
     if "files" in result:
         yield "wrote", printable(", ".join(result["files"]))
 

@@ -36,8 +36,9 @@ def _remedy(compilation: Compilation, source: ErrorSource, on_other_data: bool) 
     node, options = source.node, compilation.options
     if compilation.chosen.is_cut_short:
         return "It needs wider formats than --weight-budget leaves room for. Raise the budget."
-    if node and isinstance(node.op, IntConv) and node.op.encoding.is_narrow and source.cause is Cause.APPROXIMATION:
-        return "It needs int16 weights: give --weight-budget in place of --weights int8, or a larger budget."
+    is_narrowed = node and isinstance(op := node.op, IntConv) and op.encoding.is_narrow and not op.encoding.is_lossless
+    if is_narrowed and source.cause is Cause.APPROXIMATION:
+        return "It needs wider weights: give --weight-budget in place of --weights, or a larger budget."
     if (
         not node
         and source.cause is Cause.SATURATION

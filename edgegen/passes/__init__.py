@@ -37,8 +37,7 @@ def optimize(model: Model) -> Model:
     for graph in model.graph.graphs():
         for run_pass in PASSES:
             run_pass(graph)
-        if model.has_byte_weights:
-            keep_weight_grids(graph)
+        keep_weight_grids(graph, is_quantized=model.has_byte_weights)
     note_split_ranges(model)
     check_graph(model.graph)
     return model

@@ -7,6 +7,7 @@ import numpy as np
 from edgegen.graph import NO_CLIP, Graph, Node, Tensor
 from edgegen.graph.arrays import by_channel
 from edgegen.passes.rewriting import Uses, merged, rewrite
+from edgegen.passes.weight_grids import has_grid
 from edgegen.primitives import Conv, Rearrange, Sum, Total
 
 MAX_TERMS = 4
@@ -81,6 +82,8 @@ def scale_before_conv(node: Node, uses: Uses) -> list[Node] | None:
     gain, offset = (by_channel(array, shape) for array in (scale.gains[0], scale.bias))
     # Padding is a real zero, which an offset would move.
     if gain is None or offset is None or (offset.any() and conv.window.is_padded(shape)):
+        return None
+    if np.ptp(gain) and has_grid(conv):  # a gain for each channel would turn a few levels into any numbers
         return None
     bias = conv.bias + np.sum(conv.weights * conv.at_weights(offset), axis=(1, 2, 3))
     conv = replace(conv, weights=conv.weights * conv.at_weights(gain), bias=bias)

@@ -1,45 +1,60 @@
-"""Lets weights that came quantized be stored as the very integers that they were.
+"""Finds the layers whose weights are small integers times a step, so that flash can hold just those integers.
 
-A layer's integers count in powers of two, and a file's steps are any numbers. So the layer keeps each step's power of
-two, and a sum after it applies the rest.
+A quantized file's weights are such, and so are ternary or 4-bit ones that were saved as floats. A layer's sum counts in
+powers of two, and a step is any number. There are two ways to apply it:
+
+- A convolution multiplies it into the weights as it unpacks them, which costs nothing for each result.
+- A layer with few results for each weight keeps the step's power of two, and a sum after it applies the rest.
 """
 
 from dataclasses import replace
+from functools import partial
 from itertools import takewhile
 
 import numpy as np
 
-from edgegen.graph import NARROW_BITS, Array, Graph, Node
+from edgegen.graph import NARROW_BITS, Array, Graph, Node, Shape
 from edgegen.passes.rewriting import Uses, rewrite
-from edgegen.primitives import INT8, Conv, Sum
-from edgegen.primitives.conv import Lossless
+from edgegen.primitives import INT8, Conv, Sum, WeightEncoding
 
 FULL_SCALE = 1 - 2.0**-NARROW_BITS
-MOST_STEPS = 255  # between a weight and the zero point
+MOST_LEVELS = 255  # between a weight and zero
 TOLERANCE = 1e-4  # of a step. The weights have been through float32.
+WIDEST_FAST_CODE = 5  # bits. Beyond them, a dense layer reads plain bytes faster than codes.
+# Cycles on a Cortex-M4: to unpack a weight, to widen a byte in each product, and for a result of the sum layer.
+UNPACK_CYCLES, BYTE_CYCLES, SUM_CYCLES = 4, 0.15, 7
+# Floats that happen to lie on a grid stay int16 unless codes repay their unpacking: its code in flash, and its time.
+LEAST_SAVED_BYTES, FEWEST_PIXELS = 512, 64
 
 
-def keep_weight_grids(graph: Graph) -> None:
-    rewrite(graph, [_on_its_grid])
+def keep_weight_grids(graph: Graph, *, is_quantized: bool) -> None:
+    rewrite(graph, [partial(_on_its_grid, is_quantized=is_quantized)])
 
 
-def _on_its_grid(node: Node, uses: Uses) -> list[Node] | None:
-    if not isinstance(conv := node.op, Conv) or conv.lossless:
+def has_grid(conv: Conv) -> bool:
+    """Whether it has so many weights on a grid that a rewrite should not take them off it."""
+    return conv.weights.size >= LEAST_SAVED_BYTES and _steps(conv) is not None
+
+
+def _on_its_grid(node: Node, uses: Uses, *, is_quantized: bool) -> list[Node] | None:
+    if not isinstance(conv := node.op, Conv) or conv.lossless or (steps := _steps(conv)) is None:
         return None
-    rows = conv.weights.reshape(conv.filters, -1)
-    found = [shared] * len(rows) if (shared := _step(rows)) else list(takewhile(bool, map(_step, rows)))
-    if len(steps := np.array(found)) < len(rows):
+    levels = np.rint(conv.weights.reshape(conv.filters, -1) / steps[:, None])
+    if not (encoding := _encoding(conv, node.inputs[0].shape, levels, is_quantized=is_quantized)):
         return None
-    levels, powers = np.rint(rows / steps[:, None]), np.exp2(np.ceil(np.log2(steps) - 1e-6))
+    peaks, powers = np.abs(levels).max(axis=1), np.exp2(np.ceil(np.log2(steps) - 1e-6))
     rest = np.where(np.isclose(steps, powers, rtol=1e-6, atol=0), 1, steps / powers)  # from a half to one
-    # A zero point may put a filter's integers off centre.
-    offsets = np.clip(0, levels.max(axis=1) - INT8.largest, levels.min(axis=1) + INT8.largest)
-    if np.abs(levels := levels - offsets[:, None]).max() > INT8.largest:
-        return None
-    residual_gain = None if conv.residual_gain is None else conv.residual_gain / rest
-    conv = _with_bytes(replace(conv, bias=conv.bias / rest, residual_gain=residual_gain), levels, powers)
-    if offsets.any():
-        return _with_offsets(node, conv, rest, offsets * steps)
+    # A ternary weight is its step, which is then rounded as any int16 weight is.
+    if encoding.step_frac_bits or (encoding.is_coded and peaks.max() <= 1):
+        rest = np.ones_like(rest)
+    conv = replace(
+        conv,
+        weights=(levels * (steps / rest)[:, None]).reshape(conv.weights.shape),
+        bias=conv.bias / rest,
+        residual_gain=None if conv.residual_gain is None else conv.residual_gain / rest,
+        lossless=encoding,
+        peak_levels=np.maximum(peaks, 1),
+    )
     if (rest == 1).all():
         return [replace(node, op=conv)]
     unscaled = replace(node.output, integer_valued=False)
@@ -50,26 +65,19 @@ def _on_its_grid(node: Node, uses: Uses) -> list[Node] | None:
     ]
 
 
-def _with_bytes(conv: Conv, levels: Array, powers: Array) -> Conv:
-    """Half of the 32-bit sum is left for the bias and the residual."""
-    weights = (levels * powers[:, None]).reshape(-1, *conv.weights.shape[1:])
-    bits = 30 - int(np.abs(levels).sum(axis=1).max()).bit_length()
-    return replace(conv, weights=weights, lossless=Lossless(INT8, max(1, bits)))
-
-
-def _with_offsets(node: Node, conv: Conv, rest: Array, offsets: Array) -> list[Node] | None:
-    """What was taken from each of a filter's weights comes back as a multiple of the plain sum of its window.
-
-    The two parts may nearly cancel, so both are int32. That is done only if it saves more flash than it takes RAM.
-    """
-    if conv.groups > 1 or conv.weights.size < 2 * node.output.size:
-        return None
-    ones = _with_bytes(replace(conv, bias=np.zeros(1), residual_gain=None), np.ones((1, conv.terms)), np.ones(1))
-    parts = [
-        Node.applying(replace(op, has_wide_result=True), operands, node.output.name, node.origins)
-        for op, operands in ((conv, node.inputs), (ones, node.inputs[:1]))
-    ]
-    return [*parts, replace(node, op=Sum.of(rest, offsets), inputs=[part.output for part in parts])]
+def _encoding(conv: Conv, image: Shape, levels: Array, *, is_quantized: bool) -> WeightEncoding | None:
+    """None if int16 is the better."""
+    spans = np.maximum(levels.max(axis=1), 0) - np.minimum(levels.min(axis=1), 0)
+    bits, pixels = max(int(spans.max()).bit_length(), 2), int(np.prod(conv.shape(image)[:3]))
+    is_dense, exact = conv.is_like_dense(image), WeightEncoding(bits, is_lossless=True)
+    if not is_quantized:
+        saved = 2 * levels.size - exact.stored_bytes(levels.size)
+        if saved < LEAST_SAVED_BYTES or conv.runs_by_bands(is_wide=True) or not (is_dense or pixels >= FEWEST_PIXELS):
+            return None
+    is_slow_to_unpack = is_dense or UNPACK_CYCLES * conv.terms > pixels * (BYTE_CYCLES * conv.terms + SUM_CYCLES)
+    if bits > WIDEST_FAST_CODE and is_slow_to_unpack and np.abs(levels).max() <= INT8.largest:
+        return replace(INT8, is_lossless=True)
+    return exact if is_dense else replace(exact, step_frac_bits=bits)
 
 
 def _beyond(bound: float) -> float:
@@ -78,12 +86,23 @@ def _beyond(bound: float) -> float:
         return float(np.sign(bound) * np.exp2(np.ceil(np.log2(abs(bound) / FULL_SCALE))) * FULL_SCALE)
 
 
+def _steps(conv: Conv) -> Array | None:
+    """Of each filter, if all have one."""
+    rows = conv.weights.reshape(conv.filters, -1)
+    if not (first := _step(rows[0])):
+        return None
+    if shared := _step(rows):
+        return np.full(len(rows), shared)
+    found = [first, *takewhile(bool, map(_step, rows[1:]))]
+    return np.array(found) if len(found) == len(rows) else None
+
+
 def _step(weights: Array) -> float | None:
     """The largest one of which all weights are multiples, if they came from bytes."""
     sizes = np.unique(np.abs(weights))
-    if len(sizes) > MOST_STEPS + 1:
+    if len(sizes) > MOST_LEVELS + 1:
         return None
     peak = float(sizes[-1]) or 1.0
-    levels = np.outer(np.arange(1, MOST_STEPS + 1), sizes / peak)  # a row for each level that the peak might have
+    levels = np.outer(np.arange(1, MOST_LEVELS + 1), sizes / peak)  # a row for each level that the peak might have
     fits = (np.abs(levels - np.rint(levels)) < TOLERANCE).all(axis=1)
     return peak / (int(fits.argmax()) + 1) if fits.any() else None

@@ -32,8 +32,8 @@ from edgegen.primitives.weight_encoding import INT16, WeightEncoding
 
 Interval = tuple[ArrayLike, ArrayLike]
 UNBOUNDED = (-inf, inf)
-# Rounds weights, which count in their own steps, to an encoding. It is also told the step of each weight's input.
-Rounding = Callable[[Array, Array, WeightEncoding], Array]
+# Rounds weights to an encoding, given the step of each weight's input. Gives each filter's levels, and its step.
+Rounding = Callable[[Array, Array, WeightEncoding], tuple[Array, Array]]
 
 # A channel is seen less often than its tensor, so one with a format of its own gets this much more headroom.
 CHANNEL_HEADROOM = 8

@@ -34,6 +34,8 @@ from edgegen.primitives.weight_encoding import INT32, WeightEncoding
 POINTWISE = Window()
 # A loop over the bands takes so much longer for each weight than a dense kernel does, for int16 and for int32 operands.
 BANDED_SHARE, WIDE_BANDED_SHARE = 1 / 8, 1 / 2
+MOST_DENSE_PIXELS = 4  # with more, unpacking codes once into RAM is faster than in registers for each pixel
+LARGEST_STEP = (1 << 16) - 1
 BYTE_LAYER_BITS = 14  # of the input, which leaves room for thousands of int8 weights in a sum
 
 
@@ -77,6 +79,13 @@ class WeightedSums(Operation):
     def runs_by_bands(self, is_wide: bool) -> bool:
         """Whether it is a filter bank, for operands of this width."""
         return 0 < self.banded_share <= (WIDE_BANDED_SHARE if is_wide else BANDED_SHARE)
+
+    def is_like_dense(self, image: Shape) -> bool:
+        """Whether each image has only a few windows, and each window's inputs lie in one piece."""
+        rows, cols = self.window.rows, self.window.cols
+        is_one_piece = cols.dilation == 1 and (rows.kernel == 1 or (rows.dilation == 1 and cols.kernel == image[2]))
+        is_small = prod(self.shape(image)[1:3]) <= MOST_DENSE_PIXELS
+        return self.groups == 1 and is_small and is_one_piece and not self.window.is_padded(image)
 
     def shape(self, *inputs: Shape) -> Shape:
         return self.window.shape(inputs[0], self.filters)
@@ -132,27 +141,21 @@ class WeightedSums(Operation):
         return products + self.residual_gain * residual[0] if residual else products
 
 
-@dataclass(frozen=True)
-class Lossless:
-    """Says that each filter's weights are the integers of `encoding` times a power of two."""
-
-    encoding: WeightEncoding
-    input_bits: int  # the widest input with which the sum still has room for those integers
-
-
 @dataclass(frozen=True, eq=False)
 class Conv(WeightedSums, Primitive):
     """`Site.encoding` says how its weights are stored."""
 
     saturates = True
-    lossless: Lossless | None = None
-    has_wide_result: bool = False  # whatever the search chooses
+    # If each filter's weights are small integers times a step: how to store those levels, and each filter's largest.
+    lossless: WeightEncoding | None = None
+    peak_levels: Array | None = None
 
     @property
     def choices(self) -> Choice:
+        choices = Choice.WIDE_RESULT | Choice.WIDE_OPERANDS
         if self.lossless:
-            return Choice.WIDE_RESULT | Choice.WIDE_OPERANDS
-        return Choice.WIDE_RESULT | Choice.CUT_SUM | Choice.WIDE_OPERANDS | Choice.WIDE_WEIGHTS
+            return choices if self.lossless.shifts_by_filter else choices | Choice.CUT_SUM
+        return choices | Choice.CUT_SUM | Choice.WIDE_WEIGHTS
 
     def evaluate(self, *inputs: Array) -> Array:
         return self.biased(self.products(inputs[0]), inputs[1:])
@@ -171,21 +174,37 @@ class Conv(WeightedSums, Primitive):
 
     def needs(self, site: Site) -> list[Need]:
         channels, seen = frozenset({3}), site.operands[0]
-        if self.lossless:
-            x = Need(WIDE_BITS, True) if _reads_wide(site) else Need(min(BYTE_LAYER_BITS, self.lossless.input_bits))
-            return [x, replace(x, bits=max(x.bits, NARROW_BITS), axes=channels)][: len(site.shapes)]
+        # A step of its own for each input channel would take a filter's weights off their levels.
+        x_axes = frozenset() if site.encoding.is_lossless and not self.is_depthwise else channels
         if _reads_wide(site):
-            return [Need(WIDE_BITS, True, channels)] * len(site.shapes)
-        noise = self._noise(site, seen.magnitude_bound(3), signed=seen.low.min() < 0)
-        x = Need(noise.best_bits() if noise else BYTE_LAYER_BITS, axes=channels)
-        return [x, Need(axes=channels)][: len(site.shapes)]
+            return [Need(WIDE_BITS, True, x_axes), Need(WIDE_BITS, True, channels)][: len(site.shapes)]
+        noise = self._noise(site, seen.magnitude_bound(3 if x_axes else None), signed=seen.low.min() < 0)
+        bits = noise.best_bits() if noise else min(BYTE_LAYER_BITS, self._most_input_bits)
+        return [Need(bits, axes=x_axes), Need(axes=channels)][: len(site.shapes)]
+
+    @cached_property
+    def _most_input_bits(self) -> int:
+        """That leave room for the exact levels. Half of the 32-bit sum is left for the bias and the residual."""
+        if not self.lossless:
+            return NARROW_BITS
+        return max(1, 30 - int(np.abs(self._levels()[0]).sum(axis=1).max()).bit_length())
+
+    def _levels(self) -> tuple[Array, Array]:
+        """Of lossless weights, with a row for each filter; and each filter's step."""
+        assert self.peak_levels is not None
+        rows = self.weights.reshape(self.filters, -1)
+        steps = np.abs(rows).max(axis=1) / self.peak_levels
+        levels = rows / np.where(steps > 0, steps, 1)[:, None]
+        if np.abs(levels - np.rint(levels)).max() > 0.1:
+            raise InternalError("a rewrite took a layer's weights off their levels")
+        return np.rint(levels), steps
 
     def quantize(self, site: Site) -> tuple[Operation, Format]:
         if _reads_wide(site):
             site.formats[0] = site.formats[0].widened()
-        elif self.lossless:
-            site.formats[0] = site.formats[0].within(self.lossless.input_bits)
-        bits = WIDE_BITS if self.has_wide_result or _is_wide_bank(site) else site.chosen_bits
+        elif site.encoding.is_lossless and site.encoding.shifts_by_filter:
+            site.formats[0] = site.formats[0].within(self._most_input_bits)
+        bits = WIDE_BITS if _is_wide_bank(site) else site.chosen_bits
         x, result = site.formats[0], site.fit(bits=bits, by_channel=True)
         per_unit = replace(self, weights=self.weights * self.at_weights(x.scale))
         noise = self._noise(site, x.max_magnitude * x.scale, signed=x.low < 0)
@@ -193,10 +212,10 @@ class Conv(WeightedSums, Primitive):
         finest, most = per_unit._finest_accumulator(site, part), MAX_LONG_SHIFT if x.is_wide else MAX_SHIFT
         for _ in range(MAX_SHIFT):
             shift = np.clip(finest - result.frac_bits.reshape(-1), 0, most)
-            if not site.encoding.is_narrow:
+            if not site.encoding.shifts_by_filter:
                 shift = np.array(noise.best_shift(finest, result) if noise and site.varies_by_channel else shift.min())
             coarser = site.coarsened(result, finest - shift)
-            if site.encoding.is_narrow:
+            if site.encoding.shifts_by_filter:
                 shift = compact(np.clip(finest - coarser.frac_bits.reshape(-1), 0, most))
             candidate = per_unit._rounded(site, coarser, shift, part)
             if not (unproven := candidate.unproven(site.formats)).any():
@@ -206,7 +225,7 @@ class Conv(WeightedSums, Primitive):
 
     def _noise(self, site: Site, input_bound: Array, *, signed: bool) -> NoiseModel | None:
         """None if the input and the weights have no bits to compete for."""
-        if site.encoding.is_narrow or _reads_wide(site):
+        if site.encoding.shifts_by_filter or _reads_wide(site):
             return None
         weights = (self.weights * self.at_weights(input_bound)).reshape(self.filters, -1)
         variance = np.maximum(site.operands[0].variance / input_bound.reshape(-1) ** 2, LEAST_SPREAD**2)
@@ -220,6 +239,9 @@ class Conv(WeightedSums, Primitive):
         extremes = Extremes.of(weights, site.formats[0].low, site.formats[0].high)
         total = extremes.total() + np.abs(self.bias)
         finest = frac_bits_for(np.abs(weights).max(axis=1), site.encoding.largest)
+        if step_frac_bits := site.encoding.step_frac_bits:
+            finest = np.minimum(finest, frac_bits_for(self._levels()[1], LARGEST_STEP) - step_frac_bits)
+            finest = np.minimum(finest, frac_bits_for(np.abs(weights).max(axis=1), site.encoding.largest - 1))
         if self.residual_gain is not None:
             gain = np.abs(self.residual_gain) * site.formats[1].scale.reshape(-1)
             total += gain * site.formats[1].max_magnitude
@@ -233,8 +255,7 @@ class Conv(WeightedSums, Primitive):
         frac_bits = np.broadcast_to(result.frac_bits.reshape(-1) + shift, self.filters)
         unit, x, seen = np.ldexp(1.0, frac_bits), site.formats[0], site.operands[0]
         exact = self.weights * unit[:, None, None, None]
-        rounded = site.rounding(exact, self.at_weights(x.scale), site.encoding) if site.rounding else np.rint(exact)
-        weights = rounded.astype(site.encoding.dtype)
+        weights, steps = self._encoded(site, exact, unit)
         # The bias takes back what the rounding of the weights adds on average. An int32 result is there for its small
         # values, which that would swamp, so there it takes back what is added for the smallest inputs.
         smallest = np.clip(0, seen.low.min(axis=(0, 1, 2)), seen.high.max(axis=(0, 1, 2))).clip(*seen.clip)
@@ -253,10 +274,24 @@ class Conv(WeightedSums, Primitive):
             self.groups,
             gain,
             encoding=site.encoding,
+            steps=steps if site.encoding.is_coded else None,
             shift=shift,
             part=part,
             accumulator_frac_bits=frac_bits,
         )
+
+    def _encoded(self, site: Site, exact: Array, unit: Array) -> tuple[Array, Array | None]:
+        """The integer weights that stand for the `exact` ones, and the steps that they are multiples of."""
+        encoding = site.encoding
+        if site.rounding:
+            levels, steps = site.rounding(exact, self.at_weights(site.formats[0].scale), encoding)
+        elif encoding.is_coded:
+            levels, real_steps = self._levels()
+            steps = np.rint(np.ldexp(real_steps * unit, encoding.step_frac_bits)).astype(np.int64)
+            levels, steps = levels * (steps > 0)[:, None], np.maximum(steps, 1)
+        else:
+            return np.rint(exact).astype(encoding.dtype), None
+        return encoding.weights_of(levels, steps).reshape(exact.shape).astype(encoding.dtype), steps
 
 
 def _reads_wide(site: Site) -> bool:
@@ -279,7 +314,8 @@ class IntConv(WeightedSums):
 
     _: KW_ONLY
     encoding: WeightEncoding
-    shift: Array  # 0-d, unless the weights are narrow: then it may go by filter
+    steps: Array | None = None  # of each filter, if the weights are coded
+    shift: Array  # 0-d, unless the encoding shifts by filter
     part: int | None
     accumulator_frac_bits: Array
 
@@ -296,6 +332,23 @@ class IntConv(WeightedSums):
 
     def constants(self) -> dict[str, Array]:
         return super().constants() | ({"shift": self.shift} if self.shift.ndim else {})
+
+    @cached_property
+    def codes(self) -> tuple[Array, Array]:
+        """What flash holds of coded weights: each level plus its filter's *zero*, which makes it unsigned.
+
+        Gives [filters, terms], and the zeros. Those are 0-d, unless a filter's levels lie off centre.
+        """
+        assert self.steps is not None
+        rows, (lowest, highest) = self.weights.reshape(self.filters, -1), self.encoding.levels
+        levels = self.encoding.levels_of(rows, self.steps)
+        zeros = np.array(-lowest)
+        if levels.min() < lowest or levels.max() > highest:
+            zeros = -levels.min(axis=1)
+        codes = levels + zeros.reshape(-1, 1)
+        if codes.max() >> self.encoding.bits or (self.encoding.weights_of(levels, self.steps) != rows).any():
+            raise InternalError("a layer's weights do not fit their codes")
+        return codes.astype(np.uint16), zeros
 
     def accumulator_bound(self, formats: list[Format]) -> Array:
         """The largest magnitude of each filter's sum, or of any selection of its terms, for operands in `formats`."""

@@ -41,11 +41,10 @@ class Precision:
     def only(self, kinds: Choice) -> Precision:
         return Precision({x: choice & kinds for x, choice in self.choices.items() if choice & kinds})
 
-    def with_narrowed(self, encoding: WeightEncoding, layers: Iterable[Tensor]) -> Precision:
-        return replace(self, narrowed={**self.narrowed, **dict.fromkeys(layers, encoding)})
-
     def encoding(self, node: Node) -> WeightEncoding:
         """How the node's weights are stored. This is the only place that decides it."""
+        if node.output in self.narrowed:
+            return self.narrowed[node.output]
         if isinstance(node.op, Conv) and node.op.lossless:
-            return node.op.lossless.encoding
-        return self.narrowed.get(node.output, INT32 if Choice.WIDE_WEIGHTS in self[node.output] else INT16)
+            return node.op.lossless
+        return INT32 if Choice.WIDE_WEIGHTS in self[node.output] else INT16

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from edgegen.graph import Node
 from edgegen.kernels import InstructionSet, Lowered, Packing, Panels, instruction_sets_of
+from edgegen.kernels.common.panels import ways_to_cut
 from edgegen.schedule.strips import StripSchedule
 from edgegen.targets import Costs, Flash, Target
 
@@ -76,7 +77,7 @@ class FlashModel:
             sizes = [choice.staging_bytes for choice in self._menu(phase, use, self._leader)]
             rooms |= {kept + size for size in sizes}
             if len(phase.uses) > 1 and not phase.shares_staging and any(sizes):
-                kept += max(packing.staged_bytes for packing in use.layer.packings.values())
+                kept += max(packing.weights.bytes for packing in use.layer.packings.values())
                 rooms.add(kept)
         return rooms
 
@@ -99,10 +100,14 @@ class FlashModel:
         others = sum(other.layer.weight_bytes(instruction_set) for other in phase.uses if other is not use)
         reads = _Reads(packing, use, others, keeps_staging=not phase.shares_staging)
         choices = [
-            ReadMethod(reads.cycles(panels, costs), panels.staging_bytes if panels else 0, panels)
-            for panels in [None, *_ways_to_cut(packing)]
+            ReadMethod(reads.cycles(panels, costs), panels.staging_bytes, panels)
+            for panels in ways_to_cut(packing)
             if panels not in self._ruled_out
         ]
+        # With no staging the weights are read where they lie, or else are unpacked to the scratch in every call.
+        in_scratch = use.layer.kernels[instruction_set].own_panels
+        unstaged = _Reads(packing, use, others, keeps_staging=False) if in_scratch else reads
+        choices.insert(0, ReadMethod(unstaged.cycles(in_scratch, costs), 0, None))
         menu: list[ReadMethod] = []
         for choice in sorted(choices, key=lambda choice: choice[:2]):
             if not menu or choice.staging_bytes < menu[-1].staging_bytes:
@@ -110,29 +115,12 @@ class FlashModel:
         return menu
 
 
-def _ways_to_cut(packing: Packing) -> Iterator[Panels]:
-    yield Panels(packing, (), staged=True)
-    if not packing.runs:
-        return
-    main, *others = packing.runs
-    for blocks in sorted({*_divisors(main.count), *(ceil(main.count / count) for count in (2, 4, 8))}):
-        size = blocks * main.stored_bytes
-        rest = [max(n for n in _divisors(run.count) if n == 1 or n * run.stored_bytes <= size) for run in others]
-        if size < packing.weights.bytes - packing.slack_bytes:
-            yield from (Panels(packing, (blocks, *rest), staged) for staged in (False, True))
-
-
-@cache
-def _divisors(number: int) -> list[int]:
-    return [each for each in range(1, number + 1) if number % each == 0]
-
-
 class _Reads:
     """One layer's reading of its weights in a run. Between two of its calls, other layers read `others` bytes."""
 
     def __init__(self, packing: Packing, use: Use, others: int, *, keeps_staging: bool) -> None:
         images, height, width, _ = use.layer.layer.result.shape
-        self._packing, self._bytes, self._others, self._keeps = packing, packing.weights.bytes, others, keeps_staging
+        self._packing, self._bytes, self._others, self._keeps = packing, packing.stored.bytes, others, keeps_staging
         self._calls, self._rows = use.calls * images, prod((use.trips, images, height))
         self._macs = use.trips * use.layer.layer.node.macs
         self._tiles = self._calls * ceil(self._rows * width / self._calls / packing.tile_pixels)
@@ -148,16 +136,16 @@ class _Reads:
         a_panel = self._calls * packing.call_cycles + self._rows * packing.row_cycles
         a_panel += self._tiles * packing.tile_cycles
         copies = self._copies(panels)
-        return (
-            stalls + more_code + more_panels * a_panel + costs.of_copies(copies * count, copies * packing.staged_bytes)
-        )
+        a_byte = costs.unpack_cycles_a_byte if packing.coded else costs.copy_cycles_a_byte
+        staging = copies * (costs.copy_cycles * count + a_byte * packing.weights.bytes)
+        return stalls + more_code + more_panels * a_panel + staging
 
     def _copies(self, panels: Panels) -> float:
         """How often each weight is copied. A call may find the panel that it starts with still staged."""
         if not panels.staged:
             return 0
         is_one_loop = not panels.blocks or len(panels.series) == self._packing.groups == 1
-        kept = panels.stored_bytes / self._bytes if self._keeps and is_one_loop else 0
+        kept = panels.bytes / self._packing.weights.bytes if self._keeps and is_one_loop else 0
         return 1 + (self._calls - 1) * (1 - kept)
 
     def _stalls(self, panels: Panels | None, flash: Flash) -> float:
@@ -169,5 +157,5 @@ class _Reads:
         by_calls = size + (self._calls - 1) * (size - cached)
         if panels and panels.staged:
             return flash.stalls(0, min(by_calls, size * self._copies(panels)))
-        by_tiles = (self._tiles - self._calls) * size * flash.miss_share(panels.stored_bytes if panels else size)
+        by_tiles = (self._tiles - self._calls) * size * flash.miss_share(panels.bytes if panels else size)
         return flash.stalls(size * self._tiles, by_calls + by_tiles)

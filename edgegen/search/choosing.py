@@ -9,7 +9,7 @@ import numpy as np
 
 from edgegen.graph import Array
 from edgegen.options import Options
-from edgegen.primitives import INT8, Choice
+from edgegen.primitives import Choice
 from edgegen.primitives.choices import PORT_CHOICES
 from edgegen.progress import working
 from edgegen.quantize import Calibrated, Precision
@@ -20,7 +20,7 @@ from edgegen.search.metric import Score
 from edgegen.search.mixtures import with_mixtures
 from edgegen.search.price import Price
 from edgegen.search.trial import Trial
-from edgegen.search.weight_budget import FlashMeters, narrowable_layers, within_budget
+from edgegen.search.weight_budget import FlashMeters, fewest_bytes, with_int8_weights, within_budget
 from edgegen.search.widening import Attempt, Goal, Widener
 
 
@@ -85,18 +85,19 @@ def choose_precision(calibrated: Calibrated, options: Options, meters: FlashMete
             if (widened.precision - first.precision).only(Choice.HEADROOM):
                 saturated_db = first.score.db
 
-    precision, narrowing_cost_db = widened.precision, None
-    if options.weights == "int8":
-        precision = precision.with_narrowed(INT8, narrowable_layers(calibrated))
-    if options.weight_budget is not None:
-        with working("Fitting the weight budget"):
-            fitting = within_budget(options.weight_budget, precision, calibrated, widener, meters)
-        if fitting != precision:
-            judge = checker or widener
-            precision, narrowing_cost_db = fitting, judge.attempt(precision).score.db - judge.attempt(fitting).score.db
-    is_cut_short = bool((widened.precision - precision).choices)
-    # A layer with narrow weights has no use for a cut sum or for int32 weights.
-    precision -= Precision.of(Choice.CUT_SUM | Choice.WIDE_WEIGHTS, precision.narrowed)
+    precision, judge = widened.precision, checker or widener
+    with working("Choosing the weights' widths"):
+        if options.weights == "int8":
+            precision = with_int8_weights(precision, calibrated)
+        as_asked = precision
+        if options.weights == "auto":
+            precision = fewest_bytes(needed, precision, calibrated, judge, meters.fixed)
+        if options.weight_budget is not None:
+            precision = within_budget(options.weight_budget, precision, calibrated, judge, meters)
+    narrowing_cost_db = None
+    if precision != as_asked:
+        narrowing_cost_db = judge.attempt(as_asked).score.db - judge.attempt(precision).score.db
+    is_cut_short = bool((widened.precision - precision).only(~(Choice.CUT_SUM | Choice.WIDE_WEIGHTS)))
     held_out = None
     if checker:
         final = widened if precision == widened.precision else checker.attempt(precision)

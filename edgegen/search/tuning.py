@@ -36,6 +36,15 @@ MOST_PRICED_NODES, FEWEST_PRICED = 12_000, 8
 CYCLES_A_BYTE = 0.25  # what a byte of flash or RAM is worth
 WIDE_MAC_PENALTY = 30  # the cycles that an int32 product loses against int16 ones on a processor with vectors
 
+# The widths of the weights, under `--weight-budget` and `--weights auto`.
+FIRST_WIDTH = 6  # the bits at which every layer's noise is first measured
+WIDTH_ROUNDS, MOST_WIDTH_ROUNDS = (
+    3,
+    10,
+)  # that measure it again; and the most, while a limit is still missed
+UNPACKING_NOISE = 0.1  # to unpack every layer counts as this share of the noise that int16 leaves
+LEAST_SAVED_BYTES = 32  # by a layer's codes
+
 # The metric.
 HIDDEN = 100  # the overall SQNR says nothing about a part of the output with this many times less power
 MOST_COLUMNS = 128  # a longer axis is a signal or an image, and not a list of quantities

@@ -21,6 +21,7 @@ class Costs:
     routine_call_cycles: float = 70  # of a tile's function, from within a layer
     copy_cycles: float = 40  # to start a copy
     copy_cycles_a_byte: float = 0.6
+    unpack_cycles_a_byte: float = 2.5  # of the int16 weights that codes become
 
     def of_copies(self, count: float, total_bytes: float) -> float:
         return self.copy_cycles * count + self.copy_cycles_a_byte * total_bytes

@@ -60,7 +60,9 @@ def test_two_processes_write_the_same_bytes(job, tmp_path):
 
 def test_a_weight_budget_says_which_layers_were_narrowed(job):
     full = edgegen("build", *job, "--json").json["weight_bytes"]
-    assert re.search(r"int8 +the weights of layers \d.* dB", edgegen("build", *job, "--weight-budget", full - 500).out)
+    assert re.search(
+        r"weights +narrowed .* dB. Bits by layer: \d", edgegen("build", *job, "--weight-budget", full - 500).out
+    )
 
 
 @pytest.mark.parametrize(

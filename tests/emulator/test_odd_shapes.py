@@ -4,7 +4,7 @@ from itertools import product
 
 import pytest
 from support.checks import assert_bit_exact
-from support.layers import choose_panels_by_chance, compiled_side_by_side, cut_every_sum
+from support.layers import choose_panels_by_chance, code_every_layer, compiled_side_by_side, cut_every_sum
 from support.shapes import ODD_SHAPES
 
 from edgegen.kernels import instruction_sets_of
@@ -18,7 +18,7 @@ WINDOWS_OF_PADDING = 4  # shapes, which Thumb and Helium leave to other kernels
 @pytest.mark.parametrize(
     ("target", "variant"),
     [
-        *product(["cortex-m0", "cortex-m4", "cortex-m55", "portable"], ["int16", "int8", "cut"]),
+        *product(["cortex-m0", "cortex-m4", "cortex-m55", "portable"], ["int16", "int8", "cut", "coded"]),
         ("cortex-m3", "int16"),
         ("rv32", "int16"),
     ],
@@ -27,6 +27,8 @@ def test_odd_shapes(target, variant, monkeypatch):
     choose_panels_by_chance(monkeypatch, target + variant)
     if variant == "cut":
         cut_every_sum(monkeypatch)
+    if variant == "coded":
+        code_every_layer(monkeypatch)
     compilation = compiled_side_by_side(ODD_SHAPES, target=target, weights="int8" if variant == "int8" else "int16")
     assert_bit_exact(compilation, [target if target in PREFIXES else "host"], flags=["-O0"])
     if target in PREFIXES:

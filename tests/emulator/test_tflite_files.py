@@ -34,6 +34,6 @@ def test_weights_off_centre_are_bytes_too(tmp_path):
     operands = [g.input(1, 4, 4, 6, **grid), weights, g.constant(np.arange(8, dtype=np.int32) << 12, scale=3e-5)]
     y = g.op("CONV_2D", operands, g.tensor(1, 4, 4, 8, **grid), "Conv2D", StrideH=1, StrideW=1)
     compilation = compiled(g.save(tmp_path, y))
-    assert [node.op.encoding.is_narrow for node in compilation.program.model.graph.nodes if node.macs] == [True, True]
+    assert [node.op.encoding.bits for node in compilation.program.model.graph.nodes if node.macs] == [8]
     assert_close(compilation, 65)
     assert_bit_exact(compilation, on=("host", "cortex-m0", "cortex-m4", "cortex-m55"))

@@ -114,5 +114,8 @@ class TestWeightBudget:
         data = net.samples()
         with pytest.raises(EdgegenError, match="--weight-budget 100") as refusal:
             compiled(net.model(y), data, weight_budget=100)
-        least = int(re.search(r"would do is (\d+) bytes", str(refusal.value))[1])
-        assert check(net, y, data=data, weight_budget=least, min_db=30).program.weight_bytes <= least
+        least, db = re.search(r"would do is (\d+) bytes, and its SQNR is (\S+) dB", str(refusal.value)).groups()
+        compilation = check(net, y, data=data, weight_budget=int(least), min_db=float(db) - 4)
+        assert compilation.program.weight_bytes <= int(least)
+        with pytest.raises(EdgegenError):
+            compiled(net.model(y), data, weight_budget=int(least) - 4)

@@ -20,7 +20,12 @@ def test_weights_are_stored_as_the_file_has_them(type, tmp_path):
     nodes = compiled(g.save(tmp_path, y)).program.model.graph.nodes
     for conv, wanted in zip((node.op for node in nodes if isinstance(node.op, IntConv)), levels, strict=True):
         assert conv.encoding.is_narrow
-        np.testing.assert_array_equal(conv.weights.ravel(), wanted.ravel())
+        stored = (
+            conv.encoding.levels_of(conv.weights.reshape(conv.filters, -1), conv.steps)
+            if conv.encoding.is_coded
+            else conv.weights
+        )
+        np.testing.assert_array_equal(stored.ravel(), wanted.ravel())
 
 
 def test_a_float_input_takes_the_range_that_it_is_quantized_to(tmp_path):

@@ -82,7 +82,7 @@ def test_int8_weights_are_named_as_the_cause(tmp_path):
     weights[0] = 1e3
     job = saved(tmp_path, net, net.MatMul(net.input(1, 8), weights))
     np.savez("samples.npz", x=net.samples()["x"] * (weights.T == 1))
-    assert "needs int16 weights" in edgegen("build", *job, "--weights", "int8").err
+    assert "needs wider weights" in edgegen("build", *job, "--weights", "int8").err
 
 
 def test_the_least_sqnr_also_holds_an_integer_output(tmp_path):

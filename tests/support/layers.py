@@ -1,12 +1,14 @@
 """Models of many unrelated layers, so that one compilation and one emulator run test a kernel on many shapes."""
 
 from dataclasses import dataclass, field
+from itertools import cycle
 from random import Random
 
 import numpy as np
 import pytest
 
-from edgegen.primitives import Choice, Primitive
+from edgegen.primitives import Choice, Conv, Primitive, WeightEncoding
+from edgegen.primitives.weight_encoding import CODED_WIDTHS
 from edgegen.quantize import Precision, quantize
 from edgegen.schedule import flash
 from support.checks import compiled
@@ -133,6 +135,17 @@ def choose_everywhere(monkeypatch, choice, where=lambda op: True):
         return quantize(calibrated, Precision(narrowed=precision.narrowed) | everywhere)
 
     monkeypatch.setattr("edgegen.compiler.quantize", with_choice)
+
+
+def code_every_layer(monkeypatch, widths=CODED_WIDTHS):
+    """The layers with weights take the `widths` in turn."""
+
+    def with_codes(calibrated, precision):
+        convs = [node.output for node in calibrated.model.graph.walk() if isinstance(node.op, Conv)]
+        encodings = map(WeightEncoding, cycle(widths))
+        return quantize(calibrated, Precision(narrowed=dict(zip(convs, encodings, strict=False))))
+
+    monkeypatch.setattr("edgegen.compiler.quantize", with_codes)
 
 
 def cut_every_sum(monkeypatch):

@@ -23,7 +23,7 @@ _GROUPS = {
     "mov mvn movw clz sxtb sxth uxtb uxth sxtb16 vmsr": Opcode(sources=1),
     "movs mvns negs": Opcode(sources=1, also_writes=_FLAGS),
     "movt": Opcode(sources=1, keeps_result=True),
-    "add sub rsb orr and eor lsl lsr asr ubfx ssat usat pkhbt udiv mul mla smmlar": Opcode(),
+    "add sub rsb orr and bic eor lsl lsr asr ubfx ssat usat pkhbt udiv mul mla smmlar": Opcode(),
     "smlad smlabb smlabt smlatb smlatt smulwb smulwt smlawb": Opcode(),
     "adds subs ands orrs eors lsls lsrs asrs muls ssub16": Opcode(also_writes=_FLAGS),
     "adc sel": Opcode(also_reads=_FLAGS),

@@ -24,7 +24,9 @@ def for_each_image(layer: Layer, kernel_of: KernelOf) -> Kernel | None:
         **pointers, visit=affine([("visit", count), ("image", 1)]), first="0", last=str(result.shape[1])
     )
     definitions = *kernel.definitions, function.definition(kernel.body)
-    return Kernel(render("kernels/images.c", count=count, call=call), definitions, kernel.scratch_bytes, kernel.packing)
+    return replace(
+        kernel, body=render("kernels/images.c", count=count, call=call), definitions=definitions, as_made=None
+    )
 
 
 def scaled_pool(layer: Layer, kernel_of: KernelOf) -> Kernel | None:

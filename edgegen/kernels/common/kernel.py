@@ -78,15 +78,47 @@ class BlockRun:
     count: int
     filters: int  # of one block, like the two below
     channels: int  # from its first input channel to the next block's: 0 unless the layer is grouped or depthwise
-    stored_bytes: int  # of one block in flash
-    staged_bytes: int  # and of its copy in the arena, which is what the kernel reads
+    bytes: int  # as the kernel reads it
+
+
+@dataclass(frozen=True)
+class CodedRun:
+    """The coded form of a run of blocks: see `unpacking.py`."""
+
+    count: int
+    stored_bytes: int  # of one block
+    staged_bytes: int
+    unpack: Code  # takes where to, where from, the number of blocks, and then the `arguments`
+    arguments: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Coded:
+    """Flash holds codes, which must be unpacked to RAM for the kernel. They are made only when they are asked for."""
+
+    make: Callable[[], tuple[Constant, list[CodedRun]]]
+    groups: int
+    staged_group_bytes: int
+
+    @property
+    def constant(self) -> Constant:
+        return self.make()[0]
+
+    @property
+    def runs(self) -> list[CodedRun]:
+        """Of one group."""
+        return self.make()[1]
+
+    @property
+    def stored_group_bytes(self) -> int:
+        return sum(run.count * run.stored_bytes for run in self.runs)
 
 
 @dataclass(frozen=True)
 class Packing:
     """How a kernel reads its weights: all of them for each tile of pixels, from the first block to the last."""
 
-    weights: Constant
+    weights: Constant  # as the kernel reads them
     runs: tuple[BlockRun, ...]  # empty if the kernel cannot compute a panel by itself
     groups: int  # of a grouped convolution, if the `runs` describe only one of them
     tile_pixels: int
@@ -94,19 +126,19 @@ class Packing:
     call_cycles: float
     row_cycles: float
     tile_cycles: float
+    coded: Coded | None = field(default=None, compare=False)
     by_filter: tuple[tuple[str, Constant], ...] = ()  # arrays that lie outside the blocks, by their names in the body
     is_plain: bool = False  # whether the weights must be staged without assembly
 
     @property
     def slack_bytes(self) -> int:
         """What the kernel may read beyond the last block that it computes."""
-        return self.weights.bytes // self.groups - sum(run.count * run.stored_bytes for run in self.runs)
+        return self.weights.bytes // self.groups - sum(run.count * run.bytes for run in self.runs)
 
     @property
-    def staged_bytes(self) -> int:
-        """Of a copy of all the weights."""
-        growth = sum(run.count * (run.staged_bytes - run.stored_bytes) for run in self.runs)
-        return self.weights.bytes + self.groups * growth
+    def stored(self) -> Constant:
+        """What flash holds."""
+        return self.coded.constant if self.coded else self.weights
 
 
 @dataclass(frozen=True)
@@ -118,18 +150,15 @@ class Panels:
     staged: bool
 
     @property
-    def stored_bytes(self) -> int:
-        """Of the largest panel, in flash."""
-        sizes = (blocks * run.stored_bytes for blocks, run in zip(self.blocks, self.packing.runs, strict=False))
+    def bytes(self) -> int:
+        """Of the largest panel, as the kernel reads it."""
+        sizes = (blocks * run.bytes for blocks, run in zip(self.blocks, self.packing.runs, strict=False))
         return max(sizes) + self.packing.slack_bytes if self.blocks else self.packing.weights.bytes
 
     @property
     def staging_bytes(self) -> int:
         """The room that it takes in the arena."""
-        if not self.staged:
-            return 0
-        sizes = (blocks * run.staged_bytes for blocks, run in zip(self.blocks, self.packing.runs, strict=False))
-        return max(sizes) + self.packing.slack_bytes if self.blocks else self.packing.staged_bytes
+        return self.bytes + -self.bytes % 4 if self.staged else 0
 
     @property
     def series(self) -> list[tuple[Panel, int]]:
@@ -159,6 +188,7 @@ class Kernel:
     definitions: tuple[Definition, ...] = ()
     scratch_bytes: int = 0
     packing: Packing | None = None
+    own_panels: Panels | None = None  # in which it unpacks coded weights to its scratch, for want of staging
     as_made: Kernel | None = field(default=None, compare=False, repr=False)  # before it was given its `weights`
 
 

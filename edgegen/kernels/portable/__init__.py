@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from edgegen import primitives
+from edgegen.kernels.common.dense import sparse_dense
 from edgegen.kernels.common.kernel import InstructionSet, Kernel, Layer
 from edgegen.kernels.common.panels import without_packing
 from edgegen.kernels.portable import (
@@ -22,6 +23,7 @@ from edgegen.kernels.portable import (
     trees,
     windowed,
 )
+from edgegen.kernels.portable.coded_dense import coded_dense
 from edgegen.targets.costs import SCALAR, Costs
 
 _KERNELS: dict[type, Callable[[Layer, Any], Kernel]] = {
@@ -59,7 +61,9 @@ _KERNELS: dict[type, Callable[[Layer, Any], Kernel]] = {
 }
 # These have tiles, whose size depends on the target.
 _TILED: dict[type, Callable[[Layer, Any, Costs], Kernel]] = {
-    primitives.IntConv: lambda layer, op, costs: bands.banded_conv(layer) or conv.conv(layer, op, costs),
+    primitives.IntConv: lambda layer, op, costs: (
+        bands.banded_conv(layer) or sparse_dense(layer) or coded_dense(layer) or conv.conv(layer, op, costs)
+    ),
     primitives.IntCorrelation: matmul.correlation,
     primitives.IntMatMul: matmul.matmul,
 }

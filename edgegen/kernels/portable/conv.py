@@ -30,6 +30,11 @@ def conv(layer: Layer, op: IntConv, costs: Costs) -> Kernel:
     return _Tiling(layer, op, costs).kernel()
 
 
+def _block_bytes(op: IntConv, filters: Array) -> Array:
+    """Each block has its filters' first weights side by side, then their second ones, and so on."""
+    return as_bytes(op.weights.reshape(op.filters, -1)[filters].swapaxes(1, 2), op.encoding.dtype)
+
+
 def _all_of(conditions: list[str]) -> str:
     return " && ".join(map(grouped, conditions) if len(conditions) > 1 else conditions)
 
@@ -98,7 +103,7 @@ class _Tiling:
             "tiled_weights",
             "int32" if self._is_paired else dtype,
             blocks_of(filters, block),
-            self._block_bytes,
+            _block_bytes,
         )
         self._weights = self._packed.constant
         self._by_filter = {role: layer.constant(role, a) for role, a in op.constants().items() if role != "weights"}
@@ -137,11 +142,6 @@ class _Tiling:
         definitions: tuple[Definition, ...] = (self._weights, *self._by_filter.values(), *self._functions)
         return Kernel(body, definitions, packing=self._packing())
 
-    def _block_bytes(self, filters: Array) -> Array:
-        """Each block has its filters' first weights side by side, then their second ones, and so on."""
-        weights = self._op.weights.reshape(self._op.filters, -1)[filters]
-        return as_bytes(weights.swapaxes(1, 2), self._op.encoding.dtype)
-
     def _elements(self, weights: int) -> int:
         """That so many weights take in their array."""
         return weights // 2 if self._is_paired else weights
@@ -149,11 +149,12 @@ class _Tiling:
     def _packing(self) -> Packing:
         *runs, last = self._packed.runs.values()
         if self._groups == 1 and runs:  # nothing follows the last block, so its copy may go on to the end of a word
-            size = last.stored_bytes + padding(last.stored_bytes)
-            last = replace(last, stored_bytes=size, staged_bytes=size)
-        runs = [] if any(run.stored_bytes % WORD for run in [*runs, last]) else [*runs, last]  # panels start on words
+            last = replace(last, bytes=last.bytes + padding(last.bytes))
+        runs, coded = [*runs, last], self._packed.coded
+        if not coded and any(run.bytes % WORD for run in runs):  # a panel that is copied starts on a word
+            runs = []
         cycles = self._costs.routine_call_cycles, 0 if self._is_one_line else ROW_CYCLES, TILE_CYCLES
-        packing = Packing(self._weights, tuple(runs), self._groups if runs else 1, self._pixels, *cycles)
+        packing = Packing(self._weights, tuple(runs), self._groups if runs else 1, self._pixels, *cycles, coded)
         return replace(packing, by_filter=tuple(self._by_filter.items()), is_plain=True)
 
     def _calls(self, pixels: int, *, is_clipped: bool) -> dict[str, Any]:

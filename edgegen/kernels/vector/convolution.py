@@ -1,7 +1,7 @@
 """Convolutions and dense layers, as products of a batch of pixels' windows and the packed weights."""
 
 from edgegen.kernels.common.geometry import patch_copier
-from edgegen.kernels.common.kernel import Code, Kernel, Layer, shared_function
+from edgegen.kernels.common.kernel import Code, Kernel, Layer, Packing, shared_function
 from edgegen.kernels.common.syntax import address
 from edgegen.kernels.vector.packing import BLOCK, VectorEpilogue, paired_weights
 from edgegen.primitives import IntConv
@@ -20,11 +20,15 @@ def conv(layer: Layer, op: IntConv) -> Kernel | None:
     part = terms if op.part is None else op.part // 2 * 2
     if not part or any(x.format.dtype != "int16" for x in layer.operands):
         return None
+    if op.encoding.is_coded and not op.encoding.is_lossless and op.is_like_dense(layer.operands[0].shape):
+        return None  # plain C unpacks these codes in registers
     if filters < FEWEST_FILTERS and (op.groups > 1 or pixels == 1):
         return None
     if not (epilogue := VectorEpilogue.of(layer, op, -(-terms // part))):
         return None
-    weights = paired_weights(layer, op)
+    packed = paired_weights(layer, op)
+    # These processors have memory to spare, so codes that lose nothing are not worth the time to unpack them.
+    weights, coded = packed.constant, None if op.encoding.is_lossless else packed.coded
     table = layer.constant("table", epilogue.table(op.groups), "int32")
     multiply = shared_function(
         "vector_conv",
@@ -55,7 +59,8 @@ def conv(layer: Layer, op: IntConv) -> Kernel | None:
         multiply=multiply.name,
         arguments=[
             "&shape",
-            *(at(each.name, 0, each.values.size // op.groups) for each in (weights, table)),
+            at("weights" if coded else weights.name, 0, weights.values.size // op.groups),
+            at(table.name, 0, table.values.size // op.groups),
             "scratch" if patches else at("x0", terms, 0),
             *(at("x1", op.filters, filters) for _ in residual),
             at("y", layer.pitch, filters),
@@ -63,7 +68,8 @@ def conv(layer: Layer, op: IntConv) -> Kernel | None:
             "count",
         ],
     )
-    return Kernel(body, (weights, table, *filter(None, [patches]), multiply), 2 * (patch_values + halves))
+    packing = Packing(weights, (), 1, batch, 0, 0, 0, coded) if coded else None
+    return Kernel(body, (weights, table, *filter(None, [patches]), multiply), 2 * (patch_values + halves), packing)
 
 
 def _patches(layer: Layer, op: IntConv) -> Code | None:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgegen.graph import Array
-from edgegen.kernels.common.blocks import as_bytes, blocks_of, pack_blocks
-from edgegen.kernels.common.kernel import Constant, Layer
+from edgegen.kernels.common.blocks import PackedWeights, as_bytes, blocks_of, pack_blocks
+from edgegen.kernels.common.kernel import Layer
 from edgegen.primitives import IntConv
 from edgegen.primitives.accumulator import INT32_MAX
 
@@ -25,10 +25,10 @@ def padded(array: Array, axis: int, multiple: int) -> Array:
     return np.pad(array, [(0, missing if each == axis else 0) for each in range(array.ndim)]) if missing else array
 
 
-def paired_weights(layer: Layer, op: IntConv) -> Constant:
+def paired_weights(layer: Layer, op: IntConv) -> PackedWeights:
     """A block is [pair of terms][filter][2], and the last is filled up with zeros."""
 
-    def block_bytes(filters: Array) -> Array:
+    def block_bytes(op: IntConv, filters: Array) -> Array:
         weights = padded(padded(op.weights.reshape(op.filters, -1)[filters], 1, BLOCK), 2, 2)
         return as_bytes(weights.reshape(len(filters), BLOCK, -1, 2).swapaxes(1, 2), op.encoding.dtype)
 
@@ -36,7 +36,7 @@ def paired_weights(layer: Layer, op: IntConv) -> Constant:
     filters = op.filters // op.groups
     is_bulk = 2 * op.groups * (filters + -filters % BLOCK) * (op.terms + op.terms % 2) >= BULK_BYTES
     dtype = "uint8" if is_bulk and op.encoding.item_bytes > 1 else op.encoding.dtype
-    return pack_blocks(layer, op, "weights", dtype, blocks_of(filters, BLOCK), block_bytes).constant
+    return pack_blocks(layer, op, "weights", dtype, blocks_of(filters, BLOCK), block_bytes)
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,14 @@ one such function (`lane_loop`), and a pooling is C that takes two channels at a
 """
 
 from edgegen.kernels.arm.conditions import ASSEMBLY, UNALIGNED, all_of
+from edgegen.kernels.arm.dsp.coded_dense import coded_dense
 from edgegen.kernels.arm.dsp.conv import conv
 from edgegen.kernels.arm.dsp.elementwise import elementwise
 from edgegen.kernels.arm.dsp.fourier import fourier
 from edgegen.kernels.arm.dsp.fused import fused
 from edgegen.kernels.arm.dsp.matmul import matmul
 from edgegen.kernels.arm.dsp.pooling import pooling
+from edgegen.kernels.common.dense import sparse_dense
 from edgegen.kernels.common.kernel import InstructionSet
 from edgegen.kernels.portable import portable_kernel
 from edgegen.kernels.portable.bands import banded_conv
@@ -20,5 +22,7 @@ from edgegen.kernels.portable.bands import banded_conv
 CONDITION = all_of("defined(__thumb2__) && defined(__ARM_FEATURE_SIMD32)", UNALIGNED, *ASSEMBLY)
 
 DSP = InstructionSet(
-    "DSP", CONDITION, (banded_conv, conv, matmul, elementwise, pooling, fused, fourier, portable_kernel)
+    "DSP",
+    CONDITION,
+    (banded_conv, sparse_dense, coded_dense, conv, matmul, elementwise, pooling, fused, fourier, portable_kernel),
 )

@@ -15,6 +15,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -85,12 +86,12 @@ def pack(
     layer: Layer, op: IntConv, width: int, *, along_rows: bool, folded: bool
 ) -> tuple[PackedWeights, list[BlockProgram]]:
     """The constants in blocks of `width` filters, and how to read the blocks that a call of `layer` computes."""
-    axis, weights = (op.window.rows, op.weights.swapaxes(1, 2)) if along_rows else (op.window.cols, op.weights)
-    x_item, programs = layer.operands[0].format.item_bytes, {}
+    axis, x_item, programs = op.window.rows if along_rows else op.window.cols, layer.operands[0].format.item_bytes, {}
+    row_of = cache(lambda size: _Row(op, axis, size, x_item, folded=folded))
 
-    def block_bytes(filters: Array) -> Array:
+    def block_bytes(op: IntConv, filters: Array) -> Array:
         size, biases = filters.shape[1], op.bias[filters].astype(np.int64)
-        row = _Row(op, axis, size, x_item, folded=folded)
+        row, weights = row_of(size), op.weights.swapaxes(1, 2) if along_rows else op.weights
         if folded:
             biases[:, : size // 2 * 2 : 2] += biases[:, 1::2] << FOLD_BITS
         nothing = np.zeros((len(filters), 0), np.uint8)

@@ -4,6 +4,7 @@ What has no vector kernel, such as a sum of 64 bits in each lane, goes to the DS
 """
 
 from edgegen.kernels.arm.dsp import DSP
+from edgegen.kernels.arm.helium.coded_dense import coded_dense
 from edgegen.kernels.arm.helium.conv import conv
 from edgegen.kernels.arm.helium.dense import dense
 from edgegen.kernels.arm.helium.depthwise import depthwise
@@ -14,11 +15,14 @@ from edgegen.kernels.arm.helium.pooling import across_vectors, average_pool, max
 from edgegen.kernels.arm.helium.rows import matmul, total
 from edgegen.kernels.arm.helium.signals import conv_on_signal
 from edgegen.kernels.arm.helium.softmax import softmax
+from edgegen.kernels.common.dense import sparse_dense
 from edgegen.kernels.common.kernel import InstructionSet
 from edgegen.kernels.portable.bands import banded_conv
 
 _MAKERS = (
     banded_conv,
+    sparse_dense,
+    coded_dense,
     dense,
     conv_on_signal,
     conv_on_patches,

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from math import prod
 
 import numpy as np
@@ -47,7 +46,7 @@ def packed_blocks(layer: Layer, op: IntConv) -> PackedWeights:
         width = 2
     kinds = balanced_blocks(filters, width)
     slack = VECTOR_BYTES if _run_terms(op) % LANES else 0  # a short chunk of weights is loaded as a full vector
-    return pack_blocks(layer, op, "chunks", "int16", kinds, partial(_packed, op), slack)
+    return pack_blocks(layer, op, "chunks", "int16", kinds, _packed, slack)
 
 
 def joins_columns(op: IntConv) -> bool:

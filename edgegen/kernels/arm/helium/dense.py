@@ -4,7 +4,6 @@ The inputs are taken in passes, as many as the vector registers hold, and nothin
 Between passes, the sums of a batch of filters wait on the stack.
 """
 
-from functools import partial
 from itertools import pairwise
 
 from edgegen.graph import Array, Format
@@ -26,7 +25,7 @@ FEWEST_FILTERS = 16  # that repay the loading of the inputs
 def dense(layer: Layer) -> Kernel | None:
     if (op := narrow_conv(layer)) is None or layer.operands[0].size != op.terms or layer.result.size != op.filters:
         return None
-    if not op.window.is_pointwise or op.filters < FEWEST_FILTERS:
+    if not op.window.is_pointwise or op.filters < FEWEST_FILTERS or op.encoding.is_coded:
         return None
     sum_words = 1 if op.part is None else 2
     batch = op.filters - op.filters % 2 if op.terms <= PASS_TERMS else WAITING_WORDS // sum_words
@@ -37,9 +36,7 @@ def dense(layer: Layer) -> Kernel | None:
         Blocks(op.filters - 1, rest % 2, 1),
     ]
     kinds = [kind for kind in kinds if kind.width and kind.count]
-    blocks = pack_blocks(
-        layer, op, "passes", "int16", kinds, partial(_packed, op), VECTOR_BYTES if op.terms % LANES else 0
-    )
+    blocks = pack_blocks(layer, op, "passes", "int16", kinds, _packed, VECTOR_BYTES if op.terms % LANES else 0)
     weights, offsets = blocks.constant, blocks.blocks_in(layer)
     formats = [x.format for x in [*layer.operands, layer.result]]
     functions, calls = [_Batches(op, formats, kind).function() for kind in kinds], []

@@ -1,7 +1,7 @@
 """Depthwise convolution, with the sums of the even channels in q0 and those of the odd ones in q1.
 
-The constant has the weights as [vector of channels][tap][lane], and then a table. That gives, for each vector,
-the biases and any residual gains and shifts, each for the even channels and then for the odd.
+A block is one vector of channels. It has the weights as [tap][lane], and then a table. That gives the biases and any
+residual gains and shifts, each for the even channels and then for the odd.
 """
 
 from dataclasses import replace
@@ -13,8 +13,8 @@ from edgegen.kernels.arm.blocks import narrow_conv
 from edgegen.kernels.arm.helium.assembler import LANES, WIDE_LANES
 from edgegen.kernels.arm.helium.channels import ByChannel
 from edgegen.kernels.arm.lines import Line, Routine, by_lines
-from edgegen.kernels.arm.operands import on_stack
-from edgegen.kernels.common.blocks import Blocks, as_bytes, as_words, pack_blocks
+from edgegen.kernels.arm.operands import WORD, on_stack
+from edgegen.kernels.common.blocks import as_bytes, as_words, blocks_of, pack_blocks
 from edgegen.kernels.common.kernel import Kernel, Layer
 from edgegen.primitives import IntConv
 
@@ -26,22 +26,33 @@ LONGEST_NARROWING_SHIFT = 16
 def depthwise(layer: Layer) -> Kernel | None:
     if (op := narrow_conv(layer)) is None or not op.is_depthwise or op.part is not None or layer.result.format.is_wide:
         return None
-    taps = _in_vectors(op.weights.reshape(op.filters, -1)).swapaxes(1, 2)
     formats = [x.format for x in [*layer.operands, layer.result]]
     op, rounds = _for_rounding_shift(op, formats)
-    columns = [array for array in (op.bias, op.residual_gain, -op.shift) if array is not None and array.ndim]
-    table = _in_vectors(np.stack(columns, axis=1)).reshape(len(taps), WIDE_LANES, 2, -1).transpose(0, 3, 2, 1)
-    weights, tap_bytes = as_bytes(taps[None], op.encoding.dtype), LANES * op.encoding.item_bytes
+    packed = pack_blocks(layer, op, "lanes", "int16", blocks_of(op.filters, LANES), _block_bytes)
+    channels, tap_bytes = (
+        sum(each.width * each.count for each in packed.blocks_in(layer)),
+        LANES * op.encoding.item_bytes,
+    )
 
     def routines(line: Line) -> list[Routine]:
-        writer = _Depthwise(line, op, formats, weights.size, rounds=rounds)
-        summary = f"{op.filters} channels, over {len(line.columns)} of the window's columns."
-        routine = writer.routine("depthwise", summary)
+        writer = _Depthwise(line, op, formats, channels, rounds=rounds)
+        routine = writer.routine("depthwise", f"{channels} channels, over {len(line.columns)} of the window's columns.")
         return [replace(routine, row_bytes=op.window.cols.kernel * tap_bytes, lead=line.columns.start * tap_bytes)]
 
-    block = as_words(weights, as_bytes(table[None], "int32"))  # of all filters, so it cannot be cut into panels
-    packed = pack_blocks(layer, op, "lanes", "int16", [Blocks(0, op.filters, 1)], lambda _: block)
     return by_lines(layer, op.window, routines, packed, unpadded_routines=True)
+
+
+def _table_columns(op: IntConv) -> list[Array]:
+    return [array for array in (op.bias, op.residual_gain, -op.shift) if array is not None and array.ndim]
+
+
+def _block_bytes(op: IntConv, filters: Array) -> Array:
+    def in_lanes(by_filter: Array) -> Array:
+        return np.pad(by_filter[filters], ((0, 0), (0, LANES - filters.shape[1]), (0, 0)))
+
+    taps = in_lanes(op.weights.reshape(op.filters, -1)).swapaxes(1, 2)
+    table = in_lanes(np.stack(_table_columns(op), axis=1)).reshape(len(taps), WIDE_LANES, 2, -1).transpose(0, 3, 2, 1)
+    return as_words(as_bytes(taps, op.encoding.dtype), as_bytes(table, "int32"))
 
 
 def _for_rounding_shift(op: IntConv, formats: list[Format]) -> tuple[IntConv, bool]:
@@ -55,17 +66,13 @@ def _for_rounding_shift(op: IntConv, formats: list[Format]) -> tuple[IntConv, bo
     return (op, False) if without_half.unproven(formats).any() else (without_half, True)
 
 
-def _in_vectors(by_channel: Array) -> Array:
-    padded = np.pad(by_channel, ((0, -len(by_channel) % LANES), (0, 0)))
-    return padded.reshape(-1, LANES, padded.shape[1])
-
-
 class _Depthwise(ByChannel):
     tap_instructions = 6
 
-    def __init__(self, line: Line, op: IntConv, formats: list[Format], table_offset: int, *, rounds: bool) -> None:
-        super().__init__(line, op.filters, formats[0], formats[-1])
-        self.op, self.residual, self.table_offset = op, formats[1:-1], table_offset
+    def __init__(self, line: Line, op: IntConv, formats: list[Format], channels: int, *, rounds: bool) -> None:
+        super().__init__(line, channels, formats[0], formats[-1])
+        self.op, self.residual = op, formats[1:-1]
+        self.weight_bytes, self.table_bytes = LANES * op.weights[0].nbytes, LANES * WORD * len(_table_columns(op))
         self.is_unsigned, self.rounds = self.result.low == 0, rounds
         self.spans_int16 = self.result.low == ~self.result.high == -1 << NARROW_BITS
 
@@ -73,12 +80,13 @@ class _Depthwise(ByChannel):
         asm, t = self.asm, self.asm.temporary
         asm("ldr", FIRST_WEIGHTS, on_stack("weights"))
         asm("mov", FIRST_TABLE, FIRST_WEIGHTS)
-        asm.advance(FIRST_TABLE, self.table_offset)
+        asm.advance(FIRST_TABLE, self.weight_bytes)
         if self.line.is_padded:
             asm("ldr", t, on_stack("lead"))
             asm("ldr", GAP, on_stack("trail"))
             asm("add", FIRST_WEIGHTS, FIRST_WEIGHTS, t)
             asm("add", GAP, GAP, t)
+            asm.advance(GAP, self.table_bytes)
         if self.residual:
             asm("ldr", RESIDUAL, on_stack("residual"))
             asm.advance(RESIDUAL, -self._residual_rest)
@@ -115,6 +123,8 @@ class _Depthwise(ByChannel):
         asm = self.asm
         if self.line.is_padded:
             asm("add", WEIGHTS, WEIGHTS, GAP)
+        else:
+            asm.advance(WEIGHTS, self.table_bytes)
         for format in self.residual:
             asm.load("q2", RESIDUAL, format.dtype, LANES, masked=masked)
             for half, sums, spare in HALVES:
@@ -124,6 +134,7 @@ class _Depthwise(ByChannel):
                 asm("vadd.i32", sums, sums, spare)
         for half, sums, spare in HALVES:
             self._narrow(half, sums, spare)
+        asm.advance(TABLE, self.weight_bytes)
         if self.is_unsigned:
             asm("vmin.u16", "q0", "q0", "q6")
         elif not self.spans_int16:

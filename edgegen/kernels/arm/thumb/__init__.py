@@ -5,8 +5,10 @@ from functools import partial
 from edgegen.kernels.arm.conditions import ASSEMBLY, UNIFIED_SYNTAX, all_of
 from edgegen.kernels.arm.framed import ThumbAssembler
 from edgegen.kernels.arm.thumb.baseline import BaselineAssembler
+from edgegen.kernels.arm.thumb.coded_dense import coded_dense
 from edgegen.kernels.arm.thumb.conv import conv
 from edgegen.kernels.arm.thumb.fourier import fourier
+from edgegen.kernels.common.dense import sparse_dense
 from edgegen.kernels.common.kernel import InstructionSet, KernelMaker
 from edgegen.kernels.portable import portable_kernel
 from edgegen.kernels.portable.bands import banded_conv
@@ -19,7 +21,13 @@ def _instruction_set(name: str, condition: str, assembler: type[ThumbAssembler],
     return InstructionSet(
         name,
         all_of(condition, M_PROFILE, *ASSEMBLY),
-        (banded_conv, partial(conv, assembler=assembler), *more, portable_kernel),
+        (
+            banded_conv,
+            sparse_dense,
+            *(partial(make, assembler=assembler) for make in (coded_dense, conv)),
+            *more,
+            portable_kernel,
+        ),
     )
 
 

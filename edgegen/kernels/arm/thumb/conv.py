@@ -9,7 +9,6 @@ All this wraps around, and is exact because the true sums fit 32 bits.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -37,7 +36,7 @@ def conv(layer: Layer, assembler: type[ThumbAssembler]) -> Kernel | None:
         return None
     groups = 1 if op.is_depthwise else op.groups
     kinds = balanced_blocks(op.filters // groups, _block_width(layer, op), unit=2)
-    packed = pack_blocks(layer, op, "pairs", "int16", kinds, partial(_packed, op))
+    packed = pack_blocks(layer, op, "pairs", "int16", kinds, _packed)
     offsets = packed.blocks_in(layer)
     formats = [x.format for x in [*layer.operands, layer.result]]
     is_adjacent = has_adjacent_rows(layer, op)
@@ -54,9 +53,7 @@ def conv(layer: Layer, assembler: type[ThumbAssembler]) -> Kernel | None:
 def _block_width(layer: Layer, op: IntConv) -> int:
     """Every pixel reads a block again. So a narrower one, though slower, is better than one that outgrows the cache."""
     widths = range(len(SUMS), 0, -2) if layer.result.size > op.filters else []
-    cached = (
-        width for width in widths if SERIAL.miss_share(op.encoding.stored_bytes(op.weights[:width].size)) <= MOST_MISSES
-    )
+    cached = (width for width in widths if SERIAL.miss_share(op.weights[:width].nbytes) <= MOST_MISSES)
     return next(cached, len(SUMS))
 
 
