@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, starmap
@@ -54,6 +55,7 @@ def read_rows(path: Path) -> tuple[list[Row], str]:
         text = content.decode(encoding or "utf-8", "replace").rstrip(_PADDING)
         if "\0" in text:
             raise ValueError("it holds binary data")
+        text = unicodedata.normalize("NFC", text)  # so that an accent is one character, whichever system wrote it
         text = _PRINTED_LIST.sub(r"\1", _MONITOR_TIME.sub("", text))
         if (delimiter := _delimiter(text)) != ";":
             text = _FINAL_SEMICOLON.sub("", text)

@@ -36,7 +36,7 @@ def read_csv(path: Path, request: Request) -> Arrays:
     starts = np.zeros(len(values), bool)
     if is_log or request.are_samples_steps:
         times = _without(roles.clocks + roles.counters + roles.index + table.text, columns + label)
-        starts = recording_starts(table, times, request)
+        starts = recording_starts(table, times, columns, request)
     if is_log:
         return cut_into_samples(values, labels, starts, request, table.where)
     parts = np.split(values, np.cumsum(sizes)[:-1], axis=1)

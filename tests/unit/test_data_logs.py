@@ -181,6 +181,8 @@ TWO_RECORDINGS = {
     "numpy's header": "".join(log("# x y z", "{x} {y} {z}", steps) for steps in (STEPS[:23], STEPS[23:])),
     "seconds": paused(lambda t: f"{t:.2f}"),
     "decimal commas": paused(lambda t: f"{t:.2f}").replace(",", ";").replace(".", ","),
+    "units": paused(lambda t: f"{1000 * t:.0f} ms"),
+    "thousands": paused(lambda t: f'"{10_000 * t + 900:,.0f}"'),
     "no header": paused(lambda t: round(1000 * t)).partition("\n")[2],
     "ISO dates": paused(lambda t: (NOON + timedelta(seconds=t)).isoformat(timespec="milliseconds") + "Z"),
     "other dates": paused(lambda t: (NOON + timedelta(seconds=t)).strftime("%d/%m/%Y %H:%M:%S.%f")),
