@@ -13,7 +13,8 @@ import onnx
 from edgegen.codegen import Program, listing_text
 from edgegen.codegen.flash_bytes import flash_meters
 from edgegen.data import Data, Samples, load_samples
-from edgegen.frontend import import_model, load_model
+from edgegen.frontend import Source, import_model, load_model
+from edgegen.frontend.tflite import check_translation
 from edgegen.graph.printer import graph_text
 from edgegen.integer_passes import without_dead_channels
 from edgegen.options import Options
@@ -46,6 +47,7 @@ class Compilation:
     """What each stage gave."""
 
     options: Options
+    source: Source
     real: FloatModel
     samples: Samples  # those of the calibration, even if they are made up
     calibrated: Calibrated
@@ -63,7 +65,8 @@ class Compilation:
 def compile_model(
     source: Path | onnx.ModelProto, options: Options, data: Data | None = None, listener: StageListener | None = None
 ) -> Compilation:
-    target, loaded = target_named(options.target), load_model(source)
+    target, loaded = target_named(options.target), load_model(source, options)
+    options = options.with_own_names(loaded.input_aliases, loaded.output_aliases)
     imported = import_model(loaded, options)
     unpacked = unpack_state(optimize(adapt_inputs(imported.model, options)))
     interface = replace(imported.model, inputs=unpacked.model.inputs)  # the passes tell which inputs may hold NaN
@@ -78,6 +81,9 @@ def compile_model(
             else made_up_calibration(model, ranges)
         )
         calibrated = Calibrated(model, calibration, ranges, axes)
+    if loaded.original:
+        with working("Comparing with LiteRT"):
+            check_translation(loaded.original, imported.proto, imported.model, calibration.inputs)
     chosen = choose_precision(calibrated, options, flash_meters(options))
     as_quantized = quantize(calibrated, chosen.precision)
 
@@ -97,7 +103,16 @@ def compile_model(
         given or Samples(calibration.inputs),
     )
     return Compilation(
-        options, real, samples, calibrated, chosen, as_quantized, whole if signal else optimized, signal, program
+        options,
+        loaded,
+        real,
+        samples,
+        calibrated,
+        chosen,
+        as_quantized,
+        whole if signal else optimized,
+        signal,
+        program,
     )
 
 

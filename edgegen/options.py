@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -164,6 +164,9 @@ class Options:
     output: tuple[str, ...] = _option(
         (), "Ends the graph at this tensor. Repeatable.", "TENSOR", _texts, "the names of tensors"
     )
+    signature: str | None = _option(
+        None, "The signature of a .tflite file. By default serving_default, or the only one.", "NAME", str, "a name"
+    )
     state: tuple[str, ...] = _option(
         (), "Carries an output to an input between calls. Repeatable.", "OUTPUT=INPUT", _state, "OUTPUT=INPUT"
     )
@@ -222,6 +225,18 @@ class Options:
                 texts = list(value) if isinstance(value, tuple) else [syntax.spell(value)]
             words += [word for text in texts for word in (flag(option), text)] if syntax.metavar else [flag(option)]
         return words
+
+    def with_own_names(self, input_aliases: Mapping[str, str], output_aliases: Mapping[str, str]) -> Options:
+        """With each alias replaced by the name that it stands for. The aliases go by those names."""
+        inputs, outputs = ({alias: name for name, alias in each.items()} for each in (input_aliases, output_aliases))
+        changes: dict[str, Any] = {
+            option: {inputs.get(name, name): value for name, value in values.items()}
+            for option in SYNTAX
+            if isinstance(values := getattr(self, option), dict)
+        }
+        pairs = (pair.partition("=") for pair in self.state)
+        changes["state"] = tuple(f"{outputs.get(output, output)}={inputs.get(name, name)}" for output, _, name in pairs)
+        return replace(self, output=tuple(outputs.get(name, name) for name in self.output), **changes)
 
     def by_input(self, option: str, names: Sequence[str]) -> dict[str, Any]:
         """The values of `option` for the inputs called `names`."""

@@ -6,7 +6,7 @@ from edgegen.analysis import tables, text
 from edgegen.analysis.charts import arena_picture, bar_chart
 from edgegen.analysis.profile import profile_of
 from edgegen.analysis.text import Result
-from edgegen.analysis.verification import verify
+from edgegen.analysis.verification import Bar, verify
 from edgegen.builds.build import Build
 from edgegen.checks import Finding, with_findings
 from edgegen.data import Samples
@@ -27,7 +27,7 @@ def report_result(build: Build, samples: Samples, where: str | None = None) -> R
 
     By default that is the target's core, if this machine can measure it.
     """
-    verified = verify(build, build.sources, samples, "reference", None, by_layer=True)
+    verified = verify(build, build.sources, samples, "reference", Bar(), by_layer=True)
     try:
         profile = profile_of(build, where or build.compilation.program.target.core)
     except EdgegenError as reason:

@@ -78,6 +78,10 @@ def verify_rows(result: Result) -> Rows:
         yield "bit-exact", "yes" if result["bit_exact"] else "NO"
     for port in result["outputs"]:
         yield "output", f"{quoted(port['name'])}: {_closeness(port)}, against {result['compared_with']}"
+        if (litert := {key: port[f"litert_{key}"] for key in ("sqnr_db", "agreement")}) != dict.fromkeys(litert):
+            yield "", f"{_closeness(litert)}, against LiteRT"
+    if result["no_litert"]:
+        yield "LiteRT", f"did not run the file: {result['no_litert']}"
     yield from accuracy_rows(result)
 
 
@@ -147,7 +151,8 @@ def _model(result: Result) -> str:
 def _label_rows(result: Result) -> Rows:
     counted, confusions = result["labelled_samples"], result["confusions"]
     some = f", on {counted:,} of the {result['samples']:,} samples" if counted < result["samples"] else ""
-    yield "accuracy", f"{result['accuracy']:.2%} (float: {result['float_accuracy']:.2%}){some}"
+    litert = "" if result["litert_accuracy"] is None else f", LiteRT: {result['litert_accuracy']:.2%}"
+    yield "accuracy", f"{result['accuracy']:.2%} (float: {result['float_accuracy']:.2%}{litert}){some}"
     if result["class_order"] == "sorted":
         numbered = (f"{each['number']} {quoted(each['name'])}" for each in result["classes"])
         yield "labels", f"in sorted order, since the model names no classes: {', '.join(numbered)}"

@@ -1,9 +1,9 @@
-"""Checks the C against the integer reference, and the reference against onnxruntime."""
+"""Checks the C against the integer reference, and the reference against judges from outside."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,18 +15,30 @@ from edgegen.analysis.text import format_text, layer_text
 from edgegen.builds.build import Build
 from edgegen.builds.files import text_of
 from edgegen.builds.replacing import edits
-from edgegen.checks import Finding, about_board, compare, with_findings
+from edgegen.checks import Comparison, Finding, about_board, compare, with_findings
 from edgegen.checks.accuracy import shortfall
+from edgegen.checks.judges import Judge, about_training, garbage, labels_among, litert_judge, training_judge
 from edgegen.codegen import banner_hash
 from edgegen.data import Samples
-from edgegen.errors import EdgegenError, listed, quoted
+from edgegen.errors import EdgegenError, listed, printable, quoted
+from edgegen.frontend.oracle import OracleUnavailable
 from edgegen.graph import Array, Model, Tensor
 from edgegen.graph.interpreter import run_model
 from edgegen.progress import working
+from edgegen.quantize.accuracy import OutputAccuracy, sqnr_db, worst_sqnr_db
 from edgegen.quantize.layer_errors import tensor_errors
 from edgegen.quantize.reference import saturate, stored_inputs
 from edgegen.runners import RunFailed, Sources, runner_for
 from edgegen.runners.board import board_at, is_board
+
+
+@dataclass(frozen=True)
+class Bar:
+    """What the outputs are held to, besides equalling the reference."""
+
+    min_sqnr_db: float | None = None
+    rejects_garbage: bool = False
+    expected: Sequence[Array] | None = None  # what the training code gave, which takes onnxruntime's place
 
 
 def shipped_sources(folder: Path, name: str, model: Model) -> Sources:
@@ -43,7 +55,7 @@ def shipped_sources(folder: Path, name: str, model: Model) -> Sources:
 
 
 def verify(
-    build: Build, sources: Sources, samples: Samples, where: str, min_sqnr_db: float | None, by_layer: bool = False
+    build: Build, sources: Sources, samples: Samples, where: str, bar: Bar, by_layer: bool = False
 ) -> dict[str, Any]:
     """The summary, with the accuracy on `samples`. `failures` is empty if all is well."""
     comparison, program = compare(build.compilation, samples), build.compilation.program
@@ -69,27 +81,76 @@ def verify(
     if divergence:
         mismatches.append(_diverges(divergence, summary["layers"][divergence.layer]))
     failures = [_is_stale(sources.name), *mismatches] if stale else list(mismatches)
-    if min_sqnr_db is not None:
-        complaints = filter(None, (shortfall(output, min_sqnr_db) for output in comparison.outputs))
-        failures += [f"{complaint} That fails --min-sqnr {min_sqnr_db:g}." for complaint in complaints]
-    answers = list(map(Answers, program.model.outputs, comparison.ours, comparison.expected.outputs))
-    labels = None if program.model.is_stream else samples.labels
-    by_labels, about_labels = label_results(answers, labels, comparison.runs)
-    result = with_findings(summary, [*about_labels, *findings]) | {
-        "on": where,
-        "samples": len(samples),
-        "bit_exact": None if where == "reference" else not mismatches,
-        "compared_with": "edgegen's float graph" if comparison.expected.no_oracle else "onnxruntime",
-        **by_labels,
-        "saturations": saturations.total(),
-        "saturated_tensors": [{"name": tensor.name, "count": count} for tensor, count in (+saturations).most_common()],
-        "failures": failures,
-    }
+    judged, complaints, about_judges = _judged(build, comparison, summary, bar)
+    result = (
+        with_findings(summary, [*about_judges, *findings])
+        | judged
+        | {
+            "on": where,
+            "samples": len(samples),
+            "bit_exact": None if where == "reference" else not mismatches,
+            "saturations": saturations.total(),
+            "saturated_tensors": [
+                {"name": tensor.name, "count": count} for tensor, count in (+saturations).most_common()
+            ],
+            "failures": [*failures, *complaints],
+        }
+    )
     if by_layer:
         result |= _by_layer(build, summary, comparison.expected.wholes) | {
             "first_difference": divergence and asdict(divergence)
         }
     return result
+
+
+def _judged(
+    build: Build, comparison: Comparison, summary: dict[str, Any], bar: Bar
+) -> tuple[dict[str, Any], list[str], list[Finding]]:
+    """The result's keys on accuracy, the failures, and findings."""
+    compilation, ports, ours = build.compilation, comparison.model.outputs, comparison.ours
+    training = None if bar.expected is None else training_judge(compilation, comparison, bar.expected)
+    try:
+        litert, no_litert = litert_judge(compilation, comparison), None
+    except OracleUnavailable as reason:
+        litert, no_litert = None, printable(str(reason))
+    oracle = Judge(
+        "edgegen's float graph" if comparison.expected.no_oracle else "onnxruntime", comparison.expected.outputs
+    )
+    judge, accuracies = training or oracle, training.accuracies(ports, ours) if training else comparison.outputs
+
+    failures = []
+    if bar.rejects_garbage:
+        complaints = garbage(compilation, comparison, training, litert)
+        failures = [f"{complaint} To accept that, give a lower --min-sqnr." for complaint in complaints]
+    if bar.min_sqnr_db is not None:
+        for output, is_label, theirs, own in zip(
+            accuracies, labels_among(compilation), judge.outputs, ours, strict=True
+        ):
+            if output.sqnr_db is None and not is_label:
+                output = OutputAccuracy(output.name, sqnr_db(theirs, own), None)
+            if complaint := shortfall(output, bar.min_sqnr_db):
+                failures.append(f"{complaint} That fails --min-sqnr {bar.min_sqnr_db:g}.")
+
+    def by_labels(judge: Judge) -> tuple[dict[str, Any], list[Finding]]:
+        labels = None if comparison.model.is_stream else comparison.samples.labels
+        return label_results(list(map(Answers, ports, ours, judge.outputs)), labels, comparison.runs)
+
+    labelled, findings = by_labels(judge)
+    to_litert = litert.accuracies(ports, ours) if litert else [OutputAccuracy(port.name, None, None) for port in ports]
+    keys = {
+        "compared_with": judge.name,
+        "sqnr_db": worst_sqnr_db(accuracies),
+        "outputs": [
+            port | asdict(output) | {"litert_sqnr_db": other.sqnr_db, "litert_agreement": other.agreement}
+            for port, output, other in zip(summary["outputs"], accuracies, to_litert, strict=True)
+        ],
+        **labelled,
+        "litert_sqnr_db": worst_sqnr_db(to_litert),
+        "litert_agreement": min((each.agreement for each in to_litert if each.agreement is not None), default=None),
+        "litert_accuracy": by_labels(litert)[0]["float_accuracy"] if litert else None,
+        "no_litert": no_litert,
+    }
+    return keys, failures, [*findings, *(about_training(comparison, training) if training else ())]
 
 
 def _by_layer(build: Build, summary: dict[str, Any], inputs: Sequence[Array]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from edgegen.checks.calibration import about_calibration
 from edgegen.checks.comparison import Comparison, compare
 from edgegen.checks.finding import Finding, with_findings
 from edgegen.checks.inputs import about_data, about_inputs
+from edgegen.checks.loops import about_loops
 from edgegen.checks.speed import about_speed
 from edgegen.compiler import Compilation
 
@@ -16,6 +17,7 @@ def findings_of(compilation: Compilation, comparison: Comparison) -> list[Findin
         *about_inputs(compilation),
         *about_calibration(compilation, comparison),
         *about_speed(compilation),
+        *about_loops(compilation),
         *about_data(comparison.model, comparison.samples),
         *about_accuracy(compilation, comparison),
     ]

@@ -94,6 +94,8 @@ def _on_these_samples(compilation: Compilation, comparison: Comparison) -> Findi
             "in calibration, or the model depends on the clip's length. Calibrate on longer clips, or use --slide.",
         )
     if own_db > max(score.db + CHANCE_DB / 2, least_db) and not quantized.float_model.state:
+        if comparison.is_made_up and compilation.real.interface.states_ranges:
+            return None  # onnxruntime rounds a quantized file's activations, which on such samples says nothing
         return Finding(
             "runtimes-differ",
             f"{complaints} Against the model in exact arithmetic it reaches {own_db:.1f} dB. So either "

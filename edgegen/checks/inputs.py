@@ -15,6 +15,7 @@ from edgegen.primitives import IntConv
 
 def about_data(model: Model, samples: Samples) -> Iterator[Finding]:
     yield from (Finding("data-changed", note) for note in samples.notes)
+    yield from _about_quantized_inputs(model, samples)
     for (port, tensor), values in zip(model.input_tensors, samples.inputs, strict=True):
         ends = np.stack([values.min(axis=0), values.max(axis=0)])
         if port.split_range:
@@ -29,6 +30,19 @@ def about_data(model: Model, samples: Samples) -> Iterator[Finding]:
                 f"but saturates at {(kept * format.scale * port.gain + port.offset).flat[worst]:.4g}. "
                 "Check that the samples, the calibration and --input-range are in the same units.",
             )
+
+
+def _about_quantized_inputs(model: Model, samples: Samples) -> Iterator[Finding]:
+    for port in model.inputs:
+        if (grid := port.grid) and (ends := samples.given_ends.get(port.name)):
+            kept = np.clip(ends, *grid.real_range)
+            if (excess := np.abs(kept - ends)).max() > 1.5 * grid.scale:
+                yield Finding(
+                    "input-saturates",
+                    f"Input {quoted(port.name)} reaches {ends[excess.argmax()]:.4g} in the samples, but saturates at "
+                    f"{kept[excess.argmax()]:.4g}. Data files hold real values. If these are the file's own "
+                    f"{grid.dtype} integers, subtract {grid.zero_point} and multiply by {grid.scale:.9g}.",
+                )
 
 
 def about_inputs(compilation: Compilation) -> Iterator[Finding]:

@@ -20,6 +20,7 @@ from edgegen.checks import Finding, with_findings
 from edgegen.cli.shared import PATH, Job, PlaceOrBoard, takes_job
 from edgegen.cli.terminal import Outcome
 from edgegen.data import npz_bytes
+from edgegen.data.expected import load_expected
 from edgegen.errors import EdgegenError
 from edgegen.frontend import load_model
 from edgegen.runners import PLACES, RV32
@@ -96,27 +97,42 @@ def run(job: Job, data: Path, on: str, file: Path) -> Outcome:
     return _written(with_findings(result, findings), {file: npz_bytes(outputs, replacing.OUTPUTS_MARK)})
 
 
-@click.command(short_help="Checks the C against the reference, and that against onnxruntime.")
+@click.command(short_help="Checks the C against the reference, and that against the float model.")
 @takes_job
 @click.option("--data", type=PATH, metavar="DATA", help="The samples to check. By default those of the calibration.")
 @click.option("--on", type=PlaceOrBoard(PLACES), default="host", help="By default the host.")
-@click.option("--min-sqnr", type=float, metavar="DB", help="Fails if an output is further than this from onnxruntime.")
+@click.option("--expected", type=PATH, metavar="OUT.npz", help="What your training code gave on --data.")
+@click.option("--min-sqnr", type=float, metavar="DB", help="Fails if an output is below this. By default 20.")
 @click.option("--source", type=PATH, metavar="DIR", help="Checks the C that is in DIR, rather than a fresh build.")
 @click.option("--layers", is_flag=True, help="Also checks each layer, and shows its range and its error.")
-def verify(job: Job, data: Path | None, on: str, min_sqnr: float | None, source: Path | None, layers: bool) -> Outcome:
-    """Checks that the C equals the reference in every bit, and how close that is to onnxruntime.
+def verify(
+    job: Job,
+    data: Path | None,
+    on: str,
+    expected: Path | None,
+    min_sqnr: float | None,
+    source: Path | None,
+    layers: bool,
+) -> Outcome:
+    """Checks that the C equals the reference in every bit, and how close that is to the float model.
 
     \b
     edgegen verify kws.onnx --calibration samples.npz --data test.npz --source firmware/model
+    edgegen verify kws.onnx --calibration samples.npz --data test.npz --expected scores.npz
     edgegen verify kws.onnx --calibration samples.npz --layers --on cortex-m4
     edgegen verify kws.onnx --calibration samples.npz --on serial:/dev/ttyACM0
     """
     if source and on == "reference":
         raise click.UsageError("--source checks C, so --on must be the host or a core.")
+    if expected and not data:
+        raise click.UsageError("--expected holds the outputs for the samples of --data, so give those too.")
     built = job.build()
     model = built.compilation.program.model
     sources = verification.shipped_sources(source, job.name, model) if source else built.sources
-    result = verification.verify(built, sources, built.samples(data), on, min_sqnr, layers)
+    samples, is_real = built.samples(data), bool(data or job.calibration)
+    outputs = load_expected(expected, model.outputs, len(samples)) if expected else None
+    bar = verification.Bar(min_sqnr, rejects_garbage=is_real and min_sqnr is None, expected=outputs)
+    result = verification.verify(built, sources, samples, on, bar, layers)
     return Outcome(result, [*([tables.accuracy_table(result)] if layers else []), text.verify_rows(result)])
 
 
@@ -184,7 +200,7 @@ def inspect(job: Job) -> Outcome:
     try:
         summary = job.build().summary
     except EdgegenError as refusal:
-        listing = onnx_listing(load_model(job.model).proto, refusal)
+        listing = onnx_listing(load_model(job.model, job.options).proto, refusal)
         return Outcome(listing, [tables.onnx_table(listing), listing_rows(listing)])
     return Outcome(summary, [tables.inspect_table(summary), chain(text.build_rows(summary), text.need_rows(summary))])
 

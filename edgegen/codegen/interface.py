@@ -28,7 +28,7 @@ class Published:
     """One input or output. `stem` is `input_0` or the like."""
 
     stem: str
-    alias: str | None
+    aliases: list[str]
     port: Port
     tensor: Tensor
     place: Place
@@ -109,11 +109,17 @@ def published(model: Model, plan: Plan) -> tuple[list[Published], list[Published
 
 
 def _side(side: str, tensors: Sequence[tuple[Port, Tensor]], places: Sequence[Place]) -> list[Published]:
-    aliases: list[str] = []
-    for port, _ in tensors:
+    """The ports' own names take their aliases first, and then the names that a signature gives them."""
+    names = [(i, port.name) for i, (port, _) in enumerate(tensors)]
+    names += [(i, port.alias) for i, (port, _) in enumerate(tensors) if port.alias]
+    owners: dict[str, int] = {}
+    for index, name in names:
         # An alias that starts with a digit could be taken for another port's number.
-        words = "_".join(re.findall(r"[A-Za-z0-9]+", port.name))[:LONGEST_ALIAS].rstrip("_")
+        words = "_".join(re.findall(r"[A-Za-z0-9]+", name))[:LONGEST_ALIAS].rstrip("_")
         base = words if words[:1].isalpha() else f"n{words}"
-        numbered = (f"{base}_{number}" for number in range(2, len(tensors) + 2))
-        aliases.append(next(alias for alias in (base, *numbered) if alias not in aliases))
-    return [Published(f"{side}_{i}", f"{side}_{aliases[i]}", port, x, places[i]) for i, (port, x) in enumerate(tensors)]
+        numbered = (f"{base}_{number}" for number in range(2, len(names) + 2))
+        owners[next(alias for alias in (base, *numbered) if owners.get(alias, index) == index)] = index
+    return [
+        Published(f"{side}_{i}", [f"{side}_{alias}" for alias in owners if owners[alias] == i], port, x, places[i])
+        for i, (port, x) in enumerate(tensors)
+    ]

@@ -53,7 +53,7 @@ def _by_name(content: Any, request: Request, where: str) -> Mapping[str, Any]:
         return {only_input(request, where).name: content}
     if len(request.inputs) == 1 and [key for key in content if key != LABELS] == ["arr_0"]:
         return {**content, request.inputs[0].name: content["arr_0"]}
-    return content
+    return {name: content[alias] for alias, name in request.aliases.items() if alias in content} | dict(content)
 
 
 def _numeric(values: Any) -> Array:

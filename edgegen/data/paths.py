@@ -79,7 +79,12 @@ def _read_folder(folder: Path, request: Request) -> Arrays:
         return _joined((_read_test_set(each, request) for each in sets), request, where)
     if (folder / "input_0.pb").is_file():
         return _read_test_set(folder, request)
-    named = {name: entry for entry in entries for name in request.names if name in (entry.name, entry.stem)}
+    named = {
+        request.aliases.get(name, name): entry
+        for entry in entries
+        for name in request.names
+        if name in (entry.name, entry.stem)
+    }
     if all(port.name in named for port in request.inputs):
         return _read_by_name(folder, named, request)
     return _joined(_read_files(folder, request), request, where)

@@ -52,7 +52,12 @@ class Request:
 
     @property
     def names(self) -> list[str]:
-        return [*(port.name for port in [*self.inputs, *self.state]), LABELS]
+        return [*(port.name for port in [*self.inputs, *self.state]), *self.aliases, LABELS]
+
+    @property
+    def aliases(self) -> dict[str, str]:
+        """The name that each alias stands for."""
+        return {port.alias: port.name for port in [*self.inputs, *self.state] if port.alias}
 
     @property
     def input_names(self) -> tuple[str, ...]:

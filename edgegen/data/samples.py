@@ -30,6 +30,8 @@ class Samples:
     notes: Sequence[str] = ()  # what was changed or left out on the way, which the user must be told
     starts: Sequence[int] = (0,)  # the number of each recording's first sample. State starts afresh there.
     precedents: Precedents = field(default_factory=Precedents)
+    # For each quantized input, the lowest and the highest value that it was given, before it was made to hold them
+    given_ends: Mapping[str, tuple[float, float]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.inputs[0])
@@ -53,7 +55,8 @@ def load_samples(data: Data, model: Model, options: Options, calibration: Sample
     if calibration:
         request.precedents = deepcopy(calibration.precedents)
     arrays = read_path(Path(data), request) if isinstance(data, str | PathLike) else fitted(data, request, "The data")
+    ends = {p.name: (float(arrays[p.name].min()), float(arrays[p.name].max())) for p in request.inputs if p.grid}
     inputs = [port.held(arrays.pop(port.name)) for port in request.inputs]
     state = [arrays.pop(port.name) for port in request.state if port.name in arrays]
     starts = sorted({0, *np.flatnonzero(arrays.get(STARTS, [])).tolist()})
-    return Samples(inputs, state, arrays.get(LABELS), request.notes, starts, request.precedents)
+    return Samples(inputs, state, arrays.get(LABELS), request.notes, starts, request.precedents, ends)

@@ -50,7 +50,12 @@ def _can_import(source: Source, options: Options) -> bool:
 def _imported(source: Source, options: Options) -> Imported:
     proto, options = source.proto, replace(options, state=(*options.state, *source.state))
     inputs = [
-        replace(port, grid=source.grids.get(port.name), stated_range=source.ranges.get(port.name))
+        replace(
+            port,
+            grid=source.grids.get(port.name),
+            stated_range=source.ranges.get(port.name),
+            alias=source.input_aliases.get(port.name),
+        )
         for port in input_ports(proto.graph, options)
     ]
     if options.features:
@@ -72,7 +77,8 @@ def _imported(source: Source, options: Options) -> Imported:
                 "floats. Choose other tensors with --output."
             )
         port = Port(declared.name, value.shape, dtype, class_names=names.get(declared.name, ()))
-        outputs.append(replace(port, best_score=best.get(port.name, port.best_score)))
+        alias = source.output_aliases.get(port.name)
+        outputs.append(replace(port, best_score=best.get(port.name, port.best_score), alias=alias))
         tensors[outputs[-1]] = as_tensor(value, declared.name)
     state = state_pairs(inputs, outputs, options)
     carried = [port for pair in state for port in pair]

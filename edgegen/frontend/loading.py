@@ -1,5 +1,6 @@
 """Reads an ONNX or .tflite file, and says what a file is when it is neither."""
 
+import re
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
@@ -8,11 +9,13 @@ import onnx
 import onnx.inliner
 from google.protobuf.message import DecodeError, Message
 
-from edgegen.errors import EdgegenError, printable, quoted
+from edgegen.errors import EdgegenError, printable, quoted, shell_word
 from edgegen.frontend.limits import MAX_NESTING, MAX_NODES
 from edgegen.frontend.ordering import subgraphs
+from edgegen.frontend.quantized_ranges import with_stated_ranges
 from edgegen.frontend.source import Source
-from edgegen.frontend.tflite import DamagedFile, convert, is_tflite, read_tflite
+from edgegen.frontend.tflite import DamagedFile, is_tflite, translate
+from edgegen.options import Options
 
 # What other files hold at a given offset, and what to do about them.
 _LOOKALIKES = [
@@ -22,18 +25,32 @@ _LOOKALIKES = [
     (4, b"ORTM", "in onnxruntime's own .ort format. Give the .onnx file that it was converted from"),
     (0, b"<!DOCTYPE", "a web page. Download the raw file"),
 ]
+# The start of an array of bytes in C, as `xxd -i` writes it, and a program that turns that back into the bytes
+_C_ARRAY = re.compile(rb"=\s*\{(\s*(0[xX][0-9a-fA-F]{1,2}|\d{1,3})\s*,){8}")
+_FROM_C_ARRAY = (
+    "import re, sys; text = re.sub('//.*|/[*].*?[*]/', '', open(sys.argv[1], errors='ignore').read()); "
+    "numbers = max(re.findall('{([^{}]*)}', text), key=len).replace(',', ' ').split(); "
+    "open(sys.argv[2], 'xb').write(bytes(int(n, 0) for n in numbers))"
+)
+LONGEST_PREAMBLE = 1 << 14  # bytes before the array, such as a licence
 
 
-def load_model(given: Path | onnx.ModelProto) -> Source:
-    """The model with its external data read and its local functions inlined."""
-    if isinstance(given, onnx.ModelProto):
-        return Source(_inlined(given))
-    if not is_tflite(content := _content(given)):
-        return Source(_inlined(_parsed(content, given)))
-    try:
-        return convert(read_tflite(content))
-    except DamagedFile as error:
-        raise _damaged(given, "TensorFlow Lite (tflite)") from error
+def load_model(given: Path | onnx.ModelProto, options: Options | None = None) -> Source:
+    """The model with its external data read and its local functions inlined.
+
+    Of a .tflite file, `options` choose the signature and fix the free axes.
+    """
+    options = options or Options()
+    if isinstance(given, Path):
+        if is_tflite(content := _content(given)):
+            try:
+                return translate(content, options)
+            except DamagedFile as error:
+                raise _damaged(given, "TensorFlow Lite (tflite)") from error
+        given = _parsed(content, given)
+    if options.signature is not None:
+        raise EdgegenError("--signature is for .tflite files, and this model is ONNX. Leave it out.")
+    return with_stated_ranges(_inlined(given))
 
 
 def _inlined(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -100,6 +117,11 @@ def _content(path: Path) -> bytes:
     for offset, magic, explanation in _LOOKALIKES:
         if content.startswith(magic, offset):
             raise EdgegenError(f"{quoted(path)} is not ONNX but {explanation}.")
+    if b"\0" not in (start := content[:LONGEST_PREAMBLE]) and _C_ARRAY.search(start):
+        raise EdgegenError(
+            f"{quoted(path)} is C source, which holds the model as an array of bytes. Turn it back into a file with:\n"
+            f'python -c "{_FROM_C_ARRAY}" {shell_word(str(path))} from_array.tflite'
+        )
     return content
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import onnxruntime
 
+from edgegen.frontend.ordering import all_graphs
 from edgegen.graph import Array, Model, Port
 
 
@@ -16,9 +17,10 @@ def open_session(proto: onnx.ModelProto) -> onnxruntime.InferenceSession:
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4
     options.intra_op_num_threads = 1
-    if len(set(names := [node.name for node in proto.graph.node if node.name])) < len(names):  # which it refuses
-        proto = deepcopy(proto)
-        for node in proto.graph.node:
+    graphs = list(all_graphs(proto.graph))
+    if len(set(names := [node.name for graph in graphs for node in graph.node if node.name])) < len(names):
+        proto = deepcopy(proto)  # onnxruntime refuses two nodes of one name
+        for node in (node for graph in all_graphs(proto.graph) for node in graph.node):
             node.ClearField("name")
     return onnxruntime.InferenceSession(proto.SerializeToString(), options, ["CPUExecutionProvider"])
 

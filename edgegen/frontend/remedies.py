@@ -1,16 +1,16 @@
 """Judges what can be done about a refused model, from the nodes and the constants of its file."""
 
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 import numpy as np
 import onnx
 
-from edgegen.frontend.ordering import label_of, names_read, running_order, subgraphs
+from edgegen.frontend.ordering import all_graphs, label_of, names_read, running_order, subgraphs
 from edgegen.frontend.registry import attribute_value
 
 # Operators that only bring data into shape for a model, or its results into shape for the caller
 _GLUE = {
-    *("Cast", "Concat", "Constant", "Flatten", "Gather", "Identity", "Reshape", "Shape", "Slice"),
+    *("Cast", "Clip", "Concat", "Constant", "Flatten", "Gather", "Identity", "Reshape", "Shape", "Slice"),
     *("Squeeze", "Transpose", "Unsqueeze", "Add", "Sub", "Mul", "Div", "DequantizeLinear", "QuantizeLinear"),
     *("ArgMax", "ArrayFeatureExtractor", "FeatureVectorizer", "Normalizer", "Scaler", "ZipMap"),
 }
@@ -42,7 +42,7 @@ class Weights:
     """Finds the constants that a node reads, through whatever only prepares them, in subgraphs too."""
 
     def __init__(self, graph: onnx.GraphProto, activations: Container[str]) -> None:
-        graphs, self._activations = list(_graphs(graph)), activations
+        graphs, self._activations = list(all_graphs(graph)), activations
         self.nodes = {label_of(node): node for each in graphs for node in each.node}
         self._producers = {name: node for each in graphs for node in each.node for name in node.output}
         self._given = {  # what a loop gives to each input of its body
@@ -66,13 +66,6 @@ class Weights:
             found += [x for x in fresh if x in self._stored and _is_spoilt(onnx.numpy_helper.to_array(self._stored[x]))]
             waiting += [self._producers[name] for name in fresh if name in self._producers]
         return found
-
-
-def _graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
-    yield graph
-    for node in graph.node:
-        for inner in subgraphs(node):
-            yield from _graphs(inner)
 
 
 def _is_spoilt(value: object) -> bool:

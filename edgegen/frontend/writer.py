@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from edgegen.graph import Array, Shape
+from edgegen.graph import Array
 
 # A tensor's name, or a constant. A Python float is a float32, and a list holds int64.
 Operand = str | Array | float | Sequence[int]
@@ -73,5 +73,7 @@ def onnx_type(dtype: np.dtype | type) -> int:
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
-def declared(name: str, dtype: np.dtype | type = np.float32, shape: Shape | None = None) -> onnx.ValueInfoProto:
+def declared(
+    name: str, dtype: np.dtype | type = np.float32, shape: Sequence[int | None] | None = None
+) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, onnx_type(dtype), shape)

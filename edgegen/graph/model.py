@@ -40,6 +40,7 @@ class Port:
     class_names: tuple[str, ...] = ()
     # Which of an output's scores is the model's answer: the "highest", the "lowest", or None if they are not by class.
     best_score: str | None = "highest"
+    alias: str | None = None  # what a .tflite file's signature calls it
 
     @staticmethod
     def of_state(tensor: Tensor) -> Port:

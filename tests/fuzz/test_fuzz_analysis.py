@@ -10,7 +10,7 @@ from support.requirements import require_emulator, require_tools
 
 from edgegen.analysis.charts import arena_picture
 from edgegen.analysis.profile import profile_of
-from edgegen.analysis.verification import verify
+from edgegen.analysis.verification import Bar, verify
 from edgegen.builds.build import Build
 from edgegen.errors import EdgegenError
 
@@ -25,6 +25,6 @@ def test_a_random_graph(seed):
     with contextlib.suppress(EdgegenError):
         compilation = compiled(model, data, target="cortex-m4", ram=compilation.program.plan.ram_bytes * 4 // 5)
     build = Build(compilation, "net")
-    assert verify(build, build.sources, compilation.samples, "host", None, by_layer=True)["failures"] == []
+    assert verify(build, build.sources, compilation.samples, "host", Bar(), by_layer=True)["failures"] == []
     assert all(layer["instructions"] for layer in profile_of(build, "cortex-m4")["layers"])
     ElementTree.fromstring(arena_picture(compilation.program.plan))

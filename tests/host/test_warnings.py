@@ -31,7 +31,7 @@ def verify(*arguments, status=0):
 @pytest.mark.parametrize("verb", [["run", "-o", "out.npz"], ["verify", "--on", "reference"], ["report"]])
 def test_data_in_other_units_than_the_calibration(tmp_path, verb):
     job = dense_job(tmp_path)
-    said = edgegen(*verb, *job, *data(255), "--json")
+    said = edgegen(*verb, *job, *data(255), "--json", status=int(verb[0] == "verify"))
     assert "Input 'x' reaches" in said.err and "reaches only" in said.err and said.json["sqnr_db"] < 3
     assert "like real inputs" in edgegen(*verb, *job, *data(1e-4)).err
     assert not edgegen(*verb, *job, *data()).err

@@ -6,6 +6,7 @@ from importlib.util import find_spec
 import flatbuffers
 import numpy as np
 import tflite
+from flatbuffers import flexbuffers
 
 from support.requirements import require
 
@@ -20,6 +21,8 @@ class Stored:
     zero: object = 0
     axis: int = 0
     is_variable: bool = False
+    free: tuple = ()  # axes
+    sparsity: dict | None = None  # `order`, `blocked`, and `levels` of a size or of segments and indices
 
 
 class Subgraph:
@@ -27,6 +30,7 @@ class Subgraph:
 
     def __init__(self):
         self.tensors, self.inputs, self.outputs, self.operators, self.others = [], [], [], [], []
+        self.signature = None  # its name, and those of its inputs and of its outputs
         self.random = np.random.default_rng(0)
 
     def tensor(self, *shape, **fields):
@@ -99,6 +103,8 @@ class _Packer:
             self.buffers.append(self.table("Buffer", Data=np.frombuffer(x.value.tobytes(), np.uint8)))
         return self.table(
             "Tensor",
+            ShapeSignature=np.int32([-1 if i in x.free else n for i, n in enumerate(x.shape)]) if x.free else None,
+            Sparsity=x.sparsity and self.sparsity(**x.sparsity),
             Name=x.name,
             Shape=np.array(x.shape, np.int32),
             Type=getattr(tflite.TensorType, x.type.upper()),
@@ -106,6 +112,33 @@ class _Packer:
             Quantization=quantization,
             IsVariable=x.is_variable,
         )
+
+    def sparsity(self, order, blocked, levels):
+        def level(entry):
+            if isinstance(entry, int):
+                return self.table("DimensionMetadata", DenseSize=entry)
+            segments, indices = (self.table("Uint8Vector", Values=np.uint8(each)) for each in entry)
+            arrays = {"ArraySegmentsType": 3, "ArraySegments": segments, "ArrayIndicesType": 3, "ArrayIndices": indices}
+            return self.table("DimensionMetadata", Format=1, **arrays)
+
+        fields = {"TraversalOrder": np.int32(order), "BlockMap": np.int32(blocked)}
+        return self.table("SparsityParameters", DimMetadata=list(map(level, levels)), **fields)
+
+    def signature(self, number, graph):
+        def entries(names, tensors):
+            pairs = zip(names, tensors, strict=True)
+            return [self.table("TensorMap", Name=name, TensorIndex=graph.tensors.index(x)) for name, x in pairs]
+
+        name, inputs, outputs = graph.signature
+        ports = {"Inputs": entries(inputs, graph.inputs), "Outputs": entries(outputs, graph.outputs)}
+        return self.table("SignatureDef", SignatureKey=name, SubgraphIndex=number, **ports)
+
+    def options(self, kind, table, options):
+        if not table:
+            return {"CustomOptions": np.frombuffer(flexbuffers.Dumps(options), np.uint8)} if options else {}
+        union = "BuiltinOptions2" if kind.startswith(("STABLEHLO", "DILATE")) else "BuiltinOptions"
+        number = getattr(getattr(tflite, union), f"{table}Options")
+        return {f"{union}Type": number, union: self.table(f"{table}Options", **options)}
 
     def subgraph(self, graph):
         def indices(tensors):
@@ -118,8 +151,7 @@ class _Packer:
                 OpcodeIndex=len(self.kinds) - 1,
                 Inputs=indices(operands),
                 Outputs=indices(results),
-                BuiltinOptionsType=table and getattr(tflite.BuiltinOptions, f"{table}Options"),
-                BuiltinOptions=table and self.table(f"{table}Options", **options),
+                **self.options(kind, table, options),
             )
 
         tensors, operators = list(map(self.tensor, graph.tensors)), [operator(*each) for each in graph.operators]
@@ -133,9 +165,12 @@ class _Packer:
         return self.table("OperatorCode", Version=2 if kind == "BROADCAST_TO" else 1, **codes)
 
     def model(self, graphs):
+        signatures = [self.signature(number, graph) for number, graph in enumerate(graphs) if graph.signature]
         graphs = list(map(self.subgraph, graphs))
         codes = list(map(self.code, self.kinds))
-        model = self.table("Model", Version=3, Subgraphs=graphs, OperatorCodes=codes, Buffers=self.buffers)
+        model = self.table(
+            "Model", Version=3, Subgraphs=graphs, OperatorCodes=codes, Buffers=self.buffers, SignatureDefs=signatures
+        )
         self.builder.Finish(model, b"TFL3")
         return bytes(self.builder.Output())
 
@@ -145,7 +180,7 @@ def run_litert(path, inputs):
     require(find_spec("ai_edge_litert"), "ai-edge-litert is not installed")
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-    interpreter = Interpreter(str(path), experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
+    interpreter = Interpreter(str(path), experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)
     interpreter.allocate_tensors()
     rows = []
     for sample in zip(*inputs, strict=True):

@@ -207,7 +207,121 @@ def variables(g):
     yield from (older, g.op("READ_VARIABLE", [mean], (1, 4)))
 
 
+def volumes(g):
+    x, w = g.input(1, 4, 5, 3, 2), g.weights
+    steps = {"StrideD": 2, "StrideH": 1, "StrideW": 2}
+    yield g.op("CONV_3D", [x, w(2, 2, 2, 2, 3), w(3)], (1,), "Conv3D", DilationHFactor=2, **steps)
+    for padding, shape in [(SAME, (1, 8, 5, 6, 3)), (VALID, (1, 9, 6, 6, 3))]:
+        operands = [ints(*shape), w(3, 2, 2, 3, 2), x, w(3)]
+        yield g.op("CONV_3D_TRANSPOSE", operands, shape, "Conv3D", Padding=padding, **steps)
+    settings = {"Radius": 1, "Bias": 2.0, "Alpha": 0.3, "Beta": 0.7}
+    yield g.op("LOCAL_RESPONSE_NORMALIZATION", [g.input(*IMAGE)], IMAGE, "LocalResponseNormalization", **settings)
+
+
+def rarer_functions(g):
+    x, y, shape = g.input(2, 6), g.input(2, 6), (2, 6)
+    yield g.op("ATAN2", [x, y], shape)
+    yield from (g.op(f"STABLEHLO_{kind}", [x, y], shape) for kind in ("ADD", "MAXIMUM", "MINIMUM", "MULTIPLY"))
+    yield g.op("FAKE_QUANT", [x], shape, "FakeQuant", Min=-1.1, Max=2.0, NumBits=3)
+    limits = np.float32([-1, 0, 0.5])
+    buckets = g.op("BUCKETIZE", [x], g.tensor(*shape, type="int32"), "Bucketize", Boundaries=limits)
+    yield from (buckets, g.op("RIGHT_SHIFT", [buckets, ints(1)], g.tensor(*shape, type="int32")))
+    flags = g.op("GREATER", [x, y], g.tensor(*shape, type="bool"))
+    yield from (
+        g.op(kind, [flags, ints(0)], g.tensor(6, type="bool"), "Reducer") for kind in ("REDUCE_ALL", "REDUCE_ANY")
+    )
+    inner, number = g.inner()
+    inner.outputs = [inner.op("TANH", [inner.input(*shape)], shape)]
+    named = {"Name": "own", "DecompositionSubgraphIndex": number, "CompositeAttributes": np.uint8([0])}
+    yield g.op("STABLEHLO_COMPOSITE", [x], shape, "StableHLOComposite", **named)
+
+
+def rarer_moves(g):
+    def integers(kind, operands, table=None, type="int32", **options):
+        return g.op(kind, operands, g.tensor(type=type), table, **options)
+
+    x, rows, one = g.input(2, 3, 4), g.input(4, 3), np.array(1, np.float32)
+    at = integers("ARG_MAX", [g.input(4), ints(0)], "ArgMax", OutputType=2)
+    picks = g.op("ARG_MAX", [g.input(2, 5, 3), ints(2)], g.tensor(2, 5, type="int32"), "ArgMax", OutputType=2)
+    yield from (g.op("GATHER", [x, picks], (1,), "Gather", Axis=axis, BatchDims=1) for axis in (1, 2))
+    yield g.op(
+        "ONE_HOT",
+        [integers("SUB", [picks, whole(1)], "Sub"), whole(3), one, np.array(-1, np.float32)],
+        (1,),
+        "OneHot",
+        Axis=1,
+    )
+    bounds = [integers("PACK", [each], "Pack", ValuesCount=1) for each in (at, integers("ADD", [at, whole(2)], "Add"))]
+    yield g.op("STRIDED_SLICE", [g.input(6, 2), *bounds, ints(1)], (1,), "StridedSlice")
+    yield g.op("STRIDED_SLICE", [rows, *bounds, ints(1)], (1,), "StridedSlice", ShrinkAxisMask=1)
+    yield g.op("GATHER", [rows, integers("RANGE", [whole(0), integers("RANK", [x]), whole(2)])], (1,), "Gather")
+    yield g.op("GATHER_ND", [rows, integers("WHERE", [np.array([True, False, True])], type="int64")], (1,))
+    yield g.op("RESHAPE", [rows, integers("BROADCAST_ARGS", [ints(2, 1), ints(6)])], (1,))
+    yield g.op("REVERSE_SEQUENCE", [x, ints(2, 4)], (2, 3, 4), "ReverseSequence", SeqDim=2, BatchDim=0)
+    yield from (g.op("MATRIX_DIAG", [rows], (1,)), g.op("MATRIX_SET_DIAG", [x, g.input(2, 3)], (1,)))
+    yield g.op("SPARSE_TO_DENSE", [ints([0, 1], [2, 0]), ints(3, 2), g.input(2), one], (1,), "SparseToDense")
+    yield g.op("SEGMENT_SUM", [rows, ints(0, 0, 1, 2)], (1,))
+    for kind in ("MAX", "MIN", "PROD", "SUM"):
+        yield g.op(f"UNSORTED_SEGMENT_{kind}", [rows, ints(1, -1, 0, 1), ints(2)], (1,))
+    yield g.op("DILATE", [rows, ints(2, 3), one], (1,), "Dilate")
+    padding = {"EdgePaddingLow": [1, -1], "EdgePaddingHigh": [0, 2], "InteriorPadding": [0, 1]}
+    yield g.op("STABLEHLO_PAD", [rows, one], (1,), "StablehloPad", **{k: np.int64(v) for k, v in padding.items()})
+
+
+def sparse_weights(g):
+    blocks = {"order": [0, 1, 2], "blocked": [1], "levels": [3, ([0, 1, 1, 3], [1, 0, 1]), 2]}
+    singles = {"order": [0, 1], "blocked": [], "levels": [3, ([0, 2, 3, 6], [0, 3, 2, 0, 1, 3])]}
+    for sparsity in (blocks, singles):
+        weights = g.op("DENSIFY", [g.tensor(3, 4, value=g.weights(6), sparsity=sparsity)], (3, 4))
+        yield g.op("FULLY_CONNECTED", [g.input(1, 4), weights, None], (1, 3), "FullyConnected")
+
+
+def spectra(g):
+    def complex_(kind, *operands, table=None):
+        return g.op(kind, operands, g.tensor(1, type="complex64"), table)
+
+    x = g.input(2, 3, 12)
+    lines = complex_("RESHAPE", complex_("RFFT2D", g.input(3, 1, 12), ints(1, 16)), ints(3, 9))
+    plane = complex_("TRANSPOSE", complex_("RFFT2D", x, ints(4, 8)), ints(0, 2, 1))
+    turned = complex_("MUL", lines, complex_("CAST", g.input(3, 9)), table="Mul")
+    yield from (g.op("COMPLEX_ABS", [lines], (1,)), g.op("REAL", [plane], (1,)), g.op("IMAG", [turned], (1,)))
+    sound = g.input(200, 1)
+    yield g.op("AudioSpectrogram", [sound], (1,), window_size=50, stride=70, magnitude_squared=False)
+    power = g.op("AudioSpectrogram", [sound], (1,), window_size=100, stride=50, magnitude_squared=True)
+    bank = {"lower_frequency_limit": 200, "upper_frequency_limit": 3500, "filterbank_channel_count": 10}
+    yield g.op("Mfcc", [power, ints(8000)], (1,), dct_coefficient_count=6, **bank)
+
+
+def rarer_recurrent(g):
+    x, step, w, tanh = g.input(1, 3, 4), g.input(1, 4), g.weights, {"FusedActivationFunction": TANH}
+
+    def state():
+        return g.tensor(1, 5, is_variable=True)
+
+    def rnn():
+        return [w(5, 4), w(5, 5), w(5), state()]
+
+    def lstm():
+        return [*(w(5, n) for n in [4] * 4 + [5] * 4), None, None, None, *(w(5) for _ in range(4)), None, None]
+
+    yield g.op("RNN", [step, *rnn()], (1, 5), "RNN", **tanh)
+    yield g.op("UNIDIRECTIONAL_SEQUENCE_RNN", [x, *rnn()], (1, 3, 5), "SequenceRNN", **tanh)
+    both, operands = [g.tensor(1, 3, 5), g.tensor(1, 3, 5)], [x, *rnn(), *rnn(), None, None, None]
+    yield from g.op("BIDIRECTIONAL_SEQUENCE_RNN", operands, both, "BidirectionalSequenceRNN", **tanh)
+    operands, merged = [x, *lstm(), *lstm(), *(state() for _ in range(4)), *[None] * 9], {"MergeOutputs": True}
+    yield g.op(
+        "BIDIRECTIONAL_SEQUENCE_LSTM", operands, (1,), "BidirectionalSequenceLSTM", TimeMajor=False, **merged, **tanh
+    )
+    yield g.op("LSTM", [step, *lstm(), state(), state(), *(w(5) for _ in range(4))], (1, 5), "LSTM", **tanh)
+
+
 MODELS = [
+    volumes,
+    rarer_functions,
+    rarer_moves,
+    sparse_weights,
+    spectra,
+    rarer_recurrent,
     windows,
     matrices,
     resizes,
@@ -243,4 +357,4 @@ def test_the_models_use_every_operator():
     for outputs_of in MODELS:
         list(outputs_of(g := Subgraph()))
         kinds |= {kind for kind, *_ in g.operators}
-    assert kinds == set(CONVERSIONS)
+    assert kinds == {kind for kind in CONVERSIONS if not kind.startswith("Flex")}  # which LiteRT cannot run

@@ -1,29 +1,30 @@
-"""Walks a file's operators, and gives each to its conversion. A quantized tensor becomes a real one with a clip."""
+"""Gives each operator of a file to its conversion. A quantized tensor becomes a real one with a clip."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from onnx import helper
 
 from edgegen.errors import EdgegenError, printable, quoted
 from edgegen.frontend.builder import Unsupported
 from edgegen.frontend.limits import MAX_NESTING, MAX_NODES
-from edgegen.frontend.refusal import REFUSED_DOMAIN, REPLACE_IT, not_finite_reason
-from edgegen.frontend.source import Source
-from edgegen.frontend.tflite.file import DamagedFile, FileOperator, FileTensor, Subgraph
-from edgegen.frontend.writer import Names, Operand, Writer, declared
-from edgegen.graph import Array, Grid, Shape
+from edgegen.frontend.refusal import REPLACE_IT, not_finite_reason
+from edgegen.frontend.tflite.file import FileOperator, FileTensor, Subgraph
+from edgegen.frontend.tflite.inference import Tracer
+from edgegen.frontend.writer import Operand, Writer, onnx_type
+from edgegen.graph import Array, Shape
 
-OPSET, IR_VERSION = 20, 9
 # By the schema's number for the activation
 _FUSED_CLIPS: dict[int, tuple[float, ...]] = {1: (0.0,), 2: (-1.0, 1.0), 3: (0.0, 6.0)}
 FUSED_TANH = 4
 
-Convert = Callable[[Writer, "Op"], Operand | list[str] | None]
+RESHAPES = ("EXPAND_DIMS", "RESHAPE", "SQUEEZE")
+
+# Gives the result, or a list of all results, or None if the operator has none.
+Convert = Callable[[Tracer, "Op"], Operand | list[Any] | None]
 
 
 @dataclass(frozen=True)
@@ -31,14 +32,19 @@ class Conversion:
     convert: Convert
     limits: str
     keeps_range: bool  # its results lie within the range of its operands
+    takes_complex: bool  # it knows of the axis that a complex tensor gains
 
 
 CONVERSIONS: dict[str, Conversion] = {}
 
 
-def converts(*kinds: str, limits: str = "", keeps_range: bool = False) -> Callable[[Convert], Convert]:
+def converts(
+    *kinds: str, limits: str = "", keeps_range: bool = False, takes_complex: bool = False
+) -> Callable[[Convert], Convert]:
+    """A builtin operator's kind is in capitals, and a custom one's is its own name."""
+
     def register(convert: Convert) -> Convert:
-        CONVERSIONS.update(dict.fromkeys(kinds, Conversion(convert, limits, keeps_range)))
+        CONVERSIONS.update(dict.fromkeys(kinds, Conversion(convert, limits, keeps_range, takes_complex)))
         return convert
 
     return register
@@ -62,14 +68,17 @@ class Context:
     subgraphs: list[Subgraph]
     variables: dict[FileTensor | str, Variable] = field(default_factory=dict)
     kinds: dict[str, str] = field(default_factory=dict)  # of the operators, by label
+    unrolled: dict[str, int] = field(default_factory=dict)  # the trips of each loop that could not stay one
     converted: int = 0  # operators, of which one counts again at each call of its subgraph
 
 
 @dataclass
-class Scope:
-    """One call of a subgraph."""
+class Invocation:
+    """One call of a subgraph, and the values that its tensors have in it."""
 
     context: Context
+    w: Tracer
+    graph: Subgraph
     values: dict[FileTensor, Operand]
     depth: int = 0
     is_conditional: bool = False  # within a loop or a branch
@@ -85,16 +94,29 @@ class Scope:
             raise Unsupported(not_finite_reason([tensor.name]))
         return tensor.value
 
+    def computed(self, tensors: Iterable[FileTensor]) -> list[Operand]:
+        """Writes only the operators that these tensors need, beyond those that have their `values` already."""
+        tensors, needed = list(tensors), set[FileOperator]()
+        waiting = list(tensors)
+        while waiting:
+            if (x := waiting.pop()) not in self.values and (op := self.graph.producers.get(x)) and op not in needed:
+                needed.add(op)
+                waiting += filter(None, op.inputs)
+        for operator in self.graph.operators:
+            if operator in needed or not operator.outputs:  # one with no result assigns a variable
+                write(Op(operator, self))
+        return [self.value(tensor) for tensor in tensors]
+
 
 @dataclass(frozen=True)
 class Op:
     """An operator as its conversion sees it."""
 
     file: FileOperator
-    scope: Scope
+    call: Invocation
 
     def __getitem__(self, index: int) -> Operand:
-        return self.scope.value(self.tensor(index))
+        return self.call.value(self.tensor(index))
 
     @property
     def operands(self) -> list[Operand]:
@@ -116,10 +138,21 @@ class Op:
     def option(self, name: str, default: Any = 0) -> Any:
         return self.file.options.get(name, default)
 
-    def shaped(self, w: Writer, index: int) -> tuple[str, Shape]:
-        """An operand and its declared shape. If that is not its true one, the model is refused at this reshape."""
-        shape = self.tensor(index).shape
-        return w("Reshape", self[index], shape), shape
+    def shape(self, index: int) -> Shape:
+        """The true one, whatever the file declares."""
+        return self.call.w.shape(self[index])
+
+    def indices(self, index: int) -> Operand:
+        """An operand as the int64 that ONNX wants."""
+        x = self[index]
+        return x.astype(np.int64) if isinstance(x, np.ndarray) else self.call.w("Cast", x, to=onnx_type(np.int64))
+
+    def with_inputs(self, indices: Sequence[int]) -> Op:
+        return Op(replace(self.file, inputs=[self.file.inputs[index] for index in indices]), self.call)
+
+    def is_read(self, result: int) -> bool:
+        tensor, graph = self.file.outputs[result], self.call.graph
+        return bool(graph.readers[tensor]) or tensor in graph.outputs
 
     def activated(self, w: Writer, x: str) -> str:
         if (function := self.option("FusedActivationFunction")) in _FUSED_CLIPS:
@@ -128,28 +161,38 @@ class Op:
             raise Unsupported("its fused activation is not supported")
         return w("Tanh", x) if function else x
 
-    def call(self, w: Writer, option: str, operands: Sequence[Operand], *, is_conditional: bool) -> list[Operand]:
-        """Writes the subgraph that `option` names."""
-        if self.scope.depth == MAX_NESTING:
+    def subgraph(self, option: str) -> Subgraph:
+        return dict(enumerate(self.call.context.subgraphs))[self.option(option)]
+
+    def enter(
+        self, w: Tracer, graph: Subgraph, values: dict[FileTensor, Operand], *, is_conditional: bool
+    ) -> Invocation:
+        if self.call.depth == MAX_NESTING:
             raise EdgegenError(f"The model's subgraphs are recursive, or nested more than {MAX_NESTING} deep.")
-        graph = dict(enumerate(self.scope.context.subgraphs))[self.option(option)]
-        scope = Scope(self.scope.context, dict(zip(graph.inputs, operands, strict=True)), self.scope.depth + 1)
-        scope.is_conditional = is_conditional or self.scope.is_conditional
+        return Invocation(
+            self.call.context, w, graph, values, self.call.depth + 1, is_conditional or self.call.is_conditional
+        )
+
+    def inline(self, w: Tracer, option: str, operands: Sequence[Operand], *, is_conditional: bool) -> list[Operand]:
+        """Writes the whole subgraph that `option` names."""
+        graph = self.subgraph(option)
+        call = self.enter(w, graph, dict(zip(graph.inputs, operands, strict=True)), is_conditional=is_conditional)
         for operator in graph.operators:
-            _write(w, Op(operator, scope))
-        return [scope.value(tensor) for tensor in graph.outputs]
+            write(Op(operator, call))
+        return [call.value(tensor) for tensor in graph.outputs]
 
     def variable(self, index: int) -> Variable:
-        if self.scope.is_conditional:
+        if self.call.is_conditional:
             raise Unsupported("a variable within a loop or a branch is not supported")
         tensor = self.tensor(index)
-        key = tensor if tensor.is_variable else self.scope.handles[tensor]
-        return self.scope.context.variables.setdefault(key, Variable(key if isinstance(key, str) else tensor.name))
+        key = tensor if tensor.is_variable else self.call.handles[tensor]
+        return self.call.context.variables.setdefault(key, Variable(key if isinstance(key, str) else tensor.name))
 
-    def read(self, w: Writer, index: int, shape: Shape) -> Operand:
+    def read(self, w: Tracer, index: int, shape: Shape) -> Operand:
         """The present value of the variable that an input stands for."""
         if (variable := self.variable(index)).now is None:
             variable.shape, variable.before = shape, w.names.fresh(variable.name or "state")
+            w.variable(variable.before, shape)
             variable.now = variable.before if variable.start is None else w("Add", variable.before, variable.start)
         return variable.now
 
@@ -159,102 +202,62 @@ def clipped(w: Writer, x: Operand, tensor: FileTensor) -> Operand:
     return w("Clip", x, *tensor.grid.real_range) if tensor.grid else x
 
 
-def convert(subgraphs: list[Subgraph]) -> Source:
-    graph, w = subgraphs[0], Writer(Names())
-    if not graph.outputs or len(set(graph.inputs)) < len(graph.inputs):
-        raise DamagedFile
-    computed = [tensor for operator in graph.operators for tensor in operator.outputs]
-    names = {x: w.names.fresh(x.name) for x in dict.fromkeys([*graph.inputs, *graph.outputs, *computed])}
-    scope = Scope(Context(subgraphs), {}, names=names)
-    for tensor in graph.inputs:
-        if tensor.has_free_size or not tensor.is_numeric:
-            raise EdgegenError(f"The input {quoted(tensor.name)} must be numbers of a fixed shape. Convert it so.")
-        w.label = w.stem = names[tensor]
-        scope.values[tensor] = clipped(w, names[tensor], tensor)
-    for operator in graph.operators:
-        _write_or_refuse(w, Op(operator, scope))
-    if any(tensor not in scope.values for tensor in graph.outputs):
-        raise DamagedFile
-    for tensor in graph.outputs:
-        if isinstance(constant := scope.values[tensor], np.ndarray):
-            scope.values[tensor] = w.copy(constant, names[tensor])
-    inputs = [declared(names[tensor], tensor.dtype, tensor.shape) for tensor in graph.inputs]
-    outputs, state = [declared(names[tensor], tensor.dtype) for tensor in dict.fromkeys(graph.outputs)], []
-    for variable in scope.context.variables.values():
-        if variable.before and variable.now is not None:
-            w.label = w.stem = variable.before
-            change = variable.now if variable.start is None else w("Sub", variable.now, variable.start)
-            after = w.copy(change, w.names.fresh(f"{variable.before}_next"))
-            inputs.append(declared(variable.before, shape=variable.shape))
-            outputs.append(declared(after))
-            state.append(f"{after}={variable.before}")
-    proto = helper.make_model(
-        w.graph(inputs, outputs), opset_imports=[helper.make_opsetid("", OPSET)], ir_version=IR_VERSION
-    )
-    grids = {names[tensor]: grid for tensor in graph.inputs if (grid := tensor.grid or _first_grid(graph, tensor))}
-    tensors = [tensor for each in subgraphs for tensor in each.tensors]
-    return Source(
-        proto,
-        state=tuple(state),
-        grids={names[tensor]: tensor.grid for tensor in graph.inputs if tensor.grid},
-        ranges={name: grid.real_range for name, grid in grids.items()},
-        operators=scope.context.kinds,
-        states_ranges=len(grids) == len(graph.inputs) and _is_quantized_throughout(graph),
-        has_byte_weights=any(x.stored is not None and x.scale is not None and x.stored.itemsize == 1 for x in tensors),
-    )
-
-
-def _first_grid(graph: Subgraph, tensor: FileTensor) -> Grid | None:
-    """Of a float input that is only read to be quantized."""
-    readers = [operator for operator in graph.operators if tensor in operator.inputs]
-    is_quantized = [(operator.kind, len(operator.outputs)) for operator in readers] == [("QUANTIZE", 1)]
-    return readers[0].outputs[0].grid if is_quantized else None
-
-
-def _is_quantized_throughout(graph: Subgraph) -> bool:
-    results = (x for operator in graph.operators if operator.kind != "DEQUANTIZE" for x in operator.outputs)
-    return not any(tensor.type.startswith("float") for tensor in results)
-
-
-def _write_or_refuse(w: Writer, op: Op) -> None:
-    """A node that stands for a refusal lets the importer list all problems, and say where to cut."""
-    w.label = f"#{op.file.number} {op.file.kind}"
-    op.scope.context.kinds[w.label] = op.file.kind
-    try:
-        _write(w, op)
-    except Unsupported as problem:
-        operands = [x for tensor in op.file.inputs if tensor and isinstance(x := op.scope.values.get(tensor), str)]
-        results = [op.scope.names[tensor] for tensor in op.file.outputs]
-        if not results:  # it would be left out as unused
-            raise EdgegenError(f"The operator {quoted(w.label)} cannot be compiled: {problem}.") from problem
-        w.nodes.append(helper.make_node(op.file.kind, operands, results, w.label, str(problem), REFUSED_DOMAIN))
-        op.scope.values.update(zip(op.file.outputs, results, strict=True))
-        for tensor in op.file.inputs:
-            if tensor and tensor.is_variable:
-                op.scope.context.variables.pop(tensor, None)
-
-
-def _write(w: Writer, op: Op) -> None:
-    file, scope = op.file, op.scope
-    scope.context.converted += 1
-    if scope.context.converted > MAX_NODES:
+def write(op: Op) -> None:
+    """Writes the operator's nodes and notes its results. If those are all constant, no node stays."""
+    file, call, w = op.file, op.call, op.call.w
+    call.context.converted += 1
+    if call.context.converted > MAX_NODES:
         raise EdgegenError(f"The model calls over {MAX_NODES:,} operators, which is the limit. Export a smaller one.")
-    if file.is_custom or file.kind not in CONVERSIONS:
+    if file.kind not in CONVERSIONS or file.is_custom == file.kind.isupper():
         what = "custom operator" if file.is_custom else "operator"
         raise Unsupported(f"the {what} {quoted(file.kind)} is not supported. {REPLACE_IT}")
-    conversion = CONVERSIONS[file.kind]
+    conversion, position = CONVERSIONS[file.kind], w.position
     w.stem = file.outputs[0].name if file.outputs else w.stem
+    by_parts = not conversion.takes_complex and any(x and x.is_complex for x in [*file.inputs, *file.outputs])
     try:
-        if (converted := conversion.convert(w, op)) is None:
+        if (converted := _by_parts(conversion, op) if by_parts else conversion.convert(w, op)) is None:
             return
-        results = list(zip(file.outputs, converted if isinstance(converted, list) else [converted], strict=True))
+        results = list(zip(file.outputs, _listed(converted), strict=True))
     except (ValueError, LookupError, TypeError, ArithmeticError) as error:
         raise Unsupported(f"its inputs and options do not fit together ({printable(str(error))})") from error
     for tensor, value in results:
-        if not (conversion.keeps_range and _holds_operands(tensor, file)):
-            value = clipped(w, value, tensor)
-        is_named = tensor in scope.names and not isinstance(value, np.ndarray)
-        scope.values[tensor] = w.copy(value, scope.names[tensor]) if is_named else value
+        if value is not None:  # a loop leaves out what nothing reads
+            is_within_range = conversion.keeps_range and _holds_operands(tensor, file)
+            value = w.folded(value if is_within_range else clipped(w, value, tensor))
+            is_named = tensor in call.names and isinstance(value, str)
+            call.values[tensor] = w.copy(value, call.names[tensor]) if is_named else value
+    if not file.has_subgraphs and all(isinstance(call.values.get(x), np.ndarray) for x in file.outputs):
+        w.take_back(position)
+
+
+def _listed(converted: Any) -> list[Any]:
+    return converted if isinstance(converted, list) else [converted]
+
+
+def parts(w: Writer, x: Operand) -> list[str]:
+    """The real and the imaginary part of a complex tensor."""
+    return [w("Gather", x, np.array(part), axis=-1) for part in (0, 1)]
+
+
+def joined(w: Writer, real: Operand, imaginary: Operand) -> str:
+    return w("Concat", *(w("Unsqueeze", x, [-1]) for x in (real, imaginary)), axis=-1)
+
+
+def _by_parts(conversion: Conversion, op: Op) -> list[str]:
+    """An operator that only moves or adds complex values does the same to both of their parts."""
+    if not (conversion.keeps_range or op.file.kind in ("ADD", "SUB")):
+        raise Unsupported(f"it cannot take complex numbers. {REPLACE_IT}")
+    w, tensors = op.call.w, [x for x in op.file.inputs if x and x.is_complex]
+
+    def on_part(part: int) -> list[Operand]:
+        values = op.call.values | {x: parts(w, op.call.value(x))[part] for x in tensors}
+        return _listed(conversion.convert(w, Op(op.file, replace(op.call, values=values))))
+
+    if op.file.kind not in RESHAPES:
+        return [joined(w, *pair) for pair in zip(on_part(0), on_part(1), strict=True)]
+    with w.on_trial():
+        shape = w.shape(on_part(0)[0])
+    return [w("Reshape", op[0], [*shape, 2])]
 
 
 def _holds_operands(result: FileTensor, operator: FileOperator) -> bool:

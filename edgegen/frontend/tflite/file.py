@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import struct
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
@@ -11,15 +12,19 @@ from typing import Any
 
 import numpy as np
 import tflite
+from flatbuffers import flexbuffers
 
 from edgegen.errors import EdgegenError, quoted
 from edgegen.frontend.limits import MAX_NODES, MAX_TENSOR_ELEMENTS
+from edgegen.frontend.tflite.sparse import dense
 from edgegen.graph import Array, Grid, Shape
 
 MAX_RANK = 8
 TENSORS_A_NODE = 8  # more than any real file has on average
 _TYPES = {number: name.lower() for name, number in vars(tflite.TensorType).items() if name.isupper()}
 _OPTIONS = {number: name for name, number in vars(tflite.BuiltinOptions).items() if name[0].isupper()}
+_LATER_OPTIONS = {number: name for name, number in vars(tflite.BuiltinOptions2).items() if name[0].isupper()}
+_WITH_FLEXBUFFER = ("AudioSpectrogram", "Mfcc")  # the custom operators whose options are read
 _NUMERIC = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)")
 
 
@@ -31,14 +36,30 @@ class DamagedFile(Exception):
 class FileTensor:
     """`scale` and `zero_point` broadcast over it. It has no scale unless it is quantized."""
 
+    number: int  # in its subgraph
     name: str
-    shape: Shape
+    shape: Shape  # as declared. Only that of a constant or a variable is sure to be true.
     type: str
     scale: Array | None = None
     zero_point: Array | int = 0
     stored: Array | None = None  # of a constant
     is_variable: bool = False
-    has_free_size: bool = False  # other than the batch's
+    free_axes: tuple[int, ...] = ()
+
+    def equals(self, other: FileTensor | None) -> bool:
+        """Whether both are one tensor, or constants of the same values."""
+        if other is None or self.value is None or other.value is None:
+            return self is other
+        return self is other or np.array_equal(self.value, other.value)
+
+    @property
+    def is_complex(self) -> bool:
+        """The translation gives such a tensor one more axis, for the real and the imaginary part."""
+        return self.type.startswith("complex")
+
+    @property
+    def real_shape(self) -> Shape:
+        return (*self.shape, 2) if self.is_complex else self.shape
 
     @property
     def is_numeric(self) -> bool:
@@ -54,6 +75,8 @@ class FileTensor:
     def value(self) -> Array | None:
         if self.stored is None:
             return None
+        if self.is_complex:
+            return np.stack([self.stored.real, self.stored.imag], axis=-1).astype(np.float32)
         reals = self.stored if self.scale is None else (self.stored - np.float64(self.zero_point)) * self.scale
         with np.errstate(over="ignore"):
             return np.asarray(reals, self.dtype)
@@ -66,7 +89,7 @@ class FileTensor:
         return Grid(self.type, self.scale.item(), np.asarray(self.zero_point).item())
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class FileOperator:
     number: int
     kind: str  # such as CONV_2D; or a custom operator's own name
@@ -74,6 +97,10 @@ class FileOperator:
     inputs: list[FileTensor | None]
     outputs: list[FileTensor]
     options: dict[str, Any]  # by the schema's names, such as StrideW
+
+    @property
+    def has_subgraphs(self) -> bool:
+        return any(name.endswith("SubgraphIndex") for name in self.options)
 
 
 @dataclass(frozen=True)
@@ -83,13 +110,34 @@ class Subgraph:
     outputs: list[FileTensor]
     operators: list[FileOperator]
 
+    @cached_property
+    def producers(self) -> dict[FileTensor, FileOperator]:
+        return {tensor: operator for operator in self.operators for tensor in operator.outputs}
+
+    @cached_property
+    def readers(self) -> dict[FileTensor, list[FileOperator]]:
+        readers = defaultdict(list)
+        for operator in self.operators:
+            for tensor in dict.fromkeys(filter(None, operator.inputs)):
+                readers[tensor].append(operator)
+        return readers
+
+
+@dataclass(frozen=True)
+class Signature:
+    """One way to call the file. It has a name of its own for each input and output, which go by their numbers."""
+
+    name: str | None
+    subgraph: int
+    inputs: list[tuple[str, int]]
+    outputs: list[tuple[str, int]]
+
 
 def is_tflite(content: bytes) -> bool:
     return content.startswith(b"TFL3", 4)
 
 
-def read_tflite(content: bytes) -> list[Subgraph]:
-    """The first subgraph is the model."""
+def read_tflite(content: bytes) -> tuple[list[Subgraph], list[Signature]]:
     try:
         model = tflite.Model.GetRootAs(content)
         _require(model.SubgraphsLength() > 0)
@@ -101,7 +149,9 @@ def read_tflite(content: bytes) -> list[Subgraph]:
                 f"The model has {operators:,} operators and {tensors:,} tensors. The limits are {MAX_NODES:,} and "
                 f"{TENSORS_A_NODE * MAX_NODES:,}. Export a smaller one."
             )
-        return [_subgraph(model, graph, content) for graph in graphs]
+        signatures = [model.SignatureDefs(index) for index in _counted(model.SignatureDefsLength(), len(content))]
+        _require(all(each.SubgraphIndex() < len(graphs) for each in signatures))
+        return [_subgraph(model, graph, content) for graph in graphs], [_signature(x, content) for x in signatures]
     except (struct.error, ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
         raise DamagedFile from error  # the flatbuffer library follows offsets unchecked, and fails in all these ways
 
@@ -121,8 +171,18 @@ def _numbers(table: Any, field: str) -> Array:
     return getattr(table, f"{field}AsNumpy")() if getattr(table, f"{field}Length")() else np.zeros(0, np.int64)
 
 
+def _signature(table: tflite.SignatureDef, content: bytes) -> Signature:
+    def entries(side: str) -> list[tuple[str, int]]:
+        tables = map(getattr(table, side), _counted(getattr(table, f"{side}Length")(), len(content)))
+        return [((each.Name() or b"").decode(), each.TensorIndex()) for each in tables]
+
+    return Signature(
+        (table.SignatureKey() or b"").decode(), table.SubgraphIndex(), entries("Inputs"), entries("Outputs")
+    )
+
+
 def _subgraph(model: tflite.Model, graph: tflite.SubGraph, content: bytes) -> Subgraph:
-    tensors = [_tensor(model, graph.Tensors(index), content) for index in range(graph.TensorsLength())]
+    tensors = [_tensor(model, index, graph.Tensors(index), content) for index in range(graph.TensorsLength())]
     by_index = dict(enumerate(tensors))
 
     def listed(table: Any, field: str) -> list[FileTensor]:
@@ -136,14 +196,22 @@ def _subgraph(model: tflite.Model, graph: tflite.SubGraph, content: bytes) -> Su
         builtin = tflite.BUILTIN_OPCODE2NAME.get(code.BuiltinCode(), f"BUILTIN_{code.BuiltinCode()}")
         inputs = [None if index == -1 else by_index[index] for index in _numbers(table, "Inputs").tolist()]
         kind = code.CustomCode().decode() if is_custom else builtin
-        return FileOperator(number, kind, is_custom, inputs, listed(table, "Outputs"), _options(table))
+        options = _custom_options(table) if kind in _WITH_FLEXBUFFER else _options(table)
+        return FileOperator(number, kind, is_custom, inputs, listed(table, "Outputs"), options)
 
     operators = [operator(number) for number in range(graph.OperatorsLength())]
     return Subgraph(tensors, listed(graph, "Inputs"), listed(graph, "Outputs"), operators)
 
 
+def _custom_options(operator: tflite.Operator) -> dict[str, Any]:
+    return dict(flexbuffers.Loads(_numbers(operator, "CustomOptions").tobytes()))
+
+
 def _options(operator: tflite.Operator) -> dict[str, Any]:
-    kind, table = getattr(tflite, _OPTIONS.get(operator.BuiltinOptionsType(), ""), None), operator.BuiltinOptions()
+    name, table = _OPTIONS.get(operator.BuiltinOptionsType(), ""), operator.BuiltinOptions()
+    if operator.BuiltinOptions2Type():
+        name, table = _LATER_OPTIONS.get(operator.BuiltinOptions2Type(), ""), operator.BuiltinOptions2()
+    kind = getattr(tflite, name, None)
     if kind is None or table is None:
         return {}
     options = kind()
@@ -153,32 +221,35 @@ def _options(operator: tflite.Operator) -> dict[str, Any]:
     return {name: _numbers(options, name).tolist() if name in lists else getattr(options, name)() for name in fields}
 
 
-def _tensor(model: tflite.Model, table: tflite.Tensor, content: bytes) -> FileTensor:
+def _tensor(model: tflite.Model, number: int, table: tflite.Tensor, content: bytes) -> FileTensor:
     name, shape, type = (table.Name() or b"").decode(), _numbers(table, "Shape"), _TYPES.get(table.Type(), "unknown")
     _require(len(shape) <= MAX_RANK and (shape >= 0).all() and table.Buffer() < max(1, model.BuffersLength()))
     sizes = tuple(shape.tolist())
     if prod(filter(None, sizes)) > MAX_TENSOR_ELEMENTS:
         raise EdgegenError(f"The tensor {quoted(name)} has over {MAX_TENSOR_ELEMENTS:,} elements. Export it smaller.")
-    if table.Sparsity():
-        raise EdgegenError(f"The tensor {quoted(name)} is sparse. Convert the model without EXPERIMENTAL_SPARSITY.")
     if table.Quantization() and table.Quantization().DetailsType():
         raise EdgegenError(f"The tensor {quoted(name)} is quantized by blocks, or in a custom way. Do it by channel.")
     stored: Array | None = None
     if table.Buffer() and len(data := _bytes_of(model.Buffers(table.Buffer()), content)):
         if type == "int4":  # two to a byte, the low half first
             stored, type = (np.stack([data << 4, data], axis=1).view(np.int8) >> 4).ravel()[: prod(sizes)], "int8"
-        elif _NUMERIC.fullmatch(type):
+        elif _NUMERIC.fullmatch(type) or type.startswith("complex"):
             stored = data.view(np.dtype(type).newbyteorder("<"))
+        if stored is not None and table.Sparsity():
+            stored = dense(stored, sizes, table.Sparsity())
+    elif table.Sparsity():  # with no entry at all
+        stored = np.zeros(sizes, type)
     elif not prod(sizes):
         stored = np.zeros(0)
     return FileTensor(
+        number,
         name,
         sizes,
         type,
         *_quantization(table.Quantization() if "int" in type else None, sizes),
         stored=None if stored is None else stored.reshape(sizes),
         is_variable=table.IsVariable(),
-        has_free_size=bool((_numbers(table, "ShapeSignature")[1:] < 0).any()),
+        free_axes=tuple(np.flatnonzero(_numbers(table, "ShapeSignature") < 0).tolist()),
     )
 
 
