@@ -10,13 +10,20 @@ from edgegen.data import Samples
 from edgegen.errors import quoted
 from edgegen.graph import Graph, Model, Tensor
 from edgegen.graph.arrays import shape_text
-from edgegen.primitives import IntConv
+from edgegen.primitives import IntConv, IntTrees
 
 
 def about_data(model: Model, samples: Samples) -> Iterator[Finding]:
     yield from (Finding("data-changed", note) for note in samples.notes)
     yield from _about_quantized_inputs(model, samples)
     for (port, tensor), values in zip(model.input_tensors, samples.inputs, strict=True):
+        if port.takes_missing and np.isnan(values).any() and not _has_ways_for_missing(model.graph):
+            yield Finding(
+                "missing-as-highest",
+                f"Input {quoted(port.name)} has missing values, but every split treats them as very high ones. "
+                "skl2onnx exports a random forest so, whatever it has learned about them. Check the export with "
+                "`verify --expected`, or fill the values in before training.",
+            )
         ends = np.stack([values.min(axis=0), values.max(axis=0)])
         if port.split_range:
             ends = ends.clip(*port.split_range)
@@ -43,6 +50,10 @@ def _about_quantized_inputs(model: Model, samples: Samples) -> Iterator[Finding]
                     f"{kept[excess.argmax()]:.4g}. Data files hold real values. If these are the file's own "
                     f"{grid.dtype} integers, subtract {grid.zero_point} and multiply by {grid.scale:.9g}.",
                 )
+
+
+def _has_ways_for_missing(graph: Graph) -> bool:
+    return any(isinstance(node.op, IntTrees) and node.op.missing_at_most.any() for node in graph.nodes)
 
 
 def about_inputs(compilation: Compilation) -> Iterator[Finding]:

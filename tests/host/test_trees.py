@@ -10,7 +10,7 @@ from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
-from support.checks import assert_bit_exact, assert_close, compiled, layer_types, summary_of
+from support.checks import assert_bit_exact, assert_close, compiled, findings, layer_types, summary_of
 from support.command import edgegen, saved
 from support.models import Net
 from support.scikit import CLASSES, FEATURES, SMALL, check_estimator, exported
@@ -277,3 +277,10 @@ def test_features_that_span_decades(decades):
     assert_close(compilation, 40, values[200:, None])
     if decades > 6:
         assert_same_as_onnxruntime(compilation, [*values[200:], [np.nan, -0.0, -1e38, 1e-44]])
+
+
+def test_an_export_that_has_lost_the_ways_of_missing_values_is_warned_of():
+    gappy = np.where(np.quantile(FEATURES, 0.9, axis=0) < FEATURES, np.nan, FEATURES)[:, None]
+    model = exported(DecisionTreeClassifier(max_depth=3, random_state=0), "two")
+    assert "missing-as-highest" in findings(compiled(model, gappy))
+    assert "missing-as-highest" not in findings(compiled(model, FEATURES[:, None]))
