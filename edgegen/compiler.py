@@ -32,10 +32,11 @@ from edgegen.quantize import (
     made_up_calibration,
     quantize,
 )
+from edgegen.quantize.accuracy import OutputAccuracy
 from edgegen.quantize.float_model import FloatModel
 from edgegen.schedule import Planner
 from edgegen.search import Chosen, choose_precision
-from edgegen.signals import Signal, run_by_hops, time_axes, with_lines_stored
+from edgegen.signals import Signal, accuracy_on_long_signal, run_by_hops, time_axes, with_lines_stored
 from edgegen.targets import target_named
 
 # Called with the name of a stage and the program's text after it.
@@ -50,16 +51,16 @@ class Compilation:
     source: Source
     real: FloatModel
     samples: Samples  # those of the calibration, even if they are made up
-    calibrated: Calibrated
     chosen: Chosen
     as_quantized: Quantized  # before the integer passes
     whole: Quantized  # after them, but for a whole window or clip even if the program takes hops
     signal: Signal | None
+    on_long_signal: list[OutputAccuracy]  # for a stream
     program: Program
 
     @property
     def is_made_up(self) -> bool:
-        return self.calibrated.calibration.guessed is not None
+        return self.chosen.calibrated.calibration.guessed is not None
 
 
 def compile_model(
@@ -80,12 +81,12 @@ def compile_model(
             if given
             else made_up_calibration(model, ranges)
         )
-        calibrated = Calibrated(model, calibration, ranges, axes)
+        calibrated = Calibrated(model, calibration, ranges, axes, options.ranges(model.inputs))
     if loaded.original:
         with working("Comparing with LiteRT"):
             check_translation(loaded.original, imported.proto, imported.model, calibration.inputs)
     chosen = choose_precision(calibrated, options, flash_meters(options))
-    as_quantized = quantize(calibrated, chosen.precision)
+    as_quantized = quantize(chosen.calibrated, chosen.precision)
 
     with working("Planning memory"):
         planner, whole = Planner(target, options.ram), without_dead_channels(as_quantized)
@@ -98,20 +99,19 @@ def compile_model(
         listener("imported", graph_text(imported.model.graph))
         listener("optimized", graph_text(model.graph))
         listener("program", listing_text(program))
-    real, samples = (
-        FloatModel(imported.proto, imported.model, optimized.float_model),
-        given or Samples(calibration.inputs),
-    )
+    real = FloatModel(imported.proto, imported.model, optimized.float_model)
+    samples = given or Samples(calibration.inputs)
+    on_long_signal = accuracy_on_long_signal(whole, real, samples) if options.stream else []
     return Compilation(
         options,
         loaded,
         real,
         samples,
-        calibrated,
         chosen,
         as_quantized,
         whole if signal else optimized,
         signal,
+        on_long_signal,
         program,
     )
 

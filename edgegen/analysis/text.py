@@ -25,6 +25,7 @@ _CHOICES = {
     "finest_table": "the finest tables for",
     "two_ranges": "two ranges for",
     "tight_range": "less headroom for",
+    "room": "room for the challenge samples at",
     "headroom": "more headroom for",
 }
 
@@ -166,7 +167,8 @@ def _label_rows(result: Result) -> Rows:
 
 def _widened_rows(widened: Result) -> Rows:
     cost = f"an estimated {widened['cycles_ratio'] - 1:.1%} more cycles and {widened['added_bytes']:,} B"
-    yield "widened", f"from {widened['plain_sqnr_db']:.1f} dB in plain int16, for {cost}:"
+    before = "" if widened["plain_sqnr_db"] is None else f"{widened['plain_sqnr_db']:.1f} dB in "
+    yield "widened", f"from {before}plain int16, for {cost}:"
     for choice, words in _CHOICES.items():
         if made := [each["onnx_names"][-1] for each in widened["choices"] if each["choice"] == choice]:
             more = f" and {len(made) - MOST_NAMES} more" if len(made) > MOST_NAMES else ""
@@ -213,6 +215,8 @@ def _port(port: Result) -> str:
 
 
 def _closeness(output: Result) -> str:
+    if output["sqnr_db"] is None and output["agreement"] is None:
+        return "accuracy not measured without real samples"
     if output["sqnr_db"] is None:
         return f"{output['agreement']:.1%} equal"
     top1 = "" if output["agreement"] is None else f", top-1 agreement {output['agreement']:.1%}"

@@ -15,13 +15,15 @@ from edgegen.memory.lifetimes import arena_bytes_by_layer
 from edgegen.memory.timeline import trips_by_node
 from edgegen.primitives import Choice, Fused, IntConv, IntTrees
 from edgegen.primitives.movement import Movement
-from edgegen.quantize.accuracy import worst_sqnr_db
+from edgegen.quantize.accuracy import OutputAccuracy, worst_sqnr_db
 
 
 def summarize(compilation: Compilation, comparison: Comparison) -> dict[str, Any]:
     """The accuracy is that of `comparison`."""
     program, model = compilation.program, compilation.program.model
-    outputs = zip(model.output_tensors, comparison.outputs, strict=True)
+    # A figure from made-up samples would look measured, and can be wrong by 150 dB.
+    accuracies = [OutputAccuracy(x.name, None, None) if comparison.is_made_up else x for x in comparison.outputs]
+    outputs = zip(model.output_tensors, accuracies, strict=True)
     return {
         "target": program.target.name,
         "hash": program.digest,
@@ -38,7 +40,7 @@ def summarize(compilation: Compilation, comparison: Comparison) -> dict[str, Any
         "widened": _widened(compilation),
         "held_out_samples": comparison.held_out.sample_count if comparison.held_out else 0,
         "calibration_samples": 0 if compilation.is_made_up else len(compilation.samples),
-        "sqnr_db": worst_sqnr_db(comparison.outputs),
+        "sqnr_db": worst_sqnr_db(accuracies),
         "inputs": [_port(*pair) for pair in model.input_tensors],
         "outputs": [_port(*pair) | asdict(each) for pair, each in outputs],
         "layers": list(_layers(compilation)),
@@ -65,7 +67,7 @@ def _widened(compilation: Compilation) -> dict[str, Any] | None:
         return None
     return {
         "choices": choices,
-        "plain_sqnr_db": chosen.plain_db,
+        "plain_sqnr_db": None if compilation.is_made_up else chosen.plain_db,
         "cycles_ratio": chosen.widened_price.cycles / max(chosen.plain_price.cycles, 1),
         "added_bytes": chosen.widened_price.bytes - chosen.plain_price.bytes,
     }

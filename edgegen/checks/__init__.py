@@ -3,6 +3,7 @@
 from edgegen.checks.accuracy import about_accuracy
 from edgegen.checks.board import about_board
 from edgegen.checks.calibration import about_calibration
+from edgegen.checks.challenges import about_challenges
 from edgegen.checks.comparison import Comparison, compare
 from edgegen.checks.finding import Finding, with_findings
 from edgegen.checks.inputs import about_data, about_inputs
@@ -15,9 +16,10 @@ def findings_of(compilation: Compilation, comparison: Comparison) -> list[Findin
     return [
         *(Finding("data-changed", note) for note in compilation.samples.notes),
         *about_inputs(compilation),
-        *about_calibration(compilation, comparison),
+        *about_calibration(compilation),
         *about_speed(compilation),
         *about_loops(compilation),
         *about_data(comparison.model, comparison.samples),
         *about_accuracy(compilation, comparison),
+        *about_challenges(compilation),
     ]

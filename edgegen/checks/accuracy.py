@@ -9,16 +9,12 @@ from edgegen.checks.diagnosis import explanation
 from edgegen.checks.finding import Finding
 from edgegen.compiler import Compilation
 from edgegen.errors import printable, quoted
-from edgegen.graph import Array
-from edgegen.primitives import Function
-from edgegen.quantize import run_reference
-from edgegen.quantize.accuracy import OutputAccuracy, run_float, sqnr_db, variation_db
+from edgegen.quantize.accuracy import OutputAccuracy, variation_db
 from edgegen.search import Score, locate_error
 
 POOR_AGREEMENT, POOR_VARIATION_DB = 0.9, 20
 MOST_UNCERTAINTY_DB = 4
-QUIET_DB = 60  # how far below the samples a model that normalises its level is tried
-ALIKE_DB = 10
+GARBAGE_ON_NOISE_DB = 20
 _HIDDEN = {
     "column": "the variation of one of its columns",
     "sample": "one of its smallest samples",
@@ -35,8 +31,6 @@ def about_accuracy(compilation: Compilation, comparison: Comparison) -> Iterator
         yield inaccuracy
     elif not comparison.is_made_up:
         yield from _about_variation(comparison)
-        if comparison.is_calibration:
-            yield from _about_quiet_inputs(compilation, [x[:MOST_SAMPLES] for x in comparison.inputs], expected.outputs)
     if not all(np.isfinite(values).all() for values in expected.outputs):
         yield Finding(
             "not-finite", "The float model gives NaN or infinity on some samples. There the C gives finite numbers."
@@ -58,7 +52,9 @@ def shortfall(output: OutputAccuracy, least_db: float) -> str | None:
 def shortfalls(outputs: Sequence[OutputAccuracy], score: Score, least_db: float) -> Iterator[str]:
     """At most one for each output: of its overall figure, or else of what that figure hides."""
     for index, output in enumerate(outputs):
-        hidden = [(db, view) for view, db in score.by_view if view.output == index and view.axes and db < least_db]
+        hidden = [
+            (db, view) for view, db in score.by_view if view.output == index and view.axes is not None and db < least_db
+        ]
         if overall := shortfall(output, least_db):
             yield overall
         elif hidden:
@@ -81,12 +77,18 @@ def _on_held_out_samples(compilation: Compilation, comparison: Comparison) -> Fi
 
 def _on_these_samples(compilation: Compilation, comparison: Comparison) -> Finding | None:
     score, least_db, is_stream = comparison.score, compilation.options.accuracy or POOR_DB, comparison.model.is_stream
+    is_fully_quantized = comparison.is_made_up and compilation.real.interface.states_ranges
+    if is_fully_quantized:  # made-up samples are harder than real ones, and the file's own arithmetic is far coarser
+        least_db = compilation.options.accuracy or GARBAGE_ON_NOISE_DB
     lenient = score.lenient(CHANCE_DB if comparison.held_out else 0)
     if not (complaints := " ".join(shortfalls(comparison.outputs, lenient, least_db))):
         return None
     worst = None if is_stream else score.worst_samples(MOST_SAMPLES)
     quantized = compilation.as_quantized
     own_db, sources = locate_error(quantized, comparison.expected.wholes, worst, overall_only=comparison.is_made_up)
+    if is_fully_quantized and own_db >= least_db:
+        return None
+    complaints += " That is on made-up samples." * comparison.is_made_up
     if own_db > max(score.db + 10, least_db) and is_stream:
         return Finding(
             "drifts",
@@ -117,29 +119,4 @@ def _about_variation(comparison: Comparison) -> Iterator[Finding]:
                 f"Output {quoted(output.name)} varies so little for its size that the differences between samples "
                 f"reach only {db:.1f} dB. Check that the samples are like real inputs. If the model adds an "
                 "offset at its end, cut that off with --output.",
-            )
-
-
-def _about_quiet_inputs(compilation: Compilation, inputs: Sequence[Array], exact: Sequence[Array]) -> Iterator[Finding]:
-    """A model that normalises its level invites inputs far quieter than any that calibration saw."""
-    real, model = compilation.as_quantized.float_model, compilation.whole.model
-    if model.state or not any(isinstance(node.op, Function) and node.op.steep for node in real.graph.walk()):
-        return
-    for index, port in enumerate(model.inputs):
-        if port.dtype.kind != "f" or port.stored_as:
-            continue
-        # The louder half, since the others may be that quiet already.
-        louder = np.argsort(np.abs(inputs[index]).reshape(len(inputs[index]), -1).max(axis=1))[
-            len(inputs[index]) // 2 :
-        ]
-        quiet = [x[louder] * 10 ** (-QUIET_DB / 20) if at == index else x[louder] for at, x in enumerate(inputs)]
-        wanted = run_float(real, quiet)
-        varies = any((y != y[0]).any() for y in wanted)
-        alike_db = min(db(y[louder], z) for y, z in zip(exact, wanted, strict=True) for db in (sqnr_db, variation_db))
-        if varies and alike_db > ALIKE_DB and (db := min(map(sqnr_db, wanted, run_reference(model, quiet)))) < POOR_DB:
-            yield Finding(
-                "quiet-input",
-                f"The model gives the same results whatever the level of {quoted(port.name)}, but {QUIET_DB} dB below "
-                f"the samples the C reaches only {db:.1f} dB. If inputs can be that quiet, add some such samples to "
-                "the calibration.",
             )

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from edgegen.checks.comparison import Comparison
 from edgegen.checks.finding import Finding
 from edgegen.compiler import Compilation
 from edgegen.errors import quoted
@@ -15,13 +14,12 @@ from edgegen.search.tuning import TYPICAL_SHARE
 ENOUGH_SAMPLES = 8
 # How many times the largest sample may exceed the typical ones. For a bell curve it is below two.
 OUTLIER_RATIO, HEAVY_TAIL_RATIO = 30, 6
-GROWTH = 1.3  # of a state, from the first half of a recording to the second
 
 
-def about_calibration(compilation: Compilation, comparison: Comparison) -> Iterator[Finding]:
-    if (guessed := compilation.calibrated.calibration.guessed) is not None:
+def about_calibration(compilation: Compilation) -> Iterator[Finding]:
+    if (guessed := compilation.chosen.calibrated.calibration.guessed) is not None:
         if not compilation.real.interface.states_ranges:
-            yield _about_guesses(guessed, comparison.is_made_up)
+            yield _about_guesses(guessed)
         return
     if (count := len(compilation.samples)) < ENOUGH_SAMPLES:
         yield Finding(
@@ -31,16 +29,14 @@ def about_calibration(compilation: Compilation, comparison: Comparison) -> Itera
         )
         return
     yield from list(_about_outliers(compilation)) or _about_rare_values(compilation)
-    yield from _about_growing_state(compilation)
 
 
-def _about_guesses(guessed: dict[str, tuple[float, float]], is_made_up: bool) -> Finding:
+def _about_guesses(guessed: dict[str, tuple[float, float]]) -> Finding:
     spans = (
         f" Input {quoted(name)} is taken to span about {low:.3g}:{high:.3g}." for name, (low, high) in guessed.items()
     )
     remedy = "--calibration with real samples" + (", or at least --input-range" if guessed else "")
-    caveat = ", and the SQNR is on made-up samples" if is_made_up else ""
-    text = f"With no calibration data the ranges are a guess{caveat}.{''.join(spans)} To do better, give {remedy}."
+    text = f"With no calibration data the ranges are a guess.{''.join(spans)} To do better, give {remedy}."
     return Finding("no-calibration", text)
 
 
@@ -85,20 +81,3 @@ def _about_rare_values(compilation: Compilation) -> Iterator[Finding]:
             "The held-out samples went so far beyond the others that they saturated, and gave "
             f"{held_out.saturated_db:.1f} dB. The build has made room for them, but new ones may go further. {remedy}",
         )
-
-
-def _about_growing_state(compilation: Compilation) -> Iterator[Finding]:
-    if not compilation.chosen.held_out:
-        return
-    for (_, port), values in zip(
-        compilation.as_quantized.float_model.state, compilation.calibrated.recording.state, strict=True
-    ):
-        early, late = (np.square(half, dtype=np.float64).mean() for half in np.array_split(values, 2))
-        # A state that moves by 1% a step remembers about 10,000 steps. Slow means a quarter of the recording or more.
-        is_slow = np.square(np.diff(values, axis=0), dtype=np.float64).mean() * len(values) / 4 < early + late
-        if is_slow and late > early * GROWTH**2:
-            yield Finding(
-                "growing-state",
-                f"The state {quoted(port.name)} is still growing at the end of the calibration, so on a longer signal "
-                "it may saturate. Calibrate on a recording that is long enough for it to settle.",
-            )

@@ -80,6 +80,8 @@ def compare(compilation: Compilation, samples: Samples, *, quick: bool = False) 
         outputs = score.overall(outputs)
     if held_out:
         outputs = list(map(_confirmed, held_out.outputs, outputs))
+    if is_calibration and compilation.on_long_signal:
+        outputs = list(map(_confirmed, outputs, compilation.on_long_signal))
     return Comparison(
         model,
         samples,

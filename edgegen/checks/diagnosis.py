@@ -15,6 +15,11 @@ from edgegen.search import Cause, ErrorSource
 
 
 def explanation(compilation: Compilation, sources: Sequence[ErrorSource], *, on_other_data: bool) -> str:
+    return place_of_error(sources) + _remedy(compilation, sources[0], on_other_data) if sources else ""
+
+
+def place_of_error(sources: Sequence[ErrorSource]) -> str:
+    """A sentence that ends in a space, or nothing."""
     if not sources:
         return ""
     source, node = sources[0], sources[0].node
@@ -29,7 +34,7 @@ def explanation(compilation: Compilation, sources: Sequence[ErrorSource], *, on_
         Cause.ROUNDING: "whose steps are too coarse",
         Cause.APPROXIMATION: "which is computed too coarsely",
     }[source.cause]
-    return f"The error enters mainly at {place}, {how}. {_remedy(compilation, source, on_other_data)}"
+    return f"The error enters mainly at {place}, {how}. "
 
 
 def _remedy(compilation: Compilation, source: ErrorSource, on_other_data: bool) -> str:
@@ -55,13 +60,15 @@ def _remedy(compilation: Compilation, source: ErrorSource, on_other_data: bool) 
     if source.cause is Cause.SATURATION:
         return "New samples go far beyond the others there, so calibrate on more of them, with the largest among them."
     if not node:
-        return "Its values span more decades than any format holds. Bring them closer together before the model."
+        if not source.tensor.format.is_wide:  # the search leaves a file's or a sensor's own integers as they are
+            return "It is stored in the model's own integers. Export the model with a float input."
+        return "Its values span more decades than 32 bits hold. Bring them closer together before the model."
     if (tensor := _tensor_before(compilation, node)) and is_worth_compiling(compilation.real.proto.graph, [tensor]):
         return (
             "No wider format helps. "
             f"End the graph before it with --output {shell_word(tensor)}, and do the rest in float."
         )
-    return "No wider format helps, so this part of the model must be done in float."
+    return "No wider format helps. Train the model with this layer's values closer together, or do it in float."
 
 
 def _tensor_before(compilation: Compilation, node: Node) -> str | None:

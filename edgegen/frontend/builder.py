@@ -47,7 +47,8 @@ def as_tensor(value: Value, name: str = "constant") -> Tensor:
 class Builder:
     """Appends nodes to a graph. Where every operand is a constant, so is the result."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_stream: bool = False) -> None:
+        self.is_stream = is_stream
         self.nodes: list[Node] = []
         self.producers: dict[Tensor, Node] = {}
         self.unrounded: dict[Tensor, tuple[Value, Array, Array]] = {}  # each quantized value's source, scale and zero

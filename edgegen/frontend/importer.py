@@ -61,7 +61,7 @@ def _imported(source: Source, options: Options) -> Imported:
     if options.features:
         proto, inputs = with_features(proto, inputs, options.features)
     proto = with_outputs(proto, options)
-    walker = Walker(Builder(), _opsets(proto))
+    walker = Walker(Builder(is_stream=bool(options.stream)), _opsets(proto))
     tensors = {port: Tensor(port.name, port.shape, integer_valued=port.dtype.kind != "f") for port in inputs}
     scope: Scope = {port.name: tensor for port, tensor in tensors.items()}
     results = walker.lower_graph(proto.graph, scope)

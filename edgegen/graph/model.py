@@ -74,6 +74,10 @@ class Port:
     def reordered(self, samples: Array) -> Array:
         return samples if self.order is None else samples.transpose(0, *(axis + 1 for axis in self.order))
 
+    def in_onnx_order(self, stored: Array) -> Array:
+        """The reverse of `reordered`."""
+        return stored if self.order is None else stored.transpose(0, *(np.argsort(self.order) + 1))
+
     def held(self, samples: Array) -> Array:
         """What is left of these real values once a quantized input holds them."""
         return self.grid.nearest(samples) if self.grid else samples

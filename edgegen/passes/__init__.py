@@ -10,6 +10,8 @@ from edgegen.passes.fusion import fuse_layers
 from edgegen.passes.layout import choose_layouts
 from edgegen.passes.linear import fold_linear
 from edgegen.passes.loops import trim_loops
+from edgegen.passes.lowest_padding import drop_lowest_padding
+from edgegen.passes.moments import divide_before_powers
 from edgegen.passes.spectra import rewrite_spectra
 from edgegen.passes.splits import split_producers
 from edgegen.passes.trees import rewrite_trees
@@ -23,6 +25,8 @@ PASSES: list[Callable[[Graph], None]] = [
     choose_layouts,
     rewrite_spectra,
     trim_loops,
+    drop_lowest_padding,
+    divide_before_powers,
     fuse_functions,
     fold_linear,
     fuse_layers,

@@ -28,7 +28,7 @@ def fuse_functions(graph: Graph) -> None:
     remove_dead_code(graph)
 
 
-def _is_scalar_map(node: Node) -> bool:
+def is_scalar_map(node: Node) -> bool:
     """Whether the node treats every element alike."""
     if not isinstance(node.op, Sum | Product | Function | Select | StepFunction):
         return False
@@ -42,14 +42,14 @@ def _variables(node: Node) -> list[Tensor]:
 
 def _largest_region(last: Node, uses: Uses, position: dict[Node, int]) -> Graph | None:
     """The most nodes ending at `last` that are worth a table, have one input, and share nothing else."""
-    if not _is_scalar_map(last) or last.output.integer_valued:
+    if not is_scalar_map(last) or last.output.integer_valued:
         return None
     nodes, frontier, best = [last], Counter(_variables(last)), None
     while len(nodes) < MAX_NODES:
         private = [
             uses.producers[t] for t, reads in frontier.items() if t in uses.producers and reads == uses.counts[t]
         ]
-        if not (candidates := [node for node in private if _is_scalar_map(node)]):
+        if not (candidates := [node for node in private if is_scalar_map(node)]):
             break
         nodes.insert(0, max(candidates, key=position.__getitem__))
         del frontier[nodes[0].output]
@@ -99,22 +99,22 @@ def _is_seamless(region: Graph, step: Node) -> bool:
     else:
         return False
     nudge = 1e-9 * (abs(seam) or 1e-9)
-    values = _evaluate(region, seam + nudge * np.array([-1, 0, 1, -1e9, 1e9]))
+    values = evaluate_region(region, seam + nudge * np.array([-1, 0, 1, -1e9, 1e9]))
     return bool(np.ptp(values[:3]) <= 1e-6 * np.abs(values).max())
 
 
 def _vanishes_only_at_zero(region: Graph, tensor: Tensor) -> bool:
     """A table is fine only around zero, so that is where a root or a reciprocal must have its pole."""
     decades = np.geomspace(1e-12, 1e12, 481)
-    positive, negative = (_evaluate(replace(region, outputs=[tensor]), sign * decades) for sign in (1, -1))
+    positive, negative = (evaluate_region(replace(region, outputs=[tensor]), sign * decades) for sign in (1, -1))
     one_sided = all(np.isnan(side).all() or (side > 0).all() or (side < 0).all() for side in (positive, negative))
     # An epsilon added to a sum of squares moves the pole to where no value lies.
     return one_sided or (
-        bool((positive > 0).all()) and 0 < _evaluate(replace(region, outputs=[tensor]), np.zeros(1))[0] <= EPSILON
+        bool((positive > 0).all()) and 0 < evaluate_region(replace(region, outputs=[tensor]), np.zeros(1))[0] <= EPSILON
     )
 
 
-def _evaluate(region: Graph, x: Array) -> Array:
+def evaluate_region(region: Graph, x: Array) -> Array:
     """The region at each element of `x`, which is taken as a batch of scalars."""
     scalars = {tensor: replace(tensor, shape=()) for node in region.nodes for tensor in [*node.inputs, node.output]}
     nodes = [replace(n, inputs=[scalars[t] for t in n.inputs], outputs=[scalars[n.output]]) for n in region.nodes]
@@ -125,12 +125,12 @@ def _evaluate(region: Graph, x: Array) -> Array:
 def _fused(region: Graph) -> Node:
     parts = [node.op for node in region.nodes if isinstance(node.op, Function)]
     # A sigmoid that is written with Exp and Div has no pole, whatever its parts have.
-    sizes = np.abs(_evaluate(region, np.outer(np.geomspace(1e-12, 1e12, 97), [-1, 1])))
+    sizes = np.abs(evaluate_region(region, np.outer(np.geomspace(1e-12, 1e12, 97), [-1, 1])))
     far, farthest = sizes[len(sizes) * 3 // 4], sizes[-1]
     tame = bool(np.isfinite(sizes).all() and sizes.max() <= 2 * far.max() and (farthest <= 1.01 * far).all())
     function = Function(
         "+".join(dict.fromkeys(part.label for part in parts)) or "piecewise",
-        lambda x: _evaluate(region, x),
+        lambda x: evaluate_region(region, x),
         steep=not tame and any(part.steep for part in parts),
         spans_decades=not tame and bool(parts) and parts[-1].spans_decades,
     )

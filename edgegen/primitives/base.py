@@ -91,6 +91,15 @@ class Observed:
     variance: Array
     headroom: float
     clip: tuple[float, float] = UNBOUNDED
+    stretches: int = 0  # how often `including` has widened it
+
+    def including(self, other: Observed) -> Observed:
+        """With a range that holds that of `other`, and its headroom. The moments stay."""
+        share = min(other.headroom / self.headroom, 1)
+        low, high = np.maximum(other.low, other.low * share), np.minimum(other.high, other.high * share)
+        return replace(
+            self, low=np.minimum(self.low, low), high=np.maximum(self.high, high), stretches=self.stretches + 1
+        )
 
     @property
     def peak(self) -> float:
@@ -131,7 +140,14 @@ class Site:
     def key(self) -> Hashable:
         """Equal for two sites over the same observations if a primitive would make the same of both."""
         formats = (None if format is None else format.key for format in [*self.formats, self.destination])
-        return self.node, self.need, self.choices, self.encoding, *(seen.headroom for seen in self.operands), *formats
+        return (
+            self.node,
+            self.need,
+            self.choices,
+            self.encoding,
+            *((x.headroom, x.stretches) for x in self.operands),
+            *formats,
+        )
 
     @property
     def shapes(self) -> list[Shape]:

@@ -13,6 +13,7 @@ class Choice(Flag):
     FINER_TABLE = auto()
     FINEST_TABLE = auto()
     HEADROOM = auto()  # MORE_HEADROOM times the range, and steps that much coarser
+    ROOM = auto()  # its range takes in all challenge samples: see quantize/challenges.py
     TIGHT_RANGE = auto()  # an int32 gives its spare headroom to its smallest values
     TWO_RANGES = auto()  # a function's argument is computed twice: see quantize/two_ranges.py
 

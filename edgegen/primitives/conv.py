@@ -36,6 +36,7 @@ POINTWISE = Window()
 BANDED_SHARE, WIDE_BANDED_SHARE = 1 / 8, 1 / 2
 MOST_DENSE_PIXELS = 4  # with more, unpacking codes once into RAM is faster than in registers for each pixel
 LARGEST_STEP = (1 << 16) - 1
+GAIN_BITS = 12  # that the gain of an int32 residual keeps when it is rounded
 BYTE_LAYER_BITS = 14  # of the input, which leaves room for thousands of int8 weights in a sum
 
 
@@ -264,7 +265,9 @@ class Conv(WeightedSums, Primitive):
         gain = None
         if self.residual_gain is not None:
             residual = site.formats[1]
-            usable = np.minimum(residual.frac_bits, frac_bits)  # a finer residual would get a gain below one
+            # The residual's gain becomes an integer. Unless it is a power of two, it needs bits of its own.
+            gain_bits = np.where(np.abs(np.frexp(self.residual_gain)[0]) <= 0.5, 0, GAIN_BITS * residual.is_wide)
+            usable = np.minimum(residual.frac_bits, frac_bits - gain_bits)
             site.formats[1] = residual = residual.with_frac_bits(compact(usable))
             gain = np.rint(self.residual_gain * unit * residual.scale.reshape(-1)).astype(np.int64)
         return IntConv(

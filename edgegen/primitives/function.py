@@ -80,7 +80,7 @@ class Function(Elementwise, Primitive):
         """Inputs at which a table is tried: over the whole format, and more within the calibrated range."""
         evenly = np.concatenate([[0, 1], _scattered(PROBES)])
         spans = [x.low + evenly * (x.high - x.low), (2 * evenly - 1) * seen, np.zeros(1)]
-        if self.steep:
+        if self.steep or (x.is_wide and self.levels_off):  # even probes would miss all that happens near zero
             decades = np.geomspace(1, x.max_magnitude + 1, PROBES)
             spans += [decades, -decades]
         return np.unique(np.clip(np.rint(np.concatenate(spans)), x.low, x.high)).astype(np.int64)

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from copy import copy
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property, reduce
 from typing import Any
 
-from edgegen.graph import Array, Graph, Loop, Model, Tensor
+import numpy as np
+
+from edgegen.graph import Array, Graph, Loop, Model, Node, Port, Tensor
 from edgegen.options import Range
 from edgegen.primitives import Choice, Concat, Product, Select, Sum
 from edgegen.primitives.base import Rounding
 from edgegen.primitives.movement import Movement
-from edgegen.quantize.calibration import MAX_HEADROOM, Calibration, Observations, Observer
-from edgegen.quantize.inputs import Extent, centred
+from edgegen.quantize.calibration import CHALLENGE_HEADROOM, MAX_HEADROOM, Calibration, Observations, Observer
+from edgegen.quantize.challenges import Challenge, ChallengeKind, challenges_for
+from edgegen.quantize.inputs import Extent, centred, table_lengths
+from edgegen.quantize.long_signal import long_signal, with_loops_continued
 from edgegen.quantize.outputs import centre_output
 from edgegen.quantize.precision import Precision
 from edgegen.quantize.recording import Recording
@@ -34,6 +39,7 @@ class Fit:
     observations: Observations
     originals: Mapping[Tensor, Tensor]  # for each tensor that a rewrite added, the one whose choices it follows
     time_axes: Mapping[Tensor, int]
+    challenged: Callable[[], Observations]  # gives what all challenge samples reach, which few builds ask for
     # What the quantizer has made of each node in each setting. A search comes back to most of them again and again.
     memo: dict[Hashable, Any] = field(default_factory=dict)
 
@@ -46,10 +52,16 @@ class Calibrated:
     """`model` is a copy of the one that was given, and has gained the inputs' offsets.
 
     `time_axes` has the axis of each of a stream's signals along which all steps must be quantized alike.
+    `promised` are those of the `ranges` that the user has stated.
     """
 
     def __init__(
-        self, model: Model, calibration: Calibration, ranges: dict[str, Range], time_axes: Mapping[Tensor, int] = {}
+        self,
+        model: Model,
+        calibration: Calibration,
+        ranges: dict[str, Range],
+        time_axes: Mapping[Tensor, int] = {},
+        promised: Mapping[str, Range] = {},
     ) -> None:
         self.time_axes = time_axes
         self.model, self.calibration, self._ranges = model.copy(), calibration, ranges
@@ -59,7 +71,42 @@ class Calibrated:
         for index, ((port, tensor), extent) in enumerate(zip(model.input_tensors, self._extents, strict=True)):
             self.model.inputs[index] = centred(self.model.graph, port, tensor, extent)
         self.recording = Recording.of(self.model, calibration.inputs)
+        loops = [node for node in self.model.graph.nodes if isinstance(node.op, Loop)]
+        self._loops_over_time = [index for index, node in enumerate(loops) if _runs_over_time(node, time_axes)]
+        sensors = [index for index, (port, x) in enumerate(self.model.input_tensors) if self._is_sensor(port, x)]
+        is_made_up = calibration.guessed is not None
+        self.challenges = list(challenges_for(self.model, self.recording, sensors, promised, is_made_up=is_made_up))
+        endless = with_loops_continued(self.model, self._loops_over_time)
+        self.long_signal = long_signal(endless, self.recording) if endless.state else None
+        if self.long_signal and self.long_signal.challenge:
+            self.challenges.append(self.long_signal.challenge)
         self._fits = {Precision(): self._fitted(self.model, {})}
+
+    def _is_sensor(self, port: Port, tensor: Tensor) -> bool:
+        """Tokens and state that the caller carries have no level, and trees only compare."""
+        return port.dtype.kind == "f" and not (
+            port.split_range or tensor in self._growing or table_lengths(self.model.graph, tensor)
+        )
+
+    def as_run_in(self, challenge: Challenge, model: Model) -> Model:
+        """The float or integer `model` as the challenge runs it."""
+        return with_loops_continued(model, self._loops_over_time) if challenge.kind is ChallengeKind.LONG else model
+
+    def without_promise(self) -> Calibrated:
+        """With no room for the stated ranges beyond the inputs themselves."""
+        modest = copy(self)
+        modest.challenges = [each for each in self.challenges if each.kind is not ChallengeKind.LOUD]
+        modest._fits = {Precision(): modest._fitted(self.model, {})}
+        return modest
+
+    def _reached_in(self, challenges: Iterable[Challenge], model: Model, headroom: float) -> Observations:
+        seen = Observations()
+        for challenge in challenges:
+            observer = Observer(self.as_run_in(challenge, model))
+            observer.add(challenge.recording, np.ones(len(challenge.recording), bool))
+            more = observer.observations(MAX_HEADROOM if challenge.kind is ChallengeKind.LONG else headroom)
+            seen = seen.including(more) if seen else more
+        return seen
 
     def fit(self, precision: Precision, *, hold_out: bool = False) -> Fit:
         """To all samples, or to all but the held-out ones. Its model has the rewrites that `precision` asks for."""
@@ -77,6 +124,8 @@ class Calibrated:
 
     def _fitted(self, model: Model, originals: Mapping[Tensor, Tensor]) -> tuple[Fit, Fit]:
         observer, calibration = Observer(model), self.calibration
+        promised = [self._reached_in([each], model, CHALLENGE_HEADROOM) for each in self.challenges if each.is_promised]
+        challenged = cache(lambda: self._reached_in(self.challenges, model, CHALLENGE_HEADROOM))
 
         def after_adding(more: Array, chosen: Array, extents: list[Extent]) -> Fit:
             observer.add(self.recording, more)
@@ -84,7 +133,8 @@ class Calibrated:
                 observer.add(Recording(calibration.inputs, calibration.state), more)
             observer.add_stated_ranges(self.recording, of_clips=model.states_ranges and calibration.guessed is not None)
             seen = observer.observations(calibration.headroom).with_headroom(dict.fromkeys(self._growing, MAX_HEADROOM))
-            return Fit(model, self.recording, chosen, extents, seen, originals, self.time_axes)
+            seen = reduce(Observations.including, promised, seen)
+            return Fit(model, self.recording, chosen, extents, seen, originals, self.time_axes, challenged)
 
         rest = ~self.held_out
         to_the_rest = after_adding(rest, rest, self._extents_over(rest))
@@ -107,7 +157,7 @@ def growing_state(model: Model, time_axes: Mapping[Tensor, int] = {}) -> set[Ten
     """
     growing = _following(model.graph, {tensor for _, tensor in model.state_tensors})
     for node in model.graph.nodes:  # a stream's loop over time never starts again
-        if isinstance(loop := node.op, Loop) and any(time_axes.get(x) == 0 for x in node.outputs[loop.carried :]):
+        if isinstance(loop := node.op, Loop) and _runs_over_time(node, time_axes):
             growing |= _following(loop.body, set(loop.body.inputs[: loop.carried]))
     if len(model.inputs) > 1 and len(model.outputs) > 1:
         for _, tensor in model.input_tensors:
@@ -115,6 +165,10 @@ def growing_state(model: Model, time_axes: Mapping[Tensor, int] = {}) -> set[Ten
                 followers = _following(model.graph, {tensor})
                 growing |= set() if followers.isdisjoint(alike) else followers
     return growing
+
+
+def _runs_over_time(node: Node, time_axes: Mapping[Tensor, int]) -> bool:
+    return isinstance(node.op, Loop) and any(time_axes.get(x) == 0 for x in node.outputs[node.op.carried :])
 
 
 def _following(graph: Graph, sources: set[Tensor]) -> set[Tensor]:

@@ -14,6 +14,7 @@ from edgegen.primitives import Observed
 from edgegen.quantize.recording import Recording
 
 MAX_HEADROOM = 4.0
+CHALLENGE_HEADROOM = 1.75  # over what the challenge samples reach
 HIGH_SHARES = (0, 0, *[0.5] * 8, 1, 1)  # each end twice, since state gets there one run later
 HELD_OUT_SHARE = 4  # one sample in this many
 STRETCHES = 16  # that consecutive steps are cut into, since a step says little that its neighbours do not
@@ -82,6 +83,9 @@ class Observations(dict[Tensor, Observed]):
         tally.add_range(value)
         tally.add_moments(value)
         return self.setdefault(tensor, tally.observed(1, NO_CLIP))
+
+    def including(self, other: Observations) -> Observations:
+        return Observations({x: seen.including(other[x]) if x in other else seen for x, seen in self.items()})
 
     def with_headroom(self, headrooms: Mapping[Tensor, float]) -> Observations:
         return Observations(self | {tensor: replace(self[tensor], headroom=room) for tensor, room in headrooms.items()})

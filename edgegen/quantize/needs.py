@@ -8,6 +8,7 @@ from edgegen.primitives import Choice, Concat, Need, Primitive, Scatter, Site, S
 from edgegen.primitives.choices import MORE_HEADROOM
 from edgegen.primitives.movement import Movement
 from edgegen.quantize.calibrated import Fit
+from edgegen.quantize.calibration import Observations
 from edgegen.quantize.outputs import output_need
 from edgegen.quantize.precision import Precision
 
@@ -17,9 +18,10 @@ class Needs:
         self._fit, model = fit, fit.model
         self.precision = precision | Precision({x: precision[original] for x, original in fit.originals.items()})
         roomier = self.precision.only(Choice.HEADROOM).choices
-        self.observations = fit.observations.with_headroom(
-            {tensor: fit.observations[tensor].headroom * MORE_HEADROOM for tensor in roomier}
-        )
+        seen = fit.observations
+        if with_room := self.precision.only(Choice.ROOM).choices:
+            seen = seen.including(Observations({tensor: fit.challenged()[tensor] for tensor in with_room}))
+        self.observations = seen.with_headroom({tensor: seen[tensor].headroom * MORE_HEADROOM for tensor in roomier})
         self._of_tensor: dict[Tensor, Need] = {}
         self.of_operands: dict[Node, list[Need]] = {}
         self.of_outputs = [

@@ -19,9 +19,11 @@ class Recording:
     state: Sequence[Array]  # before each sample; empty if the model has none
 
     @staticmethod
-    def of(model: Model, inputs: Sequence[Array]) -> Recording:
+    def of(model: Model, inputs: Sequence[Array], first_state: Sequence[Array] = ()) -> Recording:
         count = len(inputs[0])
         state = [np.zeros((count, *tensor.shape), np.float32) for _, tensor in model.state_tensors]
+        for kept, value in zip(state, first_state, strict=False):
+            kept[0] = value
         if state:
             stream = [port.to_graph(x[:-1])[:, None] for port, x in zip(model.inputs, inputs, strict=True)]
             start = [each[:1].astype(np.float64) for each in state]

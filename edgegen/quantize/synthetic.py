@@ -3,7 +3,7 @@
 import numpy as np
 
 from edgegen.graph import Array, Model, Port, Shape, Tensor
-from edgegen.primitives import Conv, Function
+from edgegen.primitives import Conv
 from edgegen.quantize.calibration import Calibration
 from edgegen.quantize.inputs import Range, first_layers, table_lengths
 
@@ -12,14 +12,12 @@ MOST_SAMPLES, FEWEST_SAMPLES = 32, 8
 MACS_TO_SPEND = 1 << 32
 # White noise is clipped at this many standard deviations, which then span a declared range.
 PEAK = 2.0
-QUIET = [2.0**-10, 2.0**-5]  # the gains of a few samples, which show a logarithm or a divisor its small values
 
 
 def made_up_calibration(model: Model, ranges: dict[str, Range]) -> Calibration:
     random = np.random.default_rng(SEED)
     macs = sum(node.macs for node in model.graph.nodes)
     count = int(np.clip(MACS_TO_SPEND // max(macs, 1), FEWEST_SAMPLES, MOST_SAMPLES))
-    has_pole = any(isinstance(n.op, Function) and n.op.steep and not n.op.is_square_root for n in model.graph.walk())
     inputs, guessed = [], {}
     for port, tensor in model.input_tensors:
         known = ranges.get(port.name) or _range_of_type(model, port, tensor)
@@ -27,8 +25,6 @@ def made_up_calibration(model: Model, ranges: dict[str, Range]) -> Calibration:
         if not known:
             guessed[port.name] = float(low.min()), float(high.max())
         noise = _noise(random, count, port.shape)
-        if has_pole:
-            noise[4::8] *= np.resize(QUIET, len(noise[4::8])).reshape(-1, *[1] * len(port.shape))
         samples = (low + high) / 2 + (high - low) / 2 * noise
         is_real = port.dtype.kind == "f" and not table_lengths(model.graph, tensor)
         inputs.append(port.held(samples.astype(np.float32)) if is_real else np.rint(samples))

@@ -9,12 +9,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
 from edgegen.graph import Array, Graph, Model, Tensor
-from edgegen.primitives import Concat, Function, Product, Softmax
+from edgegen.primitives import Concat, Function, Product, Softmax, Sum
 from edgegen.primitives.movement import Movement
 from edgegen.quantize.accuracy import EXACT_DB, OutputAccuracy
 from edgegen.quantize.calibrated import growing_state
@@ -35,7 +35,9 @@ class View:
     def noise(self, error: Array) -> Array:
         """The ratio of noise to signal in each sum."""
         if self.kind == "equal":  # one near tie proves nothing
-            return np.array(tuning.DISAGREEMENT_NOISE * (max(int(np.count_nonzero(error)) - 1, 0) / error.size) ** 2)
+            return np.array(
+                tuning.DISAGREEMENT_NOISE * (max(int(np.count_nonzero(error * self.counts)) - 1, 0) / error.size) ** 2
+            )
         return np.asarray(np.square(error).sum(self.axes, keepdims=True, where=self.counts) / self.signal) * 10 ** (
             -self.allowance_db / 10
         )
@@ -48,7 +50,9 @@ class Score:
 
     def lenient(self, db: float) -> Score:
         """The same, but the views by column and by sample may fall `db` further short."""
-        views = [replace(view, allowance_db=view.allowance_db + db) if view.axes else view for view in self.views]
+        views = [
+            replace(view, allowance_db=view.allowance_db + db) if view.axes is not None else view for view in self.views
+        ]
         return replace(self, views=views)
 
     @cached_property
@@ -75,6 +79,13 @@ class Score:
         """The same outputs, with the SQNR that this score gives them."""
         figures = {view.output: db for view, db in self.by_view if view.kind == "overall"}
         return [replace(each, sqnr_db=figures.get(index, each.sqnr_db)) for index, each in enumerate(outputs)]
+
+    def db_by_sample(self) -> Array:
+        """For views that go by sample. A wrong integer counts as 0 dB."""
+        errors = [(view, self.errors[view.output]) for view in self.views]
+        noises = [error != 0 if view.kind == "equal" else view.noise(error) for view, error in errors]
+        worst = np.max([noise.reshape(len(noise), -1).max(axis=1) for noise in noises], axis=0)
+        return np.asarray(-10 * np.log10(np.maximum(worst, 1e-20, dtype=np.float64)))
 
     def worst_samples(self, count: int) -> Array:
         """A flag for each sample, which is set for the `count` that add most to the noise."""
@@ -128,6 +139,23 @@ class Metric:
                     # The samples of a model with state are the steps of one signal, in which a pause is just quiet.
                     self._views += [] if model.state or is_bounded.any() else _by_sample(index, usual, values)
 
+    def as_challenge(self, usual: Sequence[Array], counts: Array) -> Metric:
+        """The metric for challenge samples, of which those with a flag in `counts` are judged, each by itself.
+
+        An error counts against the sample's own power, or against the `usual` power if that is more. So a denoiser may
+        round a whisper away, but a classifier must still get it right.
+        """
+        views = []
+        for view in (view for view in self._views if view.kind in ("overall", "equal")):
+            values = _finite(self.exact[view.output])
+            axes, flags = tuple(range(1, values.ndim)), counts.reshape(-1, *[1] * (values.ndim - 1))
+            least = np.square(_finite(usual[view.output])).sum(axes).mean() * tuning.QUIETER_POWER
+            power = np.maximum(np.square(values).sum(axes, keepdims=True), least)
+            own = View(view.output, "sample", axes, np.where(power > 0, power, np.inf), counts=flags)
+            views.append(replace(view, counts=flags) if view.kind == "equal" else own)
+        self._views = views
+        return self
+
     def score(self, ours: Sequence[Array]) -> Score:
         pairs = zip(self.exact, ours, strict=True)
         return Score(self._views, [np.where(np.isfinite(y), got - np.asarray(y, np.float64), 0) for y, got in pairs])
@@ -164,13 +192,16 @@ def _by_column(output: int, values: Array, is_bounded: Array, size: int) -> Iter
 
 def _by_sample(output: int, usual: Array, values: Array) -> Iterator[View]:
     """For an output that spans decades both below and above its median, such as an Exp. A ReLU does not."""
-    others = tuple(range(1, values.ndim))
+    # Values of one sign, such as powers or rates, are each a quantity. Others are judged a sample at a time.
+    are_shares = np.allclose(usual.sum(axis=-1), 1, atol=0.05)  # probabilities, whose small values decide nothing
+    is_one_signed = usual[0].size > 1 and (usual.min() > 0 or usual.max() < 0) and not are_shares
+    others = () if is_one_signed else tuple(range(1, values.ndim))
     powers = np.square(usual).sum(others)
     small, middle, large = np.quantile(powers[powers > 0], [0.05, 0.5, 0.95])
-    # The largest sample must be far above the large ones too. That tells an Exp from a Softplus.
-    if small * tuning.HIDDEN < middle < large / tuning.HIDDEN and large * tuning.HIDDEN**0.5 < powers.max():
+    if small * tuning.HIDDEN < middle < large / tuning.HIDDEN:
         power = np.square(values).sum(others, keepdims=True)
-        if usual[0].size == 1 and usual.min() < 0 < usual.max():  # where it crosses zero, no format is fine enough
+        # Where a value crosses zero, or is the least of thousands, no format is fine enough.
+        if is_one_signed or (usual[0].size == 1 and usual.min() < 0 < usual.max()):
             power = np.maximum(power, small)
         yield View(output, "sample", others, np.where(power > 0, power, np.inf), tuning.SAMPLE_ALLOWANCE_DB)
 
@@ -191,8 +222,10 @@ def bounded_elements(graph: Graph) -> dict[Tensor, Array]:
     for node in graph.nodes:
         if isinstance(op := node.op, Softmax) or (isinstance(op, Function) and op.levels_off):
             flags[node.output] = np.broadcast_to(True, (1, *node.output.shape))
-        elif isinstance(op, Product) and all(x in flags for x in node.inputs):
-            flags[node.output] = flags[node.inputs[0]] & flags[node.inputs[1]]
+        elif isinstance(op, Product | Sum) and all(x in flags for x in node.inputs):
+            flags[node.output] = np.broadcast_to(
+                reduce(np.logical_and, map(flags.__getitem__, node.inputs)), (1, *node.output.shape)
+            )
         elif isinstance(op, Movement | Concat) and any(x in flags for x in node.inputs):
             flags[node.output] = op.evaluate(*(flags.get(x, np.zeros((1, *x.shape), bool)) for x in node.inputs))
     return flags

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from operator import sub
 
 from edgegen.graph import Graph, Loop, Node
 from edgegen.primitives import IntConv, IntCorrelation, IntMatMul, IntTrees
@@ -16,13 +17,19 @@ class Price:
     cycles: float
     bytes: int  # of constants and of tensors
     wide_macs: float  # the products of int32 operands
+    peak_bytes: int  # of one layer's operands and result, as a measure of the arena
 
     @staticmethod
     def of(graph: Graph) -> Price:
-        return Price(estimated_cycles(graph, DSP), sum(map(_bytes, graph.walk())), _wide_macs(graph))
+        layers = (
+            sum(x.bytes for x in [*n.inputs, *n.outputs] if x.value is None) for n in graph.walk() if not n.is_view
+        )
+        return Price(
+            estimated_cycles(graph, DSP), sum(map(_bytes, graph.walk())), _wide_macs(graph), max(layers, default=0)
+        )
 
     def __sub__(self, other: Price) -> Price:
-        return Price(self.cycles - other.cycles, self.bytes - other.bytes, self.wide_macs - other.wide_macs)
+        return Price(*map(sub, astuple(self), astuple(other)))
 
     @property
     def worst_cycles(self) -> float:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from edgegen.graph import NARROW_BITS, Loop, Node, Tensor
-from edgegen.primitives import Choice, Function, Indexed, Primitive, Select
+from edgegen.primitives import Choice, Conv, Function, Indexed, Primitive, Select
 from edgegen.primitives.base import CHANNEL_HEADROOM
 from edgegen.quantize import Calibrated, Precision, Quantized
 from edgegen.quantize.outputs import disparity, output_offset
@@ -30,13 +30,15 @@ class Remedies:
         """The cheapest remedy that `precision` does not have yet. It is empty if there is none."""
         real = quantized.float_tensors[source.tensor]
         real = self._calibrated.fit(precision).originals.get(real, real)
-        remedies = (remedy - precision for remedy in self._for(source, real, precision))
+        remedies = (remedy - precision for remedy in self._for(source, real, precision, ruled_out))
         return next((remedy for remedy in remedies if remedy and not remedy.only(ruled_out)), Precision())
 
-    def _for(self, source: ErrorSource, tensor: Tensor, precision: Precision) -> Iterator[Precision]:
+    def _for(self, source: ErrorSource, tensor: Tensor, precision: Precision, ruled_out: Choice) -> Iterator[Precision]:
         if tensor.value is not None:
             return
         if source.cause is Cause.SATURATION:
+            if Choice.ROOM not in ruled_out:
+                yield self._room_from(tensor)
             yield Precision.of(Choice.HEADROOM, self._copies(tensor))
             return
         if source.cause is Cause.APPROXIMATION and (producer := self._producers.get(tensor)):
@@ -46,6 +48,8 @@ class Remedies:
                 yield self._where_offered(Choice.CUT_SUM, [producer])
             for choice in (Choice.WIDE_WEIGHTS, Choice.FINER_TABLE):
                 yield self._where_offered(choice, [producer])
+            if isinstance(producer.op, Conv) and producer.op.lossless:  # a 32-bit sum had no room for all their bits
+                yield Precision.of(Choice.WIDE_OPERANDS, [tensor])
             if isinstance(producer.op, Function):  # a table's entries are rounded to the format of its result
                 yield Precision.of(Choice.WIDE_RESULT, self._copies(tensor))
                 yield Precision.of(Choice.FINEST_TABLE, [tensor])
@@ -91,6 +95,16 @@ class Remedies:
             yield wide | unwilling | self._guarding_poles(readers)
         if outputs:
             yield wide | Precision.of(Choice.WIDE_PORT, outputs)
+
+    def _room_from(self, tensor: Tensor) -> Precision:
+        """For `tensor` and all that follows it, since the later layers would saturate next."""
+        fit, found, waiting = self._calibrated.fit(Precision()), {tensor: None}, [tensor]
+        while waiting:
+            later = [*self._passed_to[waiting[-1]], *(node.output for node in self._readers[waiting.pop()])]
+            waiting += (fresh := [x for x in later if x not in found])
+            found |= dict.fromkeys(fresh)
+        seen, reached = fit.observations, fit.challenged()
+        return Precision.of(Choice.ROOM, (x for x in found if reached[x].peak > seen[x].peak or x is tensor))
 
     def _guarding_poles(self, readers: Sequence[Node]) -> Precision:
         """An int32's square is rounded. If a Log or a reciprocal follows, two ranges keep small squares above zero."""

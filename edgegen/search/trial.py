@@ -41,6 +41,32 @@ class Trial:
         numbers = np.maximum(ends + 1 - steps, 0) + np.arange(steps)[:, None]
         return Trial(recording, numbers, wanted[numbers], steps * (step_work + streams * sample_work))
 
+    @staticmethod
+    def of_single_steps(model: Model, recording: Recording) -> Trial:
+        """As many samples as there is time for, each by itself. That is far quicker than consecutive steps."""
+        step_work, sample_work = _work(model.graph)
+        count = int(
+            np.clip(
+                tuning.SAMPLES_WORK * tuning.SCREEN_SIZE // sample_work, 1, min(len(recording), tuning.MOST_STREAMS)
+            )
+        )
+        numbers = np.arange(count)[None] * len(recording) // count
+        return Trial(recording, numbers, np.ones(numbers.shape, bool), step_work + count * sample_work)
+
+    @staticmethod
+    def of_all(model: Model, recording: Recording) -> Trial:
+        """Every sample once. With state, they run as a few short streams side by side."""
+        steps = min(tuning.CHALLENGE_STEPS, len(recording)) if model.state else 1
+        starts = np.unique(np.minimum(np.arange(0, len(recording), steps), len(recording) - steps))
+        numbers, (step_work, sample_work) = starts + np.arange(steps)[:, None], _work(model.graph)
+        return Trial(recording, numbers, np.ones(numbers.shape, bool), steps * (step_work + len(starts) * sample_work))
+
+    def only(self, streams: Array) -> Trial:
+        """With the streams that have a flag."""
+        return Trial(
+            self.recording, self.numbers[:, streams], self.counted[:, streams], int(self.work * streams.mean())
+        )
+
     @property
     def sample_count(self) -> int:
         return len(np.unique(self.numbers[self.counted]))

@@ -8,12 +8,21 @@ LENIENCY_DB, FEW_CYCLES = 10, 20_000
 # An SQNR from a few samples is uncertain, so the search aims this far above each goal.
 NEEDED_MARGIN_DB, WANTED_MARGIN_DB = 1, 3
 
+# A challenge fails if its worst sample is below PASSING_DB. The search then aims for CHALLENGE_DB. 60 dB below the
+# samples, an int16 input has only 5 or 6 bits, as a real sensor has. So quiet samples get an allowance.
+PASSING_DB, CHALLENGE_DB, QUIET_ALLOWANCE_DB = 30, 34, 6
+# Made-up samples may widen a model only while its fullest layer grows by no more than this share.
+MADE_UP_GROWTH = 0.5
+
 # The size of a trial. Work is counted in products: numpy takes as long for one element of a result as for ELEMENT_WORK
 # products, and as long to start a node as for NODE_WORK.
 ELEMENT_WORK, NODE_WORK = 32, 1 << 13
 STEPS_WORK, SAMPLES_WORK = 1 << 28, 1 << 29  # that one run of a trial may spend on starting nodes, and on samples
 FEWEST_STREAMS, MOST_STREAMS = 8, 1024
 CAREFUL_SIZE = 3  # the trial has this many times more samples under `--accuracy`
+SCREEN_SIZE = 8  # the screen of a model with state may spend this many times more on samples
+MOST_SCREENS = 3
+CHALLENGE_STEPS = 4  # in each stream of a challenge
 CHECK_LENGTH = 8  # the held-out check runs this many times more consecutive steps than the search
 
 # When to stop.
@@ -30,6 +39,7 @@ NOTABLE_SHARE = 0.05  # a remedy is notable if it removes this share of what the
 MOST_DISPARITY = 30  # a remedy waits if a notable one gains this many times more for its price
 LEAST_COST = 0.005  # each remedy costs at least this share of the model's price, so that none counts as free
 # Pricing a remedy takes quantizing the model. A round quantizes this many nodes, but prices at least a few remedies.
+# The other remedies are then priced, and taken, in bundles.
 MOST_PRICED_NODES, FEWEST_PRICED = 12_000, 8
 
 # Prices.
@@ -38,10 +48,8 @@ WIDE_MAC_PENALTY = 30  # the cycles that an int32 product loses against int16 on
 
 # The widths of the weights, under `--weight-budget` and `--weights auto`.
 FIRST_WIDTH = 6  # the bits at which every layer's noise is first measured
-WIDTH_ROUNDS, MOST_WIDTH_ROUNDS = (
-    3,
-    10,
-)  # that measure it again; and the most, while a limit is still missed
+WIDTH_ROUNDS = 3  # that measure it again
+MOST_WIDTH_ROUNDS = 10  # while a limit is still missed
 UNPACKING_NOISE = 0.1  # to unpack every layer counts as this share of the noise that int16 leaves
 LEAST_SAVED_BYTES = 32  # by a layer's codes
 

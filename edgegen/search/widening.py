@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from math import inf
 from operator import or_
 
-from edgegen.graph import Array
+from edgegen.graph import Array, Model
 from edgegen.primitives import Choice
 from edgegen.primitives.choices import PORT_CHOICES
 from edgegen.progress import working
@@ -40,6 +40,7 @@ class Goal:
     ruled_out: Choice = Choice.NONE
     leniency_db: float = 0  # by which a single column or sample may fall short of `db`
     most_cycles: float = inf
+    most_peak_bytes: float = inf
     is_needed: bool = True  # or only welcome, and so not worth a long search
 
     def score(self, attempt: Attempt) -> Score:
@@ -54,33 +55,50 @@ class Goal:
 
 
 class Widener:
-    """Searches on one trial. With `after` it checks that search, on models not fitted to the held-out samples."""
+    """Searches on one trial. With `hold_out` its models are not fitted to the held-out samples.
 
-    def __init__(self, calibrated: Calibrated, trial: Trial, after: Widener | None = None) -> None:
-        self._calibrated, self.trial, self._hold_out = calibrated, trial, after is not None
-        is_made_up = calibrated.calibration.guessed is not None
-        self.metric: Metric = Metric(
-            calibrated.model,
-            trial.run_float(calibrated.model),
-            others=after.metric.exact if after else (),
-            overall_only=is_made_up,
+    `as_run` turns a model into the one that the trial runs.
+    """
+
+    def __init__(
+        self,
+        calibrated: Calibrated,
+        trial: Trial,
+        metric: Metric,
+        *,
+        hold_out: bool = False,
+        as_run: Callable[[Model], Model] = lambda model: model,
+    ) -> None:
+        self._calibrated, self.trial, self.metric, self._hold_out, self._as_run = (
+            calibrated,
+            trial,
+            metric,
+            hold_out,
+            as_run,
         )
         self._spare_rounds = max(2, min(tuning.SPARE_WORK // trial.work, tuning.MOST_ROUNDS))
 
     def attempt(self, precision: Precision) -> Attempt:
-        quantized = self._quantized(precision)
-        outputs = self.trial.run_integer(quantized.model)
+        return self.attempt_of(precision, self._quantized(precision))
+
+    def attempt_of(self, precision: Precision, quantized: Quantized) -> Attempt:
+        outputs = self.trial.run_integer(self._as_run(quantized.model))
         return Attempt(precision, quantized, Price.of(quantized.model.graph), outputs, self.metric.score(outputs))
 
     def sources(self, attempt: Attempt, score: Score | None = None, seed: int = 0) -> list[ErrorSource]:
-        return error_sources(attempt.quantized, self.trial, score or attempt.score, seed)
+        quantized = attempt.quantized
+        quantized = replace(
+            quantized, model=self._as_run(quantized.model), float_model=self._as_run(quantized.float_model)
+        )
+        return error_sources(quantized, self.trial, score or attempt.score, seed)
 
     def obstacles(self, attempt: Attempt) -> list[ErrorSource]:
         """The sources of error that no wider format would mend. Others may hide them, so it mends those first."""
         for _ in range(tuning.MOST_IDLE_ROUNDS):
             sources = self.sources(attempt)
             remedies = [
-                self._remedies.next_for(each, attempt.quantized, attempt.precision, Choice.HEADROOM) for each in sources
+                self._remedies.next_for(each, attempt.quantized, attempt.precision, Choice.HEADROOM | Choice.ROOM)
+                for each in sources
             ]
             unmendable = [source for source, remedy in zip(sources, remedies, strict=True) if not remedy]
             if not sources or sum(source.share for source in unmendable) > 1 / 2:
@@ -102,7 +120,7 @@ class Widener:
                 if not (remedies := self._chosen(latest, goal, seed=task.done)):
                     break
                 latest = self.attempt(reduce(or_, remedies, latest.precision))
-                if latest.price.worst_cycles > goal.most_cycles:
+                if latest.price.worst_cycles > goal.most_cycles or latest.price.peak_bytes > goal.most_peak_bytes:
                     break
                 taken |= remedies
                 task.done, idle_rounds = task.done + 1, idle_rounds + 1
@@ -117,8 +135,14 @@ class Widener:
         for source in self.sources(attempt, score, seed):
             if remedy := self._remedies.next_for(source, attempt.quantized, attempt.precision, goal.ruled_out):
                 gains[remedy] += source.share
-        prices = self._prices(attempt, gains)
-        gains = {remedy: gains[remedy] for remedy, price in prices.items() if price.worst_cycles <= spare_cycles}
+        gains = self._bundled(attempt, gains)
+        prices = {x: Price.of(self._quantized(attempt.precision | x).model.graph) - attempt.price for x in gains}
+        spare_bytes = goal.most_peak_bytes - attempt.price.peak_bytes
+        gains = {
+            x: gains[x]
+            for x, price in prices.items()
+            if price.worst_cycles <= spare_cycles and price.peak_bytes <= spare_bytes
+        }
         # Both are shares of the present noise: `allowed` may remain at the goal, and no remedy can remove `floor`.
         allowed, floor = _ratio(min(goal.db - score.db, tuning.LONGEST_STRIDE_DB)), 1 - sum(gains.values())
         if floor > max(allowed, _ratio(tuning.NOTICEABLE_DB)):
@@ -144,18 +168,26 @@ class Widener:
                 spare_cycles -= prices[remedy].worst_cycles
         return chosen
 
-    def _prices(self, attempt: Attempt, gains: Mapping[Precision, float]) -> dict[Precision, Price]:
-        """What each remedy adds to the price. A large model has time for only the remedies that gain most."""
+    def _bundled(self, attempt: Attempt, gains: Mapping[Precision, float]) -> dict[Precision, float]:
+        """Few enough remedies to price each. In a deep model the noise may be spread over hundreds of layers, of which
+        none matters alone. So the remedies that gain least are joined into a few bundles, which are taken whole.
+        """
         nodes = sum(1 for _ in attempt.quantized.model.graph.walk())
-        ranked = sorted(gains, key=lambda each: -gains[each])[
-            : max(tuning.FEWEST_PRICED, tuning.MOST_PRICED_NODES // (nodes + 1))
+        most = max(tuning.FEWEST_PRICED, tuning.MOST_PRICED_NODES // (nodes + 1))
+        ranked = sorted(gains, key=lambda each: -gains[each])
+        # A change to a port is weighed against all other remedies, so it is never part of a bundle.
+        alone = [
+            x
+            for index, x in enumerate(ranked)
+            if (index < most and gains[x] >= tuning.LEAST_SHARE) or x.only(PORT_CHOICES)
         ]
-        models = {
-            each: self._quantized(attempt.precision | each).model
-            for each in ranked
-            if gains[each] >= tuning.LEAST_SHARE
-        }
-        return {remedy: Price.of(model.graph) - attempt.price for remedy, model in models.items()}
+        rest = [remedy for remedy in ranked if remedy not in alone]
+        # Each bundle is twice as large as the one before, and so may gain about as much.
+        bundles = [[x] for x in alone] + [
+            rest[2 * (2**n - 1) : 2 * (2 ** (n + 1) - 1)] for n in range(len(rest).bit_length())
+        ]
+        joined = {reduce(or_, bundle): sum(gains[x] for x in bundle) for bundle in bundles if bundle}
+        return {remedy: gain for remedy, gain in joined.items() if gain >= tuning.LEAST_SHARE}
 
     def _pruned(self, attempt: Attempt, taken: dict[Precision, Price], goal: Goal) -> Attempt:
         """Takes back each remedy that later ones made needless. It tries changes to ports first, then the costliest."""

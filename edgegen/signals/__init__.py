@@ -6,7 +6,8 @@ line in the state.
 
 `links` says which steps of its operands each node reads, and `flow` follows time through the graph. `slide` and
 `stream` then go from the outputs backwards, and choose the steps that a run computes and those that it keeps.
-`rebuilding` writes the new graph, and `delay_lines` picks how each line is stored. `hops` converts samples.
+`rebuilding` writes the new graph, and `delay_lines` picks how each line is stored. `hops` converts samples,
+and `long_run` judges a stream.
 """
 
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from edgegen.options import Options
 from edgegen.quantize import Quantized
 from edgegen.signals.delay_lines import with_lines_stored
 from edgegen.signals.flow import Flow
+from edgegen.signals.long_run import accuracy_on_long_signal
 from edgegen.signals.refusals import check_streams
 from edgegen.signals.result import HopMisfit, Signal
 from edgegen.signals.slide import slide

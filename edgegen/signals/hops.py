@@ -72,7 +72,9 @@ def runs_to_compare(model: Model, real: FloatModel, hops: Samples) -> Array:
 
 
 def expected_for(model: Model, real: FloatModel, hops: Sequence[Array], runs: Array) -> Expected:
-    return _of_stream(model, real, hops) if model.is_stream else _of_slide(model, real, hops, runs)
+    if model.is_stream:
+        return expected_of_recording(model, real, hops) or _of_first_clip(model, real, hops)
+    return _of_slide(model, real, hops, runs)
 
 
 def _of_slide(model: Model, real: FloatModel, hops: Sequence[Array], runs: Array) -> Expected:
@@ -87,26 +89,35 @@ def _of_slide(model: Model, real: FloatModel, hops: Sequence[Array], runs: Array
     return Expected(outputs, windows, no_oracle)
 
 
-def _of_stream(model: Model, real: FloatModel, hops: Sequence[Array]) -> Expected:
-    """The model gets the whole recording or, if its file has the clip's length built in, the first clip."""
-    runs = len(hops[0])
-    times = [port.time for port in model.outputs if port.time]
-    signals = [joined(x, p.time.axis) if p.time else x[0] for p, x in zip(model.inputs, hops, strict=True)]
+def expected_of_recording(model: Model, real: FloatModel, hops: Sequence[Array]) -> Expected | None:
+    """Of a stream, from the model on the whole recording. None if its file has the clip's length built in."""
+    signals, runs = _signals(model, hops), len(hops[0])
     clips = _clips(model.inputs, signals)
     # Silence after the end changes no step that is due, and keeps those clear of whatever the model does at its end.
     padded = [_filled(x, p, len(clips[0]) + 2) for p, x in zip(model.inputs, signals, strict=True)]
-    no_oracle, is_first_clip_only = None, False
-    if not (results := _on_recording(model, real, padded, runs)):
-        outputs, no_oracle = real.outputs([x[:1] for x in clips])
-        results = [y[0] for y in outputs]
-        # The steps that are due after the clip's last hop show its end, which the recording does not have there.
-        if runs > (in_a_clip := min(port.time.length // port.time.hop for port in model.inputs if port.time)):
-            runs, is_first_clip_only = in_a_clip, True
-    settled = max(runs - model.settling_runs, 0)
+    results = _on_recording(model, real, padded, runs)
+    return Expected(_due(model, results, runs), clips, None) if results else None
+
+
+def _of_first_clip(model: Model, real: FloatModel, hops: Sequence[Array]) -> Expected:
+    clips, runs = _clips(model.inputs, _signals(model, hops)), len(hops[0])
+    outputs, no_oracle = real.outputs([x[:1] for x in clips])
+    # The steps that are due after the clip's last hop show its end, which the recording does not have there.
+    in_a_clip = min(port.time.length // port.time.hop for port in model.inputs if port.time)
+    return Expected(_due(model, [y[0] for y in outputs], min(runs, in_a_clip)), clips, no_oracle, runs > in_a_clip)
+
+
+def _signals(model: Model, hops: Sequence[Array]) -> list[Array]:
+    return [joined(x, port.time.axis) if port.time else x[0] for port, x in zip(model.inputs, hops, strict=True)]
+
+
+def _due(model: Model, results: Sequence[Array], runs: int) -> list[Array]:
+    """The hops of the results that a stream has given after so many runs."""
+    times, settled = [port.time for port in model.outputs if port.time], max(runs - model.settling_runs, 0)
     due = [cut_up(y, time.axis, time.hop)[:settled] for y, time in zip(results, times, strict=True)]
     if not (count := min(map(len, due))):
         raise EdgegenError(f"A clip gives the model less than a hop of output to compare. So {LONGER_CLIP}.")
-    return Expected([y[:count] for y in due], clips, no_oracle, is_first_clip_only)
+    return [y[:count] for y in due]
 
 
 def _on_recording(model: Model, real: FloatModel, signals: Sequence[Array], runs: int) -> list[Array] | None:

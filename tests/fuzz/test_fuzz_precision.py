@@ -3,10 +3,9 @@
 import numpy as np
 from hypothesis import given, note, settings
 from hypothesis import strategies as st
-from support.checks import compiled
+from support.checks import compiled, findings
 from support.models import Net
 
-from edgegen.builds.build import Build
 from edgegen.quantize import run_reference
 from edgegen.quantize.accuracy import sqnr_db
 
@@ -76,9 +75,49 @@ def test_a_hard_model_is_accurate_or_warned_about(pieces, decades, seed):
         for _ in range(2)
     )
     compilation = compiled(model, {"x": calibration}, target="portable", state=[f"{x}_next={x}" for x in carried])
-    warnings = Build(compilation, "net").summary["warnings"]
+    warnings = findings(compilation)
     (exact,), (ours,) = compilation.real.outputs([new])[0], run_reference(compilation.program.model, [new])
     # Some new sample may lie right on a pole or a jump, where no format helps. The worst one is left out for that.
     kept = np.argsort(np.square(exact - ours).sum(axis=(1, 2)))[:-1]
     note(f"{sqnr_db(exact[kept], ours[kept]):.1f} dB, {compilation.chosen.precision}")
     assert warnings or sqnr_db(exact[kept], ours[kept]) >= 30
+
+
+def power(net, x):
+    return net.Mul(net.Mul(x, x), 0.5)
+
+
+def rectified(net, x):
+    return net.Relu(dense(net, x))
+
+
+@settings(max_examples=settings().max_examples // 2)
+@given(
+    st.lists(
+        st.sampled_from([rectified, normalised, compressed, logarithm, power, recurrence]), min_size=1, max_size=3
+    ),
+    st.sampled_from([None, 8, 40]),
+    st.integers(0, 1 << 16),
+)
+def test_on_inputs_unlike_the_calibration_a_model_is_accurate_or_warned_about(pieces, limit, seed):
+    net = Net(seed=seed)
+    y = net.input(1, WIDTH)
+    for piece in [dense, *pieces]:
+        y = piece(net, y)
+    carried = [each.name for each in net.inputs[1:]]
+    options = {"state": [f"{x}_next={x}" for x in carried], "input_range": limit and {"x": (-limit, limit)}}
+    model = net.model(y, *(f"{name}_next" for name in carried))
+    compilation = compiled(model, {"x": net.samples(64)["x"]}, target="portable", **options)
+    if findings(compilation):
+        return
+    ordinary = net.samples(64)["x"]
+    usual_power = np.square(compilation.real.outputs([ordinary])[0][0]).mean()
+    unlike = {"silence": 0 * ordinary, "quiet": ordinary / 100}
+    if limit:
+        unlike["the stated range"] = ordinary * np.float32(limit) / np.abs(ordinary).max(axis=(1, 2), keepdims=True)
+    if carried:
+        unlike["a long signal"] = net.samples(1000)["x"]
+    for name, x in unlike.items():
+        (exact,), (ours,) = compilation.real.outputs([x])[0], run_reference(compilation.program.model, [x])
+        errors = np.sort(np.square(exact - ours).mean(axis=(1, 2)))[:-1]  # the worst may lie on a pole, as above
+        assert errors.mean() <= 1e-3 * max(np.square(exact).mean(), usual_power), name

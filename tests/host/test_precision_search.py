@@ -114,16 +114,6 @@ class TestLittleOrOddData:
 
         np.testing.assert_equal(outputs("pressure"), outputs("past_state"))
 
-    @pytest.mark.parametrize("has_quiet_half", [False, True])
-    def test_a_model_that_normalises_its_level_is_accurate_on_quiet_input_or_warns(self, has_quiet_half):
-        net = Net()
-        x = net.input(1, 64)
-        y = net.dense(net.Div(x, net.Sqrt(net.Add(net.ReduceMean(net.Mul(x, x)), 1e-12))), 64, 4)
-        levels = np.repeat([1, 3e-4 if has_quiet_half else 1], 16)[:, None, None]
-        compilation = compiled(net.model(y), {"x": net.samples(32)["x"] * levels})
-        db, warnings = sqnr_db(*both_outputs(compilation, net.samples(scale=1e-3))), findings(compilation)
-        assert (db > 40 and not warnings) if has_quiet_half else (db < 30 and "quiet-input" in warnings)
-
     @pytest.mark.parametrize("position", [0, 2])
     def test_an_outlier_is_named_and_does_not_hide_the_other_samples(self, position):
         net = Net()
@@ -137,14 +127,6 @@ class TestLittleOrOddData:
         net = Net()
         compilation = compiled(net.model(net.Div(net.input(1, 4), net.input(1, 4))), net.samples(200))
         assert "rare-values" in findings(compilation)
-
-    @pytest.mark.parametrize(("decay", "warns"), [(0.9995, True), (0.9, False)])
-    def test_state_that_has_not_settled_is_warned_of(self, decay, warns):
-        net = Net()
-        x, level = net.input(1, 2), net.input(1, 2, name="level")
-        net.Add(net.Mul(level, decay), net.Mul(net.Abs(x), 1 - decay), outputs=["next"])
-        compilation = compiled(net.model(net.Neg("next"), "next"), {"x": net.samples(200)["x"]}, state="next=level")
-        assert ("growing-state" in findings(compilation)) == warns
 
     @pytest.mark.parametrize("ending", [lambda net, y: net.Softplus(net.Mul(y, 4.0)), lambda net, y: net.Mul(y, y)])
     def test_an_output_that_only_comes_near_zero_keeps_its_type(self, ending):

@@ -11,6 +11,7 @@ from edgegen.frontend.operators.indexing import take_along
 from edgegen.frontend.operators.masks import saturate_masks
 from edgegen.frontend.operators.softmax import log_sum_exp
 from edgegen.frontend.registry import OnnxNode, axis_in, operator
+from edgegen.graph import Loop, Tensor
 from edgegen.graph.arrays import resized
 from edgegen.primitives import ArgMax, Extreme, Softmax, TopK, Total
 
@@ -132,7 +133,7 @@ def top_k(b: Builder, node: OnnxNode) -> list[Value]:
 
 @operator("CumSum")
 def cumulative_sum(b: Builder, node: OnnxNode) -> Value:
-    """Adds ever more distant neighbours."""
+    """Adds ever more distant neighbours. A stream has no end to count back from, so there it keeps a running total."""
     x = result = node[0]
     axis = axis_in(int(node.constant(1, "axis").item()), len(x.shape))
     size, reverse = x.shape[axis], node.attribute("reverse")
@@ -142,6 +143,18 @@ def cumulative_sum(b: Builder, node: OnnxNode) -> Value:
         zeros = np.broadcast_to(0.0, resized(x.shape, axis, distance))
         return b.concat([kept, zeros] if reverse else [zeros, kept], axis)
 
-    for bit in range((size - 1).bit_length()):
-        result = b.add(result, delayed(result, 1 << bit))
+    if b.is_stream and isinstance(x, Tensor) and size > 1:
+        result = _running_total(b, x, axis, backwards=bool(reverse))
+    else:
+        for bit in range((size - 1).bit_length()):
+            result = b.add(result, delayed(result, 1 << bit))
     return delayed(result, 1) if node.attribute("exclusive") else result
+
+
+def _running_total(b: Builder, x: Tensor, axis: int, *, backwards: bool) -> Value:
+    order = [axis, *(each for each in range(len(x.shape)) if each != axis)]
+    steps, inner = b.transpose(x, order), b.inner()
+    total, step = (Tensor(b.result_name, steps.shape[1:], integer_valued=x.integer_valued) for _ in range(2))
+    body = inner.graph([total, step], [inner.add(total, step)] * 2)
+    _, totals = b.loop(Loop(body, x.shape[axis], 1, 1, backwards), np.zeros(total.shape), steps)
+    return b.transpose(totals, np.argsort(order).tolist())
