@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from edgegen.graph import Graph, Model
 from edgegen.graph.checker import check_graph
+from edgegen.passes.conv_order import order_convolutions
 from edgegen.passes.dead_code import remove_dead_code
 from edgegen.passes.functions import fuse_functions
 from edgegen.passes.fusion import fuse_layers
@@ -12,8 +13,9 @@ from edgegen.passes.linear import fold_linear
 from edgegen.passes.loops import trim_loops
 from edgegen.passes.lowest_padding import drop_lowest_padding
 from edgegen.passes.moments import divide_before_powers
+from edgegen.passes.scans import sink_into_loops
+from edgegen.passes.slices import fold_slices
 from edgegen.passes.spectra import rewrite_spectra
-from edgegen.passes.splits import split_producers
 from edgegen.passes.trees import rewrite_trees
 from edgegen.passes.trees.ranges import note_split_ranges
 from edgegen.passes.unread_rows import skip_unread_rows
@@ -30,7 +32,9 @@ PASSES: list[Callable[[Graph], None]] = [
     fuse_functions,
     fold_linear,
     fuse_layers,
-    split_producers,
+    fold_slices,
+    order_convolutions,
+    sink_into_loops,
     skip_unread_rows,
 ]
 

@@ -8,10 +8,11 @@ from edgegen.graph import NO_CLIP, Graph, Node, Tensor
 from edgegen.graph.arrays import around, by_channel, resized
 from edgegen.passes.rewriting import Uses, merged, rewrite
 from edgegen.primitives import Concat, Conv, MaxPool, Primitive, Product, Rearrange, Sum, Total
+from edgegen.primitives.movement import Movement
 
 
 def fuse_layers(graph: Graph) -> None:
-    rewrite(graph, [clip_into_producer, clip_before_max_pool, residual_into_conv, padding_into_conv, total_of_squares])
+    rewrite(graph, [clip_into_producer, clip_before_moves, residual_into_conv, padding_into_conv, total_of_squares])
 
 
 def _is_clip(node: Node) -> bool:
@@ -29,13 +30,17 @@ def clip_into_producer(node: Node, uses: Uses) -> list[Node] | None:
     return [merged(before, node, op=before.op, inputs=before.inputs, clip=(low, high))]
 
 
-def clip_before_max_pool(node: Node, uses: Uses) -> list[Node] | None:
-    if not _is_clip(node) or not (pool := uses.private_producer(node.inputs[0])) or not isinstance(pool.op, MaxPool):
+def clip_before_moves(node: Node, uses: Uses) -> list[Node] | None:
+    """A max pooling, a slice or a transpose only picks elements, so a layer before them can clip those."""
+    if not _is_clip(node) or not (last := uses.private_producer(node.inputs[0])):
         return None
-    if not _saturates(uses.private_producer(pool.inputs[0])):
+    first: Node | None = last
+    while first and isinstance(first.op, MaxPool | Movement):
+        first = uses.private_producer(first.inputs[0])
+    if first is last or not _saturates(first):
         return None
-    clipped = replace(pool.inputs[0], integer_valued=node.output.integer_valued)
-    return [replace(node, inputs=pool.inputs, outputs=[clipped]), replace(pool, inputs=[clipped], outputs=node.outputs)]
+    clipped = replace(last.inputs[0], integer_valued=node.output.integer_valued)
+    return [replace(node, inputs=last.inputs, outputs=[clipped]), replace(last, inputs=[clipped], outputs=node.outputs)]
 
 
 def residual_into_conv(node: Node, uses: Uses) -> list[Node] | None:

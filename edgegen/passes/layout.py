@@ -15,6 +15,8 @@ from edgegen.graph import Array, Graph, Node, Operation, Tensor
 from edgegen.graph.arrays import with_rank
 from edgegen.primitives import AxisPrimitive, Conv, Elementwise, Indexed, Rearrange
 
+ELEMENTS_A_CONSTANT = 16  # to spare so many elements their transpose is worth one more constant
+
 
 @dataclass(frozen=True)
 class Lazy:
@@ -92,13 +94,16 @@ class _Layout:
         back = leader.pending.inverse(leader.source.shape)
         moved = op.with_constants(lambda array: back.moved(array, shape))
         sizes = [sum(array.size for array in each.constants().values()) for each in (op, moved)]
-        if sizes[1] > max(sizes[0], 2 * leader.source.shape[-1] if leader.source.shape else 0):
+        worth_a_copy = 0 if leader.pending.is_reshape else node.output.size // ELEMENTS_A_CONSTANT
+        if sizes[1] > max(sizes[0], 2 * leader.source.shape[-1] if leader.source.shape else 0, worth_a_copy):
             return None
         return replace(leader, source=self._emit(node, moved, [self._then(operand, back) for operand in operands]))
 
     def _in_storage_order(self, node: Node, op: Elementwise | AxisPrimitive, operands: list[Lazy]) -> Lazy | None:
         data = operands[:-1] if isinstance(op, Indexed) else operands
         leader = data[0] if isinstance(op, Indexed) else _leader(data)
+        if transposes := [x for x in data if not x.pending.is_reshape and x.pending.storage_order()]:
+            leader = leader if leader.pending.storage_order() else _leader(transposes)
         if (order := leader.pending.storage_order()) is None:
             return None
 

@@ -82,3 +82,49 @@ def test_a_split_of_the_channels_needs_no_copy(activation, layers):
         getattr(net, activation)(net.conv(net.input(1, 1, 5, 5), 1, 6)), [2, 4], axis=1, outputs=2
     )
     assert sorted(layer_types(check(net, net.conv(first, 2, 1), net.conv(second, 4, 1)))) == layers
+
+
+@pytest.mark.parametrize(
+    ("start", "stop", "stride", "rows"), [(0, 12, 1, 12), (3, 14, 1, 11), (1, 7, 2, 6), (0, 7, 1, 16), (5, 12, 1, 16)]
+)
+def test_a_slice_takes_padding_away(start, stop, stride, rows):
+    net = Net()
+    y = net.conv(net.input(1, 3, 12), 3, 4, (3,), pads=[4, 4], dilations=[2], strides=[stride])
+    compilation = check(net, net.Transpose(net.Relu(net.Slice(y, [start], [stop], [2])), perm=[0, 2, 1]), **CAMERA)
+    (conv,) = (node for node in compilation.program.model.graph.nodes if node.macs)
+    assert layer_types(compilation) == ["conv"] and conv.output.shape[1] == rows
+
+
+def test_queries_keys_and_values_come_from_a_layer_each_with_their_scales():
+    net = Net()
+    y = net.Reshape(net.MatMul(net.input(1, 5, 4), net.weights(4, 12)), [5, 2, 3, 2])
+    pieces = [net.Mul(piece, 0.3) for piece in net.Split(y, [1, 1, 1], axis=2, outputs=3)]
+    assert layer_types(check(net, *pieces)) == ["conv"] * 3
+
+
+@pytest.mark.parametrize(("pad", "groups", "is_swapped"), [(0, 1, True), (0, 2, True), (1, 1, False)])
+def test_electrodes_are_mixed_before_they_are_filtered(pad, groups, is_swapped):
+    net = Net()
+    y = net.conv(net.input(1, groups, 12, 20), groups, 4, (1, 9), group=groups, pads=[0, 4, 0, 4])
+    y = net.Relu(net.conv(y, 4, 8, (12, 1), group=4, pads=[pad, 0, 0, 0]))
+    first, _ = (node.op for node in check(net, y).program.model.graph.nodes if node.macs)
+    assert first.window.taps == (12 if is_swapped else 9)
+
+
+def test_a_norm_for_each_band_of_rows_needs_no_transpose():
+    net = Net()
+    y = net.Reshape(net.conv(net.input(1, 1, 4, 40), 1, 3), [1, 6, 2, 40])
+    y = net.Reshape(net.Relu(batch_norm(net, y, 6)), [1, 3, 4, 40])
+    assert layer_types(check(net, net.conv(y, 3, 1))) == ["conv", "sum", "conv"]
+
+
+def test_a_scan_makes_its_operands_step_by_step():
+    body = Net()
+    state, decay, drive = (body.input(6, 8, name=name) for name in ("state", "decay", "drive"))
+    state = body.Add(body.Mul(state, decay, name="kept"), drive, name="next")
+    graph = body.model(state, body.ReduceMax(state, name="peak")).graph
+    net = Net()
+    step = net.Sigmoid(net.input(20, 6, 1))
+    sequences = net.Exp(net.Mul(step, -abs(net.weights(1, 6, 8)) - 0.3)), net.Mul(step, net.input(20, 1, 8))
+    _, peaks = net.Scan(np.zeros((6, 8)), *sequences, body=graph, outputs=2, num_scan_inputs=2)
+    assert check(net, peaks).program.plan.arena_bytes < 2 * 20 * 6 * 8
