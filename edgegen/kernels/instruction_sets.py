@@ -1,5 +1,7 @@
 """Every instruction set that has kernels, under the name that a target knows it by."""
 
+from dataclasses import replace
+
 from edgegen.kernels import vector
 from edgegen.kernels.arm.dsp import DSP
 from edgegen.kernels.arm.helium import HELIUM
@@ -15,6 +17,7 @@ INSTRUCTION_SETS = {
     "v6m": V6M,
     "v7m": V7M,
     "dsp": DSP,
+    "dsp m7": replace(DSP, core="cortex-m7"),
     "helium": HELIUM,
     "avx512": vector.AVX512,
     "avx2": vector.AVX2,

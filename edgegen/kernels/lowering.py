@@ -87,6 +87,7 @@ def _kernel(layer: Layer, instruction_set: InstructionSet, as_made: Kernel | Non
     def first_made(layer: Layer) -> Kernel:
         if as_made and not layer.panel:
             return as_made
+        layer = replace(layer, core=instruction_set.core)
         return next(filter(None, (make(layer) for make in instruction_set.makers)))
 
     composites = (make(layer, partial(_kernel, instruction_set=instruction_set)) for make in COMPOSITES)

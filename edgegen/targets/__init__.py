@@ -34,7 +34,7 @@ TARGETS = {
         Target("cortex-m0", ("v6m", "portable"), costs.THUMB, "cortex-m0"),
         Target("cortex-m3", ("v7m", "portable"), costs.THUMB, "cortex-m3"),
         Target("cortex-m4", ("dsp", "portable"), costs.DSP, "cortex-m4"),
-        Target("cortex-m7", ("dsp", "portable"), costs.DSP, "cortex-m7"),
+        Target("cortex-m7", ("dsp m7", "portable"), costs.DUAL_ISSUE, "cortex-m7"),
         Target("cortex-m33", ("dsp", "portable"), costs.DSP, "cortex-m33"),
         Target("cortex-m55", ("helium", "portable"), costs.HELIUM, "cortex-m55"),
         Target("cortex-m85", ("helium", "portable"), costs.HELIUM, "cortex-m55"),

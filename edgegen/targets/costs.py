@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from edgegen.targets.flashes import BEHIND_DATA_CACHE, SERIAL, STM32L4, Flash
+from edgegen.targets.flashes import BEHIND_DATA_CACHE, SERIAL, STM32H7A3, STM32L4, Flash
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,17 @@ RV32 = Costs(
 )
 THUMB = Costs(tile_pixels=1, leftover_cycles=0, flashes=((STM32L4, 0.5), (SERIAL, 0.5)), mac_cycles=4)
 DSP = Costs(tile_pixels=3, leftover_cycles=0.6, flashes=((STM32L4, 0.8), (SERIAL, 0.2)), routine_call_cycles=55)
+DUAL_ISSUE = Costs(
+    tile_pixels=3,
+    leftover_cycles=0.25,
+    flashes=((STM32H7A3, 1),),
+    mac_cycles=0.6,
+    element_cycles=2.5,
+    call_cycles=60,
+    routine_call_cycles=45,
+    copy_cycles_a_byte=0.3,
+    unpack_cycles_a_byte=1.5,
+)
 HELIUM = Costs(
     tile_pixels=2,
     leftover_cycles=0.15,

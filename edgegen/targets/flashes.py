@@ -33,6 +33,8 @@ class Flash:
 
 STM32L4 = Flash(8, wait_states=5, line_bytes=32, code_lines=32, data_lines=8, prefetches_code=True, switch_cycles=1)
 STM32F4 = replace(STM32L4, read_bytes=16, line_bytes=16, code_lines=64)
+# Behind the M7's own caches. The wait states are what a miss cost in a published run that streams its weights.
+STM32H7A3 = Flash(32, wait_states=11, line_bytes=32, code_lines=512, data_lines=512, ways=4)
 SERIAL = Flash(8, wait_states=50, line_bytes=8, code_lines=2048, ways=2)  # a chip of its own, executed in place
 BEHIND_DATA_CACHE = Flash(8, wait_states=8, line_bytes=32, code_lines=512)  # a guess at a Cortex-M55's
 
@@ -46,6 +48,7 @@ class Part:
 PARTS = {
     "stm32l4": Part("cortex-m4", STM32L4),
     "stm32f4": Part("cortex-m4", STM32F4),
+    "stm32h7a3": Part("cortex-m7", STM32H7A3),
     "rp2040": Part("cortex-m0", SERIAL),
     "rp2350": Part("cortex-m33", SERIAL),
 }

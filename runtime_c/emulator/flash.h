@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The fields after the first two are those of a Part in edgegen/runners/parts.py. */
+/* The fields after the first two are those of a Flash in edgegen/targets/flashes.py. */
 struct part {
     uint32_t flash_start, flash_bytes;
     uint32_t read_bytes, wait_states, line_bytes, code_lines, data_lines, ways, prefetches_code, switch_cycles;

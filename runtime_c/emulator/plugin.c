@@ -5,7 +5,7 @@
  * It writes trace.txt, in decimal:
  *     call ADDRESS                            the function calls this one; the lines that follow belong to the call
  *     edge BLOCK INSTRUCTIONS NEXT COUNT      NEXT is 0 for the function's own return
- *     split INSTRUCTION COUNT                 extra bus accesses, for unaligned addresses
+ *     EVENT INSTRUCTION COUNT                 see Event in edgegen/targets/timing/cycle_models.py
  *     stalls CODE DATA                        the cycles spent waiting for the flash
  */
 #include <stdint.h>
@@ -36,15 +36,20 @@ struct edge {
     unsigned long long count;
 };
 
+enum { SPLIT_ACCESS, UNALIGNED_LOAD, SAME_BANK, MISPREDICTED, EVENT_KINDS };
+static const char *const event_words[EVENT_KINDS] = {"split", "unaligned", "bank", "mispredicted"};
+
 struct instruction {
     uint32_t address, end;
-    unsigned long long extra_accesses;
+    unsigned long long events[EVENT_KINDS];
 };
 
 struct block {
     struct block *next_counted;
     struct edge *edges; /* those taken since the last call */
     uint32_t address;
+    uint32_t expected; /* where the branch predictor takes its end to lead; 0 the first time */
+    int surprises;     /* how often in a row it has led elsewhere */
     size_t length;
     struct instruction instructions[];
 };
@@ -72,8 +77,10 @@ static void write_counts(void)
             counted->edges = edge->next;
         }
         for (struct instruction *each = counted->instructions; each < counted->instructions + counted->length; each++) {
-            if (each->extra_accesses) fprintf(trace, "split %u %llu\n", each->address, each->extra_accesses);
-            each->extra_accesses = 0;
+            for (int kind = 0; kind < EVENT_KINDS; kind++) {
+                if (each->events[kind]) fprintf(trace, "%s %u %llu\n", event_words[kind], each->address, each->events[kind]);
+                each->events[kind] = 0;
+            }
         }
     }
 }
@@ -92,6 +99,13 @@ static void count_edge(struct block *from, uint32_t target)
         from->edges = edge;
     }
     edge->count++;
+    /* A branch is expected to go where it went before, until that has been wrong twice in a row. */
+    from->surprises = from->expected && from->expected != target ? from->surprises + 1 : 0;
+    from->instructions[from->length - 1].events[MISPREDICTED] += from->surprises > 0;
+    if (from->surprises != 1) {
+        from->expected = target;
+        from->surprises = 0;
+    }
 }
 
 static int in_function(const struct block *block) { return begin <= block->address && block->address < end; }
@@ -128,11 +142,16 @@ static void on_memory(unsigned cpu, uint32_t access, uint64_t address, void *dat
     (void)cpu;
     if (!running) return;
     const unsigned bytes = 1u << qemu_plugin_mem_size_shift(access);
-    if (flash.part.flash_bytes && !qemu_plugin_mem_is_store(access)) {
-        follow_load(&flash, instruction->address, instruction->end, (uint32_t)address, bytes);
+    if (!qemu_plugin_mem_is_store(access)) {
+        static uint64_t after_last_load, last_word;
+        instruction->events[UNALIGNED_LOAD] += bytes <= 4 && address % bytes;
+        instruction->events[SAME_BANK] += instruction->address == after_last_load && address / 4 % 2 == last_word % 2;
+        after_last_load = instruction->end;
+        last_word = address / 4;
+        if (flash.part.flash_bytes) follow_load(&flash, instruction->address, instruction->end, (uint32_t)address, bytes);
     }
     /* A 32-bit bus splits an unaligned access into aligned bytes and halfwords. */
-    if (address % 4 && (bytes == 2 || bytes == 4)) instruction->extra_accesses += (bytes == 4) + address % 2;
+    if (address % 4 && (bytes == 2 || bytes == 4)) instruction->events[SPLIT_ACCESS] += (bytes == 4) + address % 2;
 }
 
 static void on_translation(uint64_t id, void *translation)

@@ -8,8 +8,9 @@ from support.layers import ConvCase, PoolCase, compiled_side_by_side, random_con
 from support.requirements import require_emulator
 
 from edgegen.runners.emulator import CORES, EmulatedRunner
-from edgegen.runners.meter.instructions import Kind, disassemble
+from edgegen.runners.meter.disassembly import disassemble
 from edgegen.runners.objects import function_spans
+from edgegen.targets.timing import Kind
 
 CASES = [
     ConvCase(256, 64, (6, 6), (1, 1), ending="clip", residual=True),

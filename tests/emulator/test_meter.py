@@ -36,6 +36,18 @@ COUNTED = {
         ("cmp r6, #0; ite eq; moveq r0, #1; movne r0, #2", 4, 1 + 0 + 1 + 1),
         ("bl nonleaf", 3, 3 + 3 + 5),
     ],
+    # The first instruction can share a cycle with the NOP before it.
+    "cortex-m7": [
+        ("; ".join(["smlad r0, r1, r2, r0"] * 4), 4, 0 + 1 + 1 + 1),
+        ("; ".join(["smlad r0, r1, r2, r0; ldr r3, [r4]"] * 3), 6, 3 * (0 + 1)),
+        ("ldr r1, [r4]; smlad r0, r1, r2, r0", 2, 0 + 2),
+        ("ldrh r1, [r4]; adds r0, r1", 2, 0 + 2),
+        ("mul r0, r1, r2; ssat r0, #16, r0, asr #4; str r0, [r4]", 3, 0 + 3 + 0),
+        ("nop; ldr r0, [r4]; ldr r1, [r4, #4]", 3, 0 + 1 + 0),
+        ("nop; ldr r0, [r4]; ldr r1, [r4, #8]", 3, 0 + 1 + 1),  # both words are in one bank
+        ("ldr r0, [r4, #2]", 1, 3),
+        ("1: subs r6, #1; bne 1b", 200, 100 + 7),
+    ],
     "cortex-m55": [
         (VECTOR_LOOP.format("vldrh.u16 q0, [r4], #16; vmlava.s16 r0, q0, q1"), 301, 201),
         (VECTOR_LOOP.format("vmlava.s16 r0, q0, q1"), 201, 1 + 1 + 99 * 2),
@@ -88,7 +100,8 @@ def read_twice(address, size):
 
 
 @pytest.mark.parametrize(
-    ("part", "cached", "cycles_a_byte"), [("stm32l4", 256, 5 / 8), ("stm32f4", 128, 5 / 16), ("rp2040", 8192, 50 / 8)]
+    ("part", "cached", "cycles_a_byte"),
+    [("stm32l4", 256, 5 / 8), ("stm32f4", 128, 5 / 16), ("stm32h7a3", 8192, 11 / 32), ("rp2040", 8192, 50 / 8)],
 )
 def test_constants_stall_again_only_if_they_outgrow_the_cache(part, cached, cycles_a_byte):
     require_tools("cc")

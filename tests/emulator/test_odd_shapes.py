@@ -10,16 +10,18 @@ from support.shapes import ODD_SHAPES
 from edgegen.kernels import instruction_sets_of
 from edgegen.primitives import IntConv
 
-PREFIXES = {"cortex-m0": "v6m_", "cortex-m3": "v7m_", "cortex-m4": "dsp_", "cortex-m55": "helium_"}
+PREFIXES = {"cortex-m0": "v6m_", "cortex-m3": "v7m_", "cortex-m4": "dsp_", "cortex-m7": "dsp_", "cortex-m55": "helium_"}
 WINDOWS_OF_PADDING = 4  # shapes, which Thumb and Helium leave to other kernels
 
 
-# The M3 shares its kernels' writer with the M0, and rv32 with portable.
+# The M3 shares its kernels' writer with the M0, the M7 with the M4, and rv32 with portable.
 @pytest.mark.parametrize(
     ("target", "variant"),
     [
         *product(["cortex-m0", "cortex-m4", "cortex-m55", "portable"], ["int16", "int8", "cut", "coded"]),
         ("cortex-m3", "int16"),
+        ("cortex-m7", "int16"),
+        ("cortex-m7", "coded"),
         ("rv32", "int16"),
     ],
 )
@@ -41,4 +43,4 @@ def test_odd_shapes(target, variant, monkeypatch):
         ]
         if target == "cortex-m55":  # it leaves cut depthwise sums to the DSP extension
             slow = [op for op in slow if not (op.is_depthwise and op.part)]
-        assert len(slow) <= (0 if target == "cortex-m4" else WINDOWS_OF_PADDING)
+        assert len(slow) <= (0 if PREFIXES[target] == "dsp_" else WINDOWS_OF_PADDING)

@@ -75,7 +75,7 @@ def test_the_host_gives_times_and_csv_keeps_names_as_text(job):
 
 def test_cycles_are_labelled_as_estimates(job):
     require_emulator()
-    out = edgegen("profile", *job, "--on", "cortex-m7").out
+    out = edgegen("profile", *job, "--on", "cortex-m33").out
     assert "est. cycles" in out and "estimated at zero wait states with the cortex-m4's timings" in out
 
 

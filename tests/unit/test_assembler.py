@@ -5,9 +5,9 @@ import pytest
 from edgegen.kernels.arm.assembler import Advance
 from edgegen.kernels.arm.dsp.assembler import DspAssembler
 from edgegen.kernels.arm.framed import ThumbAssembler
-from edgegen.kernels.arm.helium.reordering import reordered
 from edgegen.kernels.arm.instructions import Instruction, if_then, masked
 from edgegen.kernels.arm.operands import Address, Advancing, OperandShift, RegisterList
+from edgegen.kernels.arm.reordering import reordered
 
 EFFECTS = [
     (Instruction("add", "r0", "r1", 4), "add r0, r1, #4", "r1", "r0"),
@@ -55,7 +55,7 @@ def test_two_moves_of_a_pointer_merge_unless_it_is_used_between_them(between, me
 
 @pytest.mark.parametrize(("amount", "text"), [(8, "adds r0, #8"), (-1620, "sub r0, r0, #1620")])
 def test_a_long_move_of_a_pointer_names_both_registers_as_clang_9_needs(amount, text):
-    asm = DspAssembler()
+    asm = DspAssembler(None)
     asm.add("r0", amount)
     assert [each.text({}) for each in asm._items] == [text]
 
@@ -63,4 +63,25 @@ def test_a_long_move_of_a_pointer_names_both_registers_as_clang_9_needs(amount, 
 def test_reordering_alternates_the_units_and_keeps_dependencies():
     first, second = (Instruction("vldrh.u16", vector, Address("r0")) for vector in ("q0", "q1"))
     of_first, of_second = (Instruction("vmladava.s16", "r2", vector, "q7") for vector in ("q0", "q1"))
-    assert list(reordered([first, second, of_first, of_second])) == [first, of_first, second, of_second]
+    assert list(reordered([first, second, of_first, of_second], "cortex-m55")) == [first, of_first, second, of_second]
+
+
+def test_on_the_m7_a_load_follows_the_multiply_that_frees_its_register():
+    def column(offset):
+        loads = [Instruction("ldr", f"r{2 + n}", Address("r0", offset + 4 * n)) for n in range(3)]
+        sums = zip(("r8", "r9", "r10"), ("r2", "r3", "r4"), strict=True)
+        return [*loads, *(Instruction("smlad", total, x, "r1", total) for total, x in sums)]
+
+    order = [each.name for each in reordered([*column(0), *column(12), *column(24)], "cortex-m7")]
+    assert order[3:15] == ["smlad", "ldr"] * 6
+
+
+def test_nothing_moves_past_a_store_or_a_return():
+    code = [
+        Instruction("smlad", "r2", "r3", "r3", "r2"),
+        Instruction("str", "r2", Address("r0")),
+        Instruction("ldr", "r4", Address("r1")),
+        Instruction("add", "r0", "r4", 1),
+        Instruction("pop", RegisterList("r5", "pc")),
+    ]
+    assert list(reordered(code, "cortex-m7")) == code

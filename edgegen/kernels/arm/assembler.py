@@ -13,6 +13,7 @@ from edgegen.kernels.arm.code_size import longest_inner_loop, most_thumb2_bytes
 from edgegen.kernels.arm.instructions import Instruction, masked
 from edgegen.kernels.arm.listing import Comment, Item, listing_lines
 from edgegen.kernels.arm.operands import Address, Label, Operand, Register, Slot
+from edgegen.kernels.arm.reordering import reordered
 from edgegen.kernels.common.kernel import Code, Kernel, Layer, shared_function
 
 
@@ -73,7 +74,9 @@ class Assembler:
 
     instruction_set: str  # which starts its functions' names
 
-    def __init__(self) -> None:
+    def __init__(self, core: str | None = None) -> None:
+        """With a `core`, the instructions are put in the order that suits it."""
+        self.core = core
         self._items: list[Item | Advance] = []
         self._label_numbers = count(1)
 
@@ -132,5 +135,6 @@ class Assembler:
         self, stem: str, summary: str, parameters: Mapping[str, str], lines: Sequence[Item], slots: Mapping[Slot, int]
     ) -> Code:
         """`parameters` gives the C type of each, ending in a space or a star."""
+        lines = list(reordered(lines, self.core)) if self.core else lines
         name, listing = f"{self.instruction_set}_{stem}", listing_lines(lines, slots)
         return shared_function(name, "kernels/assembly.c", summary=summary, parameters=parameters, lines=listing)

@@ -6,6 +6,9 @@ from edgegen.kernels.arm.instructions import Bundle, Instruction
 from edgegen.kernels.arm.operands import LOW_REGISTERS, WORD, Address, BranchTarget, Label, Slot
 
 LONGEST_LOOP = 512  # bytes: half of the cache that a flash memory usually has
+# The M7 has a far larger cache, and mispredicts the end of every loop. So its loops may be this many times as long.
+
+LONGER_LOOPS: dict[str | None, int] = {"cortex-m7": 3}
 _ITEM_BYTES = {"ldr": WORD, "ldrh": 2, "ldrb": 1, "str": WORD, "strh": 2, "strb": 1}
 
 

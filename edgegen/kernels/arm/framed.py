@@ -36,8 +36,8 @@ class ThumbAssembler(Assembler):
     instruction_set = "v7m"
     temporary = "r3"  # may change whenever a pointer moves, or a loop starts or ends
 
-    def __init__(self, parameters: Mapping[str, str]) -> None:
-        super().__init__()
+    def __init__(self, parameters: Mapping[str, str], core: str | None = None) -> None:
+        super().__init__(core)
         self.parameters = parameters
         self._locals: dict[Slot, int] = {}
         self._nested = [0]  # for each open loop, how deep the loops within it go
@@ -119,14 +119,11 @@ class ThumbAssembler(Assembler):
         for index, name in enumerate(self.parameters):
             offsets[Slot(name)] = first_argument + WORD * (index if index < REGISTER_ARGUMENTS else index + SAVED_WORDS)
         make_room = [Instruction("sub", "sp", local_bytes)] if local_bytes else []
-        lines = [*self._prologue(), *make_room, *self._body(), *self._return(local_bytes)]
+        lines = [*self._prologue(), *make_room, *self._lines(self._items), *self._return(local_bytes)]
         return self._as_c(stem, summary, self.parameters, lines, offsets)
 
     def _prologue(self) -> list[Instruction]:
         return [Instruction("push", RegisterList(RegisterRange("r", 0, 11), "lr"))]
-
-    def _body(self) -> list[Item]:
-        return self._lines(self._items)
 
     def _return(self, local_bytes: int) -> list[Instruction]:
         return [

@@ -39,7 +39,7 @@ class Instruction:
         if is_load:
             read.add("memory")
         if self.condition:
-            read.add("p0" if opcode.unit else "flags")
+            read.add("p0" if self.condition == "t" else "flags")
         return frozenset([*read, *opcode.also_reads])
 
     @cached_property

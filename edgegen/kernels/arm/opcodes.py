@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Unit = Literal["memory", "multiplier", "integer"]
-
 
 @dataclass(frozen=True)
 class Opcode:
@@ -15,7 +13,6 @@ class Opcode:
     also_reads: tuple[str, ...] = ()
     also_writes: tuple[str, ...] = ()
     branches: bool = False
-    unit: Unit | None = None  # that a vector instruction keeps busy
 
 
 _FLAGS, _STACK = ("flags",), ("sp",)
@@ -43,17 +40,17 @@ _GROUPS = {
     "dlstp": Opcode(sources=1, branches=True),  # it starts a loop, and so bounds a block as a branch does
     "it itt": Opcode(results=0, also_reads=_FLAGS),
     "vpst": Opcode(results=0, also_reads=("p0",)),
-    "vldrb vldrh vldrw": Opcode(sources=1, memory="load", unit="memory"),
-    "vstrb vstrh vstrw": Opcode(results=0, memory="store", unit="memory"),
-    "vmul vmulh vmullb vmullt vqdmulh vqrdmulh": Opcode(unit="multiplier"),
-    "vmla vmladava vaddva": Opcode(keeps_result=True, unit="multiplier"),
-    "vmlaldava": Opcode(results=2, keeps_result=True, unit="multiplier"),
-    "vmov vmvn vdup vclz vmovlb vmovlt": Opcode(sources=1, unit="integer"),
-    "vadd vcadd vhadd vqadd vsub vand veor vmin vmax vshl vrshl vqrshl vshr vrshr": Opcode(unit="integer"),
-    "vmaxv vqmovnb vqmovnt vqmovunb vqmovunt": Opcode(keeps_result=True, unit="integer"),
-    "vqrshrnb vqrshrnt vqrshrunb vqrshrunt": Opcode(keeps_result=True, unit="integer"),
-    "vidup": Opcode(results=2, keeps_result=True, unit="integer"),
-    "vcmp": Opcode(results=0, also_writes=("p0",), unit="integer"),
+    "vldrb vldrh vldrw": Opcode(sources=1, memory="load"),
+    "vstrb vstrh vstrw": Opcode(results=0, memory="store"),
+    "vmul vmulh vmullb vmullt vqdmulh vqrdmulh": Opcode(),
+    "vmla vmladava vaddva": Opcode(keeps_result=True),
+    "vmlaldava": Opcode(results=2, keeps_result=True),
+    "vmov vmvn vdup vclz vmovlb vmovlt": Opcode(sources=1),
+    "vadd vcadd vhadd vqadd vsub vand veor vmin vmax vshl vrshl vqrshl vshr vrshr": Opcode(),
+    "vmaxv vqmovnb vqmovnt vqmovunb vqmovunt": Opcode(keeps_result=True),
+    "vqrshrnb vqrshrnt vqrshrunb vqrshrunt": Opcode(keeps_result=True),
+    "vidup": Opcode(results=2, keeps_result=True),
+    "vcmp": Opcode(results=0, also_writes=("p0",)),
 }
 OPCODES = {name: opcode for names, opcode in _GROUPS.items() for name in names.split()}
 

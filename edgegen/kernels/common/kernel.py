@@ -202,6 +202,7 @@ class Layer:
     staging_bytes: int = 0  # if not 0, the function takes `staging`, which points at so many bytes
     # Whether the function takes `visit`: the number of its calls so far, through which `staging` keeps its contents.
     counts_visits: bool = False
+    core: str | None = None  # that of the instruction set at hand
 
     @cached_property
     def by_rows(self) -> bool:
@@ -229,6 +230,7 @@ class InstructionSet:
     condition: str  # on the compiler's own macros
     makers: tuple[KernelMaker, ...]  # the first that has a kernel for a layer is taken
     headers: tuple[str, ...] = ()
+    core: str | None = None  # if its assembly is to be ordered for one core
 
 
 def shared_function(stem: str, template: str, /, **values: Any) -> Code:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, astuple, dataclass
 from functools import cache
@@ -12,12 +13,13 @@ from edgegen.graph import Array
 from edgegen.runners.emulator import FLASH_BYTES, EmulatedRunner, FirmwareRunner, core_of
 from edgegen.runners.harness import Sources
 from edgegen.runners.meter import tracing
-from edgegen.runners.meter.cycles import CYCLE_MODELS, CycleModel
-from edgegen.runners.meter.instructions import Disassembled, Kind, disassemble
+from edgegen.runners.meter.disassembly import disassemble
 from edgegen.runners.objects import function_spans
 from edgegen.runners.riscv import RV32, RiscvRunner
 from edgegen.runners.tools import call
 from edgegen.targets.flashes import PARTS
+from edgegen.targets.timing import CYCLE_MODELS, CycleModel, Disassembled
+from edgegen.targets.timing.cycle_models import Event
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Meter:
 
     def __init__(self, sources: Sources, where: str, flags: Sequence[str] = ("-O2",)) -> None:
         self.runner: FirmwareRunner
-        self.cycle_model: CycleModel | None = None
+        self.cycle_model: type[CycleModel] | None = None
         flash = {}
         if where == RV32:
             self.runner = RiscvRunner(sources, flags)
@@ -71,26 +73,50 @@ class Meter:
         return int(re.findall(rf"<{function}>\n *([0-9a-f]+):", listing)[0], 16)
 
 
-def priced(stretches: Sequence[tracing.Stretch], code: Mapping[int, Disassembled], model: CycleModel) -> list[Cost]:
+def priced(
+    stretches: Sequence[tracing.Stretch], code: Mapping[int, Disassembled], model: type[CycleModel]
+) -> list[Cost]:
+    @cache
+    def block(address: int, length: int) -> tuple[Disassembled, ...]:
+        instructions = [code[address]]
+        while len(instructions) < length:
+            instructions.append(code[instructions[-1].end])
+        return tuple(instructions)
+
+    # For each block, the one that most often ran before it.
+    edges = sum((each.edges for each in stretches), Counter[tracing.Edge]())
+    usual = {target: (address, length) for (address, length, target), _ in reversed(edges.most_common())}
+
+    def started(address: int) -> CycleModel:
+        """As it usually is after the instruction at this address."""
+        core, history = model(), [code[address]]
+        while len(history) < model.memory and history[0].address in usual:
+            history[:0] = block(*usual[history[0].address])
+        for instruction in history:
+            core.issue(instruction)
+        return core
+
+    paired: set[int] = set()  # the instructions that start in the same cycle as the one before
+
     @cache
     def edge_cost(address: int, length: int, target: int) -> Cost:
         """Pays for the next block's first instruction rather than this one's, so each one's predecessor is known."""
-        path = [code[address]]
-        while len(path) < length:
-            path.append(code[path[-1].end])
-        last, previous = path[-1], path[0]
-        cycles = model.refill(last) if target != last.end or last.name in ("b", "bl") else 0
+        core, path = started(address), block(address, length)
         paid = path[1:] if target == tracing.RETURN else [*path[1:], code[target]]
-        for instruction in paid:
-            cycles += model.cycles(instruction, previous)
-            previous = previous if instruction.kind is Kind.LOOP_END else instruction
-        return Cost(len(paid), cycles)
+        cycles = [core.issue(instruction) for instruction in paid]
+        paired.update(instruction.address for instruction, taken in zip(paid, cycles, strict=True) if not taken)
+        jumps = target != path[-1].end or path[-1].name in ("b", "bl")
+        return Cost(len(paid), sum(cycles) + jumps * core.refill(path[-1]))
 
     def cost(stretch: tracing.Stretch) -> Cost:
         taken = [(edge_cost(*edge), count) for edge, count in stretch.edges.items()]
-        splits = stretch.split_accesses.total() * model.splits_unaligned
-        cycles = sum(each.cycles * n for each, n in taken) + splits + stretch.code_stalls + stretch.data_stalls
+        penalties = sum(
+            model.penalties.get(event, 0) * count
+            for (event, address), count in stretch.events.items()
+            if event is not Event.SAME_BANK or address in paired
+        )
+        cycles = sum(each.cycles * n for each, n in taken) + penalties + stretch.code_stalls + stretch.data_stalls
         return Cost(sum(each.instructions * n for each, n in taken), cycles, stretch.code_stalls, stretch.data_stalls)
 
     first, *rest = map(cost, stretches)
-    return [first + Cost(1, model.cycles(code[stretches[0].callee], None)), *rest]
+    return [first + Cost(1, model().issue(code[stretches[0].callee])), *rest]

@@ -12,7 +12,9 @@ from pathlib import Path
 from edgegen.runners.emulator import FIRMWARE
 from edgegen.runners.host import host_compiler
 from edgegen.runners.tools import call
+from edgegen.targets.timing.cycle_models import Event
 
+Edge = tuple[int, int, int]  # a block's address, its number of instructions, and the next block's address
 RETURN = 0  # as the target of the edge by which the function returns
 
 
@@ -30,8 +32,8 @@ class Stretch:
     """What ran from one of the function's calls up to its next. The first stretch is the function's own start."""
 
     callee: int
-    edges: Counter[tuple[int, int, int]] = field(default_factory=Counter)  # by block, its instructions, and next block
-    split_accesses: Counter[int] = field(default_factory=Counter)  # by instruction
+    edges: Counter[Edge] = field(default_factory=Counter)
+    events: Counter[tuple[Event, int]] = field(default_factory=Counter)  # with their instructions' addresses
     code_stalls: int = 0
     data_stalls: int = 0
 
@@ -70,5 +72,5 @@ def from_plugin(function: Watched, folder: Path) -> list[Stretch]:
         elif tag == "stalls":
             stretches[-1].code_stalls, stretches[-1].data_stalls = numbers
         else:
-            stretches[-1].split_accesses[numbers[0]] += numbers[1]
+            stretches[-1].events[Event(tag), numbers[0]] += numbers[1]
     return stretches

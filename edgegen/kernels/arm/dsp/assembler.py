@@ -15,8 +15,8 @@ class DspAssembler(Assembler):
 
     instruction_set = "dsp"
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, core: str | None) -> None:
+        super().__init__(core)
         self.position: dict[Register, int] = {}
 
     def add(self, register: Register, amount: int) -> None:

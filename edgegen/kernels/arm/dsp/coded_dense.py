@@ -29,7 +29,9 @@ Word = tuple[Register, int]  # a pointer, and the index of a word from where the
 
 
 def coded_dense(layer: Layer) -> Kernel | None:
-    return dense.coded_dense(layer, _layout, lambda *sizes: _DspSums(*sizes).function(), "sum_of_values")
+    return dense.coded_dense(
+        layer, _layout, lambda layout, terms: _DspSums(layout, terms, layer.core).function(), "sum_of_values"
+    )
 
 
 def _layout(bits: int, filters: int) -> FieldLayout:
@@ -45,8 +47,8 @@ class _DspSums(CodeSums):
 
     sums = REGISTERS
 
-    def __init__(self, layout: FieldLayout, terms: int) -> None:
-        super().__init__(_FramedDsp(dense.SUMS_PARAMETERS), layout, terms)
+    def __init__(self, layout: FieldLayout, terms: int, core: str | None) -> None:
+        super().__init__(_FramedDsp(dense.SUMS_PARAMETERS, core), layout, terms)
         self._free = list(REGISTERS[layout.filters :])
         self._carry = "" if layout.fields_a_cell else self._free.pop()
         self._takes_whole_cell = layout.is_stacked and HALF % layout.bits > 0

@@ -15,7 +15,7 @@ class DspFft(PortableFft):
         leg_bytes = stage.span * COMPLEX_BYTES
         if stage.radix != 4 or stage.span == 1 or 3 * leg_bytes + WORD >= OFFSET_LIMIT:
             return super().stage(stage)
-        asm = ThumbAssembler(STAGE_PARAMETERS)
+        asm = ThumbAssembler(STAGE_PARAMETERS, self.layer.core)
         with asm.repeat(self.op.fft_length // (4 * stage.span)):
             asm("ldr", TWIDDLES, on_stack("twiddles"))
             asm.constant(COUNTER, stage.span)

@@ -30,7 +30,7 @@ Body = Callable[[Sequence[Lane]], None]
 class LaneLoop(ElementwiseLoop):
     def __init__(self, layer: Layer, constants: Mapping[str, Array] = {}, table: Constant | None = None) -> None:
         super().__init__(layer, constants, table)
-        self.asm = DspAssembler()
+        self.asm = DspAssembler(layer.core)
         if len(self._nest.counts) == 1:
             self._nest = _split_into_rows(self._nest)
         self._repeats = self._nest.bounds[-2] != "1"

@@ -32,9 +32,9 @@ def _matmul(layer: Layer, op: IntMatMul) -> Kernel:
     nest = Nest.over((batch,), {"x0": (rows * terms,), "x1": (columns * terms,), "y": (rows * columns,)}, by_rows=False)
     calls, functions, done = [], [], 0
     for pixels, count in ((each.width, each.count) for each in blocks_of(rows, most)):
-        budget = budget_for(batch * count * pixels * columns * terms)
+        budget = budget_for(batch * count * pixels * columns * terms, layer.core)
         taps, half = (range(1),) * pixels, 1 << op.shift >> 1
-        tile = Tile("matmul", blocks, epilogue, taps, ITEM * terms, count > 1, budget, start=half)
+        tile = Tile("matmul", blocks, epilogue, taps, ITEM * terms, count > 1, budget, layer.core, start=half)
         x, y = nest.address("x0", done * terms), nest.address("y", done * columns)
         arguments = [f"(uintptr_t){x}", nest.address("x1"), y]
         if tile.repeats:

@@ -59,7 +59,7 @@ class Multiplier:
     """Emits products, with their operands in the `spare` registers."""
 
     def __init__(self, asm: DspAssembler, spare: Sequence[str]) -> None:
-        self._asm, self._spare = asm, spare
+        self._asm, self._spare = asm, list(spare)
         self._copies: dict[str, str] = {}
 
     def copy(self, target: str, source: str) -> None:
@@ -86,7 +86,10 @@ class Multiplier:
             if batch is batches[-1]:
                 self._asm.move(then)  # before the products, since a load has to wait for a new address
             for product in batch:
-                self._multiply(product, *(held[factor.load][factor.register] for factor in product[1:]))
+                registers = [held[factor.load][factor.register] for factor in product[1:]]
+                self._multiply(product, *registers)
+                if self._asm.core:  # the longer a register has been idle, the further up its next load can move
+                    self._spare.sort(key=registers.__contains__)
         self._asm.move(then)
 
     def _batches(self, products: Sequence[MultiplyAdd]) -> list[list[MultiplyAdd]]:

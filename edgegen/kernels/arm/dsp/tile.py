@@ -13,7 +13,7 @@ from functools import cached_property
 
 from edgegen.graph import Format
 from edgegen.kernels.arm.assembler import DoesNotFit
-from edgegen.kernels.arm.code_size import LONGEST_LOOP
+from edgegen.kernels.arm.code_size import LONGER_LOOPS, LONGEST_LOOP
 from edgegen.kernels.arm.dsp.assembler import OFFSETS, DspAssembler
 from edgegen.kernels.arm.dsp.epilogue import Epilogue, Sums
 from edgegen.kernels.arm.dsp.packing import FOLD_BITS, ITEM, WEIGHTS, BlockProgram, Iteration, Term, X
@@ -40,6 +40,7 @@ class Tile:
     x_stride: int  # the bytes from one pixel's window to the next
     repeats: bool  # whether it takes a number of tiles
     budget: int  # for the bytes of code in an inner loop
+    core: str | None
     x_row_stride: int = 0
     sure_rows: range = range(1)  # the kernel rows that never fall on padding
     start: int = 0  # of the sums, if the blocks have no biases
@@ -67,7 +68,7 @@ class Tile:
 
     @cached_property
     def function(self) -> Code:
-        asm = DspAssembler()
+        asm = DspAssembler(self.core)
         asm("push", RegisterList(RegisterRange("r", 1, 11), "lr"))
         writers = [_BlockWriter(asm, self, block) for block in self.blocks]
         asm.position = {X: 0, WEIGHTS: 0}
@@ -82,10 +83,10 @@ class Tile:
         asm("pop", RegisterList(RegisterRange("r", 4, 11), "pc"))
         for writer in writers:
             writer.write_skipped_row()
-        if asm.longest_inner_loop >= LONGEST_LOOP:
+        if asm.longest_inner_loop >= (longest := LONGEST_LOOP * LONGER_LOOPS.get(self.core, 1)):
             if self.budget <= 0:
                 raise DoesNotFit
-            return replace(self, budget=self.budget - LONGEST_LOOP // 8).function
+            return replace(self, budget=self.budget - longest // 8).function
         filters = self.blocks[0].filters
         summary = f"Sums for {self.pixels} x {filters} results at a time (pixels x filters)."
         return asm.function(f"{self.operation}_{self.pixels}x{filters}", summary, self.parameters)

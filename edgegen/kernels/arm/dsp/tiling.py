@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from edgegen.graph import WindowAxis
 from edgegen.kernels.arm.assembler import DoesNotFit
+from edgegen.kernels.arm.code_size import LONGER_LOOPS
 from edgegen.kernels.arm.dsp.epilogue import Epilogue
 from edgegen.kernels.arm.dsp.packing import pack
 from edgegen.kernels.arm.dsp.tile import Tile
@@ -13,8 +14,8 @@ from edgegen.kernels.common.syntax import affine
 from edgegen.primitives import IntConv
 from edgegen.targets.costs import DSP
 
-# The bytes of an inner loop, by the least number of products that its function computes in a run.
-BUDGETS = ((10_000, 420), (0, 200))
+# The bytes of an inner loop. It gets the small budget if its function computes fewer products than this in a run.
+BUDGET, SMALL_BUDGET, MANY_PRODUCTS = 420, 200, 10_000
 # A function for a few pixels of a line is fetched from flash again for each panel, and so is best kept short.
 RARE_SHARE, RARE_BUDGET = 0.1, 140
 FEWEST_FOLDED = 6  # filters, that repay adding up the inputs
@@ -34,8 +35,8 @@ def tile_shape(pixels: int, filters: int, *, is_long: bool, in_pairs: bool) -> t
     return 1, next((width for width in widths if filters % width == 0), widths[0])
 
 
-def budget_for(products: int) -> int:
-    return next(budget for least, budget in BUDGETS if products >= least)
+def budget_for(products: int, core: str | None) -> int:
+    return BUDGET * LONGER_LOOPS.get(core, 1) if products >= MANY_PRODUCTS else SMALL_BUDGET
 
 
 class Tiling:
@@ -58,7 +59,9 @@ class Tiling:
         _, height, x_width, channels = layer.operands[0].shape
         self.pixel_bytes, self.row_bytes = x_item * channels, x_item * channels * x_width
         operation = "depthwise" if op.is_depthwise else "conv"
-        self._tile = Tile(operation, blocks, epilogue, (), axis.stride * self.pixel_bytes, repeats=False, budget=0)
+        self._tile = Tile(
+            operation, blocks, epilogue, (), axis.stride * self.pixel_bytes, repeats=False, budget=0, core=layer.core
+        )
         if not along_rows:
             x_row_stride = op.window.rows.dilation * self.row_bytes
             self._tile = replace(self._tile, x_row_stride=x_row_stride, sure_rows=sure_taps(op.window.rows, height))
@@ -69,7 +72,7 @@ class Tiling:
 
         Its first result is that of the pixel pixel[0] * `done` + pixel[1], where `done` is a variable too.
         """
-        op, budget = self._op, budget_for(uses * len(taps) * self._op.weights.size)
+        op, budget = self._op, budget_for(uses * len(taps) * self._op.weights.size, self._layer.core)
         is_rare = uses * len(taps) * op.filters < RARE_SHARE * self._layer.result.size
         if is_rare and self._layer.panel and self._along_rows:
             budget = RARE_BUDGET

@@ -8,9 +8,7 @@ import numpy as np
 from edgegen.graph import Format
 from edgegen.kernels.arm.assembler import Advance
 from edgegen.kernels.arm.framed import Count, ThumbAssembler
-from edgegen.kernels.arm.helium.reordering import reordered
 from edgegen.kernels.arm.instructions import Instruction
-from edgegen.kernels.arm.listing import Item
 from edgegen.kernels.arm.operands import Label, Register, RegisterList, RegisterRange
 
 VECTOR_BYTES = 16
@@ -28,7 +26,7 @@ class HeliumAssembler(ThumbAssembler):
     def __init__(
         self, parameters: Mapping[str, str], temporary: Register = "r12", counters: Sequence[Register] = ()
     ) -> None:
-        super().__init__(parameters)
+        super().__init__(parameters, "cortex-m55")
         self.temporary, self._counters = temporary, counters
 
     def load(self, vector: Register, pointer: Register, dtype: str, lanes: int, *, masked: bool = False) -> None:
@@ -99,9 +97,6 @@ class HeliumAssembler(ThumbAssembler):
 
     def _prologue(self) -> list[Instruction]:
         return [*super()._prologue(), *self._on_saved_vectors("vpush")]
-
-    def _body(self) -> list[Item]:
-        return list(reordered(super()._body()))
 
     def _return(self, local_bytes: int) -> list[Instruction]:
         if not (restore := self._on_saved_vectors("vpop")):

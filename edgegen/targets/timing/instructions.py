@@ -6,10 +6,6 @@ import re
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
-from pathlib import Path
-
-from edgegen.runners.emulator import arm_tool
-from edgegen.runners.tools import call
 
 
 class Kind(Enum):
@@ -65,7 +61,7 @@ _TWO_RESULTS = re.compile(r"[su]mull|[su]ml[as]l|umaal")
 
 @dataclass(frozen=True)
 class Disassembled:
-    """One line of objdump's disassembly."""
+    """An instruction as objdump lists it."""
 
     address: int
     size: int
@@ -77,7 +73,7 @@ class Disassembled:
         """The address of the instruction that follows in memory."""
         return self.address + self.size
 
-    @property
+    @cached_property
     def name(self) -> str:
         """The mnemonic without its width or data-type suffix."""
         return self.mnemonic.partition(".")[0]
@@ -110,9 +106,17 @@ class Disassembled:
         kind = self.kind
         written = set(self.address_registers[:1]) if self.updates_base else set()
         if kind not in (Kind.STORE, Kind.DOUBLE, Kind.MULTIPLE, Kind.BRANCH, Kind.COMPARE):
-            count = 2 if _TWO_RESULTS.match(self.mnemonic) else 1
-            written.update(self.operands.split(", ")[:count])
+            written.update(self.operands.split(", ")[: self.result_count])
         return written
+
+    @property
+    def result_count(self) -> int:
+        """How many of an arithmetic instruction's first operands it writes."""
+        return 0 if self.kind is Kind.COMPARE else 2 if _TWO_RESULTS.match(self.mnemonic) else 1
+
+    @cached_property
+    def is_load(self) -> bool:
+        return re.match("v?(ld|pop)", self.mnemonic) is not None
 
     @property
     def gathers(self) -> bool:
@@ -128,14 +132,3 @@ class Disassembled:
             registers = int(last[1:]) - int(first[1:]) + 1 if last else 1
             words += registers * (2 if first.startswith("d") else 1)
         return words
-
-
-def disassemble(elf: Path) -> dict[int, Disassembled]:
-    """The program's instructions by address."""
-    command = [arm_tool("objdump"), "-dz", "-marmv8.1-m.main", "-j.text", elf.name]
-    listing = call(command, elf.parent, "The program cannot be disassembled")
-    lines = re.findall(r"^ *([0-9a-f]+):\t([0-9a-f ]+)\t(\S+)\t?([^@;<\n]*)", listing, re.MULTILINE)
-    return {
-        int(address, 16): Disassembled(int(address, 16), len(code.replace(" ", "")) // 2, mnemonic, operands.strip())
-        for address, code, mnemonic, operands in lines
-    }

@@ -1,25 +1,57 @@
 """What an instruction costs on each core, at zero wait states. docs/profiling.md has the same as a table."""
 
 import re
-from abc import ABC, abstractmethod
+from enum import Enum
 from typing import ClassVar
 
-from edgegen.runners.meter.instructions import VECTOR_KINDS, Disassembled, Kind
+from edgegen.targets.timing.instructions import VECTOR_KINDS, Disassembled, Kind
 
 
-class CycleModel(ABC):
-    """Zero-wait-state timing of one core."""
+class Event(Enum):
+    """What costs cycles on some cores, and shows only at run time. The values are the words of the meter's plugin."""
+
+    SPLIT_ACCESS = "split"  # each further bus access that an unaligned address takes
+    UNALIGNED_LOAD = "unaligned"
+    SAME_BANK = "bank"  # two loads in a row, both of even words or both of odd ones
+    MISPREDICTED = "mispredicted"
+
+
+class CycleModel:
+    """A core's timing. It is given the instructions in the order in which they run."""
 
     name: ClassVar[str]
-    splits_unaligned = False
+    memory: ClassVar[int] = 1  # how many earlier instructions can bear on one's cycles
+    penalties: ClassVar[dict[Event, int]] = {}
 
-    @abstractmethod
-    def cycles(self, instruction: Disassembled, previous: Disassembled | None) -> int:
-        """Cycles for `instruction` straight after `previous`, without any pipeline refill."""
+    def __init__(self) -> None:
+        self.previous: Disassembled | None = None
+
+    def wait(self, instruction: Disassembled) -> int:
+        """The cycles that would pass before it could start, if it came next."""
+        return 0
+
+    def issue(self, instruction: Disassembled) -> int:
+        """Runs it, and gives its cycles without any refill."""
+        cycles, self.previous = self.wait(instruction) + self._cycles(instruction, self.previous), instruction
+        return cycles
+
+    def latency(self, instruction: Disassembled, user: Disassembled) -> int:
+        """The fewest cycles from its start to that of a later instruction that depends on it."""
+        return 0
+
+    def ranks(self, instruction: Disassembled, chain: int) -> list[tuple[int, ...]]:
+        """Of instructions that could start at once, the lowest rank goes first. It has one for each order worth trying.
+
+        `chain` is the cycles from this one to the end of its block, along the instructions that wait for it.
+        """
+        return [()]
 
     def refill(self, instruction: Disassembled) -> int:
         """Extra cycles when `instruction` changes the flow of control."""
         return 2
+
+    def _cycles(self, instruction: Disassembled, previous: Disassembled | None) -> int:
+        return 1
 
 
 class CortexM0(CycleModel):
@@ -27,7 +59,7 @@ class CortexM0(CycleModel):
 
     name = "cortex-m0"
 
-    def cycles(self, instruction: Disassembled, previous: Disassembled | None) -> int:
+    def _cycles(self, instruction: Disassembled, previous: Disassembled | None) -> int:
         if instruction.kind in (Kind.LOAD, Kind.STORE) or instruction.mnemonic == "bl":
             return 2
         if instruction.kind is Kind.MULTIPLE:
@@ -42,7 +74,7 @@ class CortexM4(CycleModel):
     """Cortex-M4 with its FPU."""
 
     name = "cortex-m4"
-    splits_unaligned = True
+    penalties: ClassVar[dict[Event, int]] = {Event.SPLIT_ACCESS: 1}
     fixed: ClassVar[dict[Kind, int]] = {
         Kind.TABLE_BRANCH: 3,
         Kind.DIVIDE: 7,
@@ -50,7 +82,7 @@ class CortexM4(CycleModel):
         Kind.FLOAT_DIVIDE: 14,
     }
 
-    def cycles(self, instruction: Disassembled, previous: Disassembled | None) -> int:
+    def _cycles(self, instruction: Disassembled, previous: Disassembled | None) -> int:
         kind = instruction.kind
         if kind in (Kind.LOAD, Kind.STORE, Kind.DOUBLE):
             return self._access_cycles(instruction, previous)
@@ -98,17 +130,26 @@ class CortexM55(CycleModel):
 
     name = "cortex-m55"
     fixed: ClassVar[dict[Kind, int]] = {
-        Kind.LOOP_END: 0,
         Kind.TABLE_BRANCH: 3,
         Kind.DIVIDE: 7,
         Kind.FLOAT_DIVIDE: 14,
     }
 
-    def cycles(self, instruction: Disassembled, previous: Disassembled | None) -> int:
+    def wait(self, instruction: Disassembled) -> int:
+        return instruction.kind in VECTOR_KINDS and self.previous is not None and self.previous.kind is instruction.kind
+
+    def ranks(self, instruction: Disassembled, chain: int) -> list[tuple[int, ...]]:
+        """Scalar instructions wait until they are needed, or fill a gap. Loads and stores may or may not go first."""
+        is_scalar = instruction.kind not in VECTOR_KINDS
+        return [(is_scalar,), (is_scalar, instruction.kind is not Kind.VECTOR_MEMORY)]
+
+    def issue(self, instruction: Disassembled) -> int:
+        return 0 if instruction.kind is Kind.LOOP_END else super().issue(instruction)
+
+    def _cycles(self, instruction: Disassembled, previous: Disassembled | None) -> int:
         kind = instruction.kind
         if kind in VECTOR_KINDS:
-            stall = previous is not None and previous.kind is kind
-            return self._vector_occupancy(instruction) - 1 + stall
+            return self._vector_occupancy(instruction) - 1
         if kind is Kind.MULTIPLE:
             return (instruction.words_moved + 1) // 2
         return self.fixed.get(kind, 1)
@@ -121,14 +162,3 @@ class CortexM55(CycleModel):
         """Two cycles, or one for each lane of a gather or scatter."""
         lane_bits = re.search(r"\.\D?(\d+)", instruction.mnemonic)
         return 128 // int(lane_bits[1]) if instruction.gathers and lane_bits else 2
-
-
-# The M7 and the M33 have no model of their own.
-CYCLE_MODELS = {
-    "cortex-m0": CortexM0(),
-    "cortex-m3": CortexM3(),
-    "cortex-m4": CortexM4(),
-    "cortex-m7": CortexM4(),
-    "cortex-m33": CortexM4(),
-    "cortex-m55": CortexM55(),
-}
