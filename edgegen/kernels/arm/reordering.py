@@ -1,4 +1,4 @@
-"""Orders straight-line code so that a core overlaps its instructions. It is a list scheduler over the core's CycleModel.
+"""A list scheduler: orders straight-line code so that a core overlaps its instructions, by the core's CycleModel.
 
 On the M55 it keeps two vector instructions of one unit apart. On the M7 it puts a load beside each multiply.
 """
