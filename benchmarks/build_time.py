@@ -77,18 +77,20 @@ MODELS: list[tuple[str, Maker, int]] = [
 ]
 
 
-def build_seconds(folder: Path, options: Sequence[str]) -> float:
+def command_seconds(arguments: Sequence[str]) -> float:
     """Of the whole command, on one thread. `--ram 1` asks for the least RAM, so that refusal is timed too."""
     one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    before = _cpu_seconds_of_children()
+    done = subprocess.run([sys.executable, "-m", "edgegen", *arguments], capture_output=True, text=True, env=one_thread)
+    if done.returncode and "does not fit --ram 1." not in done.stderr:
+        sys.exit(f"edgegen {shlex.join(arguments)} failed:\n{done.stderr}")
+    return _cpu_seconds_of_children() - before
+
+
+def build_seconds(folder: Path, options: Sequence[str]) -> float:
     with tempfile.TemporaryDirectory() as output:
         files = [str(folder / "model.onnx"), "--calibration", str(folder / "calibration.npz"), "-o", output]
-        before = _cpu_seconds_of_children()
-        done = subprocess.run(
-            [sys.executable, "-m", "edgegen", "build", *files, *options], capture_output=True, text=True, env=one_thread
-        )
-    if done.returncode and "does not fit --ram 1." not in done.stderr:
-        sys.exit(f"{folder} does not build:\n{done.stderr}")
-    return _cpu_seconds_of_children() - before
+        return command_seconds(["build", *files, *options])
 
 
 def _cpu_seconds_of_children() -> float:

@@ -14,7 +14,6 @@ from edgegen.analysis.text import aligned_pairs, build_rows
 from edgegen.builds.build import Build
 from edgegen.builds.files import write_files
 from edgegen.builds.replacing import check_replaceable
-from edgegen.checks import about_data
 from edgegen.codegen import c_name
 from edgegen.compiler import compile_model
 from edgegen.data import Data
@@ -83,9 +82,9 @@ class Network:
 
     def run(self, data: Data, on: str = "reference") -> dict[str, Array]:
         """Real outputs by ONNX name, samples first. `on` is as the command line's `--on`."""
-        samples = self._build.samples(data)
-        outputs, findings = self._build.run(samples, on)
-        for finding in [*about_data(self._build.compilation.program.model, samples), *findings]:
+        inputs, doubts = self._build.checked_inputs(data)
+        outputs, findings = self._build.run(inputs, on)
+        for finding in [*doubts, *findings]:
             warnings.warn(finding.text, stacklevel=2)
         return outputs
 

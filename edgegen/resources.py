@@ -11,6 +11,7 @@ _PACKAGE = Path(__file__).parent
 # A wheel carries both folders inside the package; a checkout has them beside it.
 _ROOT = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent
 TEMPLATES, RUNTIME = _ROOT / "templates", _ROOT / "runtime_c"
+CMAKE_DIRECTORY = _PACKAGE / "cmake"
 
 Function = TypeVar("Function", bound=Callable[..., str])
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from edgegen.builds.packages import laid_out
+from edgegen.builds.plain_data import PlainData
 from edgegen.builds.summary import summarize
 from edgegen.checks import Comparison, Finding, about_board, about_data, compare, findings_of, with_findings
 from edgegen.codegen import header_text, source_text, vectors_text
@@ -78,9 +79,19 @@ class Build:
         interface = replace(model, state=compilation.real.interface.state)
         return load_samples(data, interface, compilation.options, compilation.samples)
 
-    def run(self, samples: Samples, on: str) -> tuple[dict[str, Array], list[Finding]]:
+    @cached_property
+    def _plain_data(self) -> PlainData:
+        return PlainData(self.compilation.program.model)
+
+    def checked_inputs(self, data: Data) -> tuple[Sequence[Array], list[Finding]]:
+        if inputs := self._plain_data.inputs(data):
+            return inputs, []
+        samples = self.samples(data)
+        return samples.inputs, list(about_data(self.compilation.program.model, samples))
+
+    def run(self, inputs: Sequence[Array], on: str) -> tuple[dict[str, Array], list[Finding]]:
         with working(f"Running on {printable(on)}"):
-            results, findings = self._results(samples.inputs, on)
+            results, findings = self._results(inputs, on)
         ports = self.compilation.program.model.outputs
         return {port.name: y.reshape(-1, *port.sample_shape) for port, y in zip(ports, results, strict=True)}, findings
 

@@ -10,7 +10,6 @@ from edgegen.builds.checksums import with_checksum
 from edgegen.resources import render
 from edgegen.runners import Sources
 
-CMAKE_DIRECTORY = Path(__file__).parents[1] / "cmake"
 _EXAMPLE_FOLDERS = "examples/", "samples/"
 
 

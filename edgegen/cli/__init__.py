@@ -3,17 +3,40 @@
 import io
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
 import click
 
-from edgegen.builds.packages import CMAKE_DIRECTORY
-from edgegen.cli.terminal import refuse
-from edgegen.cli.verbs import VERBS
 from edgegen.errors import EdgegenError, InternalError, printable
+from edgegen.resources import CMAKE_DIRECTORY
 from edgegen.version import __version__
 
+REFUSED = 2
+VERBS = {
+    "build": "Writes DIR/NAME.c and DIR/NAME.h.",
+    "run": "Runs the compiled model on samples.",
+    "verify": "Checks the C against the reference, and that against the float model.",
+    "profile": "Shows what each layer costs in time and memory.",
+    "report": "Writes a web page on the memory, time and accuracy of each layer.",
+    "inspect": "Lists the layers, and the RAM and flash that they need.",
+}
 
-@click.group(commands=VERBS, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+
+class LazyGroup(click.Group):
+    """Imports the verbs, and with them the compiler, only when one is asked for."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(VERBS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return getattr(import_module("edgegen.cli.verbs"), cmd_name) if cmd_name in VERBS else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(VERBS.items()))
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, prog_name="edgegen")
 @click.version_option(
     CMAKE_DIRECTORY.as_posix(), "--cmake-dir", message="%(version)s", help="Show the folder of edgegen.cmake and exit."
@@ -28,6 +51,11 @@ def edgegen() -> None:
 
     The exit status is 0 when done, 1 when a check failed, and 2 when refused.
     """
+
+
+def refuse(message: str) -> None:
+    click.echo(f"edgegen: {message}", err=True)
+    sys.exit(REFUSED)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -16,12 +16,13 @@ import click
 
 from edgegen.analysis.tables import Column, TextTable
 from edgegen.analysis.text import Result, Rows, aligned_pairs
+from edgegen.errors import EdgegenError
 from edgegen.progress import TASKS
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-CHECK_FAILED, REFUSED = 1, 2
+CHECK_FAILED = 1
 QUIET_SECONDS = 1  # shorter work shows no progress
 NARROWEST_CELL = 16
 
@@ -41,14 +42,9 @@ class Outcome:
                 label = click.style(f"{kind}:", colour, bold=True) if _is_fancy(sys.stderr) else f"{kind}:"
                 click.echo(f"{label} {message}", err=True)
         if "refusal" in self.result:
-            refuse(self.result["refusal"])
+            raise EdgegenError(self.result["refusal"])
         if self.result.get("failures"):
             sys.exit(CHECK_FAILED)
-
-
-def refuse(message: str) -> None:
-    click.echo(f"edgegen: {message}", err=True)
-    sys.exit(REFUSED)
 
 
 def _is_fancy(stream: TextIO) -> bool:

@@ -92,12 +92,12 @@ def run(job: Job, data: Path, on: str, file: Path) -> Outcome:
     built = job.build()
     samples = built.samples(data)
     result = built.summary_on(samples)
-    outputs, findings = built.run(samples, on)
+    outputs, findings = built.run(samples.inputs, on)
     replacing.check_outputs_replaceable(file, outputs, filter(None, [job.model, job.calibration, data]))
     return _written(with_findings(result, findings), {file: npz_bytes(outputs, replacing.OUTPUTS_MARK)})
 
 
-@click.command(short_help="Checks the C against the reference, and that against the float model.")
+@click.command()
 @takes_job
 @click.option("--data", type=PATH, metavar="DATA", help="The samples to check. By default those of the calibration.")
 @click.option("--on", type=PlaceOrBoard(PLACES), default="host", help="By default the host.")
@@ -203,6 +203,3 @@ def inspect(job: Job) -> Outcome:
         listing = onnx_listing(load_model(job.model, job.options).proto, refusal)
         return Outcome(listing, [tables.onnx_table(listing), listing_rows(listing)])
     return Outcome(summary, [tables.inspect_table(summary), chain(text.build_rows(summary), text.need_rows(summary))])
-
-
-VERBS = [build, run, verify, profile, report, inspect]

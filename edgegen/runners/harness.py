@@ -8,6 +8,7 @@ import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -94,8 +95,9 @@ class Runner(ABC):
     def _columns(self, inputs: Sequence[Array]) -> list[Array]:
         pairs = zip(self.model.inputs, inputs, strict=True)
         with np.errstate(over="ignore"):
-            rows = np.hstack([port.reordered(x).reshape(len(x), -1).astype(np.float32) for port, x in pairs])
-        return np.split(self.run_rows(np.ascontiguousarray(rows)), np.cumsum(self.output_sizes)[:-1], axis=1)
+            rows = np.concatenate([port.reordered(x).reshape(len(x), -1) for port, x in pairs], 1, dtype=np.float32)
+        results = self.run_rows(np.ascontiguousarray(rows))
+        return [results[:, start:stop] for start, stop in pairwise(accumulate(self.output_sizes, initial=0))]
 
     @abstractmethod
     def run_rows(self, rows: Array) -> Array:

@@ -59,7 +59,7 @@ class HostRunner(Runner):
 
     def run_rows(self, rows: Array) -> Array:
         sizes = len(rows), rows.itemsize * sum(self.output_sizes)
-        results = self._library.run(rows.tobytes(), *sizes) if self._library else self._run_apart(rows, *sizes)
+        results = self._library.run(rows.data, *sizes) if self._library else self._run_apart(rows, *sizes)
         return np.frombuffer(results, np.float32).reshape(len(rows), -1)
 
     def _run_apart(self, rows: Array, *sizes: int) -> bytearray:

@@ -13,7 +13,7 @@ from support.models import Net
 from support.requirements import require, require_emulator, require_tools
 
 from edgegen import __version__
-from edgegen.cli.verbs import VERBS
+from edgegen.cli import VERBS
 
 
 @pytest.fixture
@@ -280,7 +280,15 @@ def test_a_table_is_cut_to_the_terminal_but_not_when_piped(tmp_path):
 def test_help_has_examples_and_the_version_is_shown():
     assert __version__ in edgegen("--version").out
     for verb in VERBS:
-        assert re.search(rf"edgegen {verb.name} \w+\.onnx", edgegen(verb.name, "--help").out)
+        assert re.search(rf"edgegen {verb} \w+\.onnx", edgegen(verb, "--help").out)
+
+
+def test_the_overall_help_does_not_wait_for_the_compiler():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "edgegen", "--help"], capture_output=True, text=True
+    )
+    assert all(verb in done.stdout for verb in VERBS) and "click" in done.stderr
+    assert "numpy" not in done.stderr and "onnx" not in done.stderr
 
 
 def test_every_verb_takes_a_model_with_no_layers(tmp_path):

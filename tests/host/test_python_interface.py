@@ -60,3 +60,12 @@ def test_a_notebook_shows_the_summary_with_names_as_text(job):
     net = edgegen.compile(job[0], calibration=job[2])
     assert f"{net.summary['arena_bytes']:,} B" in repr(net)
     assert "&lt;b&gt;scores" in net._repr_html_() and "<b>" not in net._repr_html_()
+
+
+def test_plain_arrays_give_what_any_others_do_and_bad_ones_are_still_caught(job):
+    net, samples = edgegen.compile(job[0], calibration=job[2]), np.load(job[2])["x"].astype(np.float32)
+    np.testing.assert_equal(net.run(samples), net.run(samples.tolist()))
+    with pytest.warns(UserWarning, match="saturates"):
+        net.run(samples * 100)
+    with pytest.raises(edgegen.EdgegenError, match="NaN"):
+        net.run(samples * np.float32("nan"))

@@ -11,7 +11,7 @@ import pytest
 from support.command import EXAMPLE, edgegen
 from support.requirements import PROJECT, require_emulator, require_tools
 
-from edgegen.cli import edgegen as command_line
+from edgegen.cli import VERBS, verbs
 from edgegen.options import Options
 
 PAGES = [
@@ -40,7 +40,7 @@ def commands(page, program):
 
 def parameters(words):
     """Raises if the verb does not take these words."""
-    values = command_line.commands[words[0]].make_context("edgegen", words[1:]).params
+    values = getattr(verbs, words[0]).make_context("edgegen", words[1:]).params
     flags = Options.__annotations__.keys() - {"features"}  # which names a file
     Options.parse(**{name: value for name, value in values.items() if name in flags})
     return values
@@ -83,7 +83,5 @@ def test_make_targets_exist_and_links_resolve(page):
 
 def test_every_flag_is_in_the_manual():
     manual = (PROJECT / "docs" / "command-line.md").read_text(encoding="utf-8")
-    options = [
-        each for verb in command_line.commands.values() for each in verb.params if isinstance(each, click.Option)
-    ]
+    options = [each for verb in VERBS for each in getattr(verbs, verb).params if isinstance(each, click.Option)]
     assert [flag for each in options for flag in each.opts if not re.search(rf"`{flag}[ `]", manual)] == []
