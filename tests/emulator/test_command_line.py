@@ -144,7 +144,8 @@ def test_verify_counts_labels_and_saturations(job):
         np.savez("loud.npz", x=samples["x"] * 50)
     result = edgegen("verify", *job, "--on", "reference", "--data", "labelled.npz", "--json").json
     assert (result["accuracy"], result["saturations"]) == (0.75, 0)
-    assert edgegen("verify", *job, "--on", "reference", "--data", "loud.npz", "--json").json["saturations"] > 0
+    loud = edgegen("verify", *job, "--on", "reference", "--data", "loud.npz", "--json", status=1).json
+    assert loud["saturations"] > 0
 
 
 def test_verify_checks_the_c_that_ships(job, tmp_path):
