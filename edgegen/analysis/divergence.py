@@ -16,7 +16,7 @@ import numpy as np
 
 from edgegen.graph import Array, Model, Node, Tensor
 from edgegen.memory import Plan, Region
-from edgegen.memory.timeline import Execution, executions, trips_by_node
+from edgegen.memory.timeline import Execution, executions
 from edgegen.quantize import run_reference
 from edgegen.quantize.reference import saturate
 from edgegen.runners import Probe, Sources, runner_for
@@ -100,7 +100,7 @@ def _of_each_write(
     model: Model, inputs: Sequence[Array], writes: Sequence[Written], digest: Callable[[Array], Array]
 ) -> list[Array]:
     """Digests the reference's values for each write, which come as a row for each sample."""
-    trips, computed = trips_by_node(model.graph), Counter[Node]()
+    trips, computed = model.graph.trips_by_node(), Counter[Node]()
     parts: list[list[Array]] = [[] for _ in writes]
     numbers = defaultdict(list)
     for number, write in enumerate(writes):

@@ -61,13 +61,16 @@ def build_rows(result: Result) -> Rows:
     if result["narrowing_cost_db"] is not None:
         bits = (f"{x['index']}: {x['weight_type'].removeprefix('int')}" for x in result["layers"] if x["weight_type"])
         yield "weights", f"narrowed at a cost of {result['narrowing_cost_db']:.1f} dB. Bits by layer: {', '.join(bits)}"
+    if result["estimated_code_bytes"] and result.get("code_bytes") is None:
+        yield "code", f"about {result['estimated_code_bytes']:,} B, estimated for gcc -O2"
     if "files" in result:
         yield "wrote", printable(", ".join(result["files"]))
 
 
 def need_rows(result: Result) -> Rows:
     yield "RAM", f"{result['arena_bytes'] + result['state_bytes']:,} B, and the stack"
-    yield "flash", f"{result['weight_bytes']:,} B, and the code; `edgegen profile` measures stack and code"
+    code = f"about {size:,} B of code" if (size := result["estimated_code_bytes"]) else "the code"
+    yield "flash", f"{result['weight_bytes']:,} B, and {code}; `edgegen profile` measures stack and code"
 
 
 def verify_rows(result: Result) -> Rows:

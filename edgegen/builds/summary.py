@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from edgegen.checks import Comparison
+from edgegen.codegen.code_bytes import estimated_code_bytes
 from edgegen.compiler import Compilation
 from edgegen.frontend import state_suggestions
 from edgegen.graph import Model, Node, Port, Tensor
 from edgegen.graph.printer import operation_text
 from edgegen.memory.lifetimes import arena_bytes_by_layer
-from edgegen.memory.timeline import trips_by_node
 from edgegen.primitives import Choice, Fused, IntConv, IntTrees
 from edgegen.primitives.movement import Movement
 from edgegen.quantize.accuracy import OutputAccuracy, worst_sqnr_db
@@ -33,6 +33,7 @@ def summarize(compilation: Compilation, comparison: Comparison) -> dict[str, Any
         "stack_bound_bytes": program.stack_bound,
         "signal": _signal(compilation),
         "weight_bytes": program.weight_bytes,
+        "estimated_code_bytes": estimated_code_bytes(program.plan, program.target),
         "macs": sum(node.macs for node in model.graph.nodes),
         "parameters": sum(_parameters(lowered.layer.node) for lowered in program.plan.layers),
         "removed_channels": _filter_count(compilation.as_quantized.model) - _filter_count(compilation.whole.model),
@@ -100,7 +101,7 @@ def _port(port: Port, tensor: Tensor) -> dict[str, Any]:
 
 def _layers(compilation: Compilation) -> Iterator[dict[str, Any]]:
     program = compilation.program
-    trips, in_use = trips_by_node(program.model.graph), arena_bytes_by_layer(program.plan)
+    trips, in_use = program.model.graph.trips_by_node(), arena_bytes_by_layer(program.plan)
     repeated = compilation.signal.repeated if compilation.signal else {}
     for lowered in program.plan.layers:
         node = lowered.layer.node

@@ -8,10 +8,10 @@ from pathlib import Path
 import click
 
 from edgegen.analysis import tables, text, verification
-from edgegen.analysis.int8_hint import int8_hint
 from edgegen.analysis.onnx_listing import listing_rows, onnx_listing
 from edgegen.analysis.profile import profile_of
 from edgegen.analysis.report import report_page, report_result
+from edgegen.analysis.width_hint import width_hint
 from edgegen.builds import replacing
 from edgegen.builds.checksums import with_checksum
 from edgegen.builds.files import text_of, write_files
@@ -160,8 +160,11 @@ def profile(job: Job, on: str | None, mhz: float | None, as_csv: bool) -> Outcom
     if mhz is not None and on == RV32:
         raise click.UsageError("On rv32 only instructions are counted, and they give no time. Leave out --mhz.")
     result = profile_of(job.build(), on, mhz)
-    with_int8 = replace(job, options=replace(job.options, weights="int8", weight_budget=None))
-    hint = None if as_csv else int8_hint(result, lambda: profile_of(with_int8.build(), on))
+
+    def profile_with(weights: str) -> text.Result:
+        return profile_of(replace(job, options=replace(job.options, weights=weights, weight_budget=None)).build(), on)
+
+    hint = None if as_csv else width_hint(result, profile_with)
     result["hints"] = [hint] if hint else []
     layers = tables.profile_table(result)
     if as_csv:

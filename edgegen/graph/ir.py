@@ -196,6 +196,13 @@ class Graph:
                 yield from node.op.body.graphs()
         yield self
 
+    def trips_by_node(self, trips: int = 1) -> dict[Node, int]:
+        """How often each node is computed in one run."""
+        counts = dict.fromkeys(self.nodes, trips)
+        for loop in (node.op for node in self.nodes if isinstance(node.op, Loop)):
+            counts |= loop.body.trips_by_node(trips * loop.trips)
+        return counts
+
     def walk(self) -> Iterator[Node]:
         """Every node in running order, a loop before those of its body."""
         for node in self.nodes:

@@ -14,6 +14,7 @@ from edgegen.kernels.common.function import LayerFunction
 from edgegen.kernels.common.kernel import Code, Constant, Definition, InstructionSet, Kernel, Layer, Packing, Panels
 from edgegen.kernels.common.panels import with_weights
 from edgegen.kernels.common.runtime import helpers_used_by, identifiers
+from edgegen.kernels.common.twins import twins_among
 from edgegen.kernels.instruction_sets import instruction_sets_of
 from edgegen.targets import Target
 
@@ -61,10 +62,11 @@ class Lowered:
 def lower_graph(graph: Graph, target: Target, pitches: Mapping[Tensor, int] = {}) -> dict[Node, Lowered]:
     """`pitches` has the tensors that are written straight into a Concat's result, which leaves it nothing to do."""
     lowered: dict[Node, Lowered] = {}
+    twins = twins_among(graph.walk())
     for node in graph.walk():
         if not (isinstance(node.op, Loop) or node.is_view or all(tensor in pitches for tensor in node.inputs)):
             pitch = pitches.get(node.output, (node.output.shape or (1,))[-1])
-            layer = Layer(f"{node.op.name}_{len(lowered)}", node, pitch)
+            layer = Layer(f"{node.op.name}_{len(lowered)}", node, pitch, has_twin=node in twins)
             kernels = {each: _kernel(layer, each) for each in instruction_sets_of(target)}
             lowered[node] = Lowered(len(lowered), layer, kernels)
     return lowered

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from edgegen.graph import Graph, Loop, Node
 from edgegen.memory.plan import Call, Repeat, Step
 
 
@@ -24,11 +23,3 @@ def executions(steps: Sequence[Step], counters: Mapping[str, int] = {}, trip: in
             for turn in range(step.trips):
                 inner_trip = trip * step.trips + turn if step.node else trip
                 yield from executions(step.steps, {**counters, step.counter: turn}, inner_trip)
-
-
-def trips_by_node(graph: Graph, trips: int = 1) -> dict[Node, int]:
-    """How often each node is computed in one run."""
-    counts = dict.fromkeys(graph.nodes, trips)
-    for loop in (node.op for node in graph.nodes if isinstance(node.op, Loop)):
-        counts |= trips_by_node(loop.body, trips * loop.trips)
-    return counts

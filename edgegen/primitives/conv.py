@@ -35,6 +35,7 @@ POINTWISE = Window()
 # A loop over the bands takes so much longer for each weight than a dense kernel does, for int16 and for int32 operands.
 BANDED_SHARE, WIDE_BANDED_SHARE = 1 / 8, 1 / 2
 MOST_DENSE_PIXELS = 4  # with more, unpacking codes once into RAM is faster than in registers for each pixel
+CLEAR_GAIN = 4  # in the estimated noise. The estimate leaves out what rounding makes up for, which favours one scale.
 LARGEST_STEP = (1 << 16) - 1
 GAIN_BITS = 12  # that the gain of an int32 residual keeps when it is rounded
 BYTE_LAYER_BITS = 14  # of the input, which leaves room for thousands of int8 weights in a sum
@@ -175,13 +176,27 @@ class Conv(WeightedSums, Primitive):
 
     def needs(self, site: Site) -> list[Need]:
         channels, seen = frozenset({3}), site.operands[0]
-        # A step of its own for each input channel would take a filter's weights off their levels.
-        x_axes = frozenset() if site.encoding.is_lossless and not self.is_depthwise else channels
+        x_axes = channels if self._gains_by_channel(site) else frozenset()
         if _reads_wide(site):
             return [Need(WIDE_BITS, True, x_axes), Need(WIDE_BITS, True, channels)][: len(site.shapes)]
         noise = self._noise(site, seen.magnitude_bound(3 if x_axes else None), signed=seen.low.min() < 0)
         bits = noise.best_bits() if noise else min(BYTE_LAYER_BITS, self._most_input_bits)
         return [Need(bits, axes=x_axes), Need(axes=channels)][: len(site.shapes)]
+
+    def _gains_by_channel(self, site: Site) -> bool:
+        """Whether each input channel should have a scale of its own, which then becomes a factor of its weights.
+
+        That would take lossless weights off their levels. Narrow ones gain by it if the channels are in different
+        units, but lose if a quiet channel's weights then shrink to a few steps.
+        """
+        encoding, seen = site.encoding, site.operands[0]
+        if self.is_depthwise or not encoding.is_narrow or encoding.is_lossless:
+            return self.is_depthwise or not encoding.is_lossless
+
+        def noise(input_bound: Array) -> float:
+            return self._noise_model(site, input_bound, signed=True).narrow_noise(encoding.bits, BYTE_LAYER_BITS)
+
+        return CLEAR_GAIN * noise(seen.magnitude_bound(3)) < noise(seen.magnitude_bound())
 
     @cached_property
     def _most_input_bits(self) -> int:
@@ -228,6 +243,9 @@ class Conv(WeightedSums, Primitive):
         """None if the input and the weights have no bits to compete for."""
         if site.encoding.shifts_by_filter or _reads_wide(site):
             return None
+        return self._noise_model(site, input_bound, signed=signed)
+
+    def _noise_model(self, site: Site, input_bound: Array, *, signed: bool) -> NoiseModel:
         weights = (self.weights * self.at_weights(input_bound)).reshape(self.filters, -1)
         variance = np.maximum(site.operands[0].variance / input_bound.reshape(-1) ** 2, LEAST_SPREAD**2)
         spread = self.at_weights(variance).sum(axis=-1).reshape(-1) * self.window.taps

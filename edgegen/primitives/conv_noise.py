@@ -47,6 +47,10 @@ class NoiseModel:
 
         return min(range(31), key=noise)
 
+    def narrow_noise(self, weight_bits: int, input_bits: int) -> float:
+        """If each filter's largest weight fills `weight_bits`."""
+        return self._noise_of_steps(input_bits, np.abs(self.weights).max(axis=1) * 2.0 ** (1 - weight_bits))
+
     @cached_property
     def _parts(self) -> list[int]:
         terms = self.weights.shape[1]
@@ -70,4 +74,7 @@ class NoiseModel:
         weight_step = POWER_OF_TWO_LOSS * np.maximum(
             self._largest_sums[part] * 2.0 ** (bits - 31), self._finest_weight_step
         )
+        return self._noise_of_steps(bits, weight_step)
+
+    def _noise_of_steps(self, bits: int, weight_step: Array) -> float:
         return float(((self._gain * 4.0**-bits + self.spread * weight_step**2) / self.result_bound**2).sum() / 12)

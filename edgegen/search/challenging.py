@@ -42,12 +42,16 @@ class Challenger:
         self._is_sifted, self._is_made_up = False, calibrated.calibration.guessed is not None
 
     def passes(self, attempt: Attempt, goal: Goal) -> bool:
-        allowance_db = tuning.QUIET_ALLOWANCE_DB if self._challenge.kind is ChallengeKind.QUIET else 0
+        is_lenient = self._challenge.kind is ChallengeKind.QUIET or self._model.states_ranges
+        allowance_db = tuning.QUIET_ALLOWANCE_DB if is_lenient else 0
         return attempt.score.db >= min(goal.db, tuning.PASSING_DB - allowance_db)
 
     def is_worth_mending(self, attempt: Attempt, goal: Goal) -> bool:
-        """A promise must hold with a margin. So must a challenge of made-up samples, which may be the more real."""
-        needs_margin = self._challenge.is_promised or self._is_made_up
+        """A promise must hold with a margin. So must a challenge of made-up samples, which may be the more real.
+
+        A quantized file needs no margin, since it was made to work with far coarser steps.
+        """
+        needs_margin = self._challenge.is_promised or (self._is_made_up and not self._model.states_ranges)
         return not (goal.is_met_by(attempt) if needs_margin else self.passes(attempt, goal))
 
     def attempt(self, like: Attempt, goal: Goal) -> Attempt:

@@ -174,18 +174,18 @@ def choose_precision(calibrated: Calibrated, options: Options, meters: FlashMete
         with working("Checking on held-out samples"):
             checker, widened, saturated_db = search.checked(widened)
 
-    precision, judge = widened.precision, checker or widener
+    precision, judges = widened.precision, [widener, checker] if checker else [widener]
     with working("Choosing the weights' widths"):
         if options.weights == "int8":
             precision = with_int8_weights(precision, calibrated)
         as_asked = precision
         if options.weights == "auto":
-            precision = fewest_bytes(search.needed, precision, calibrated, judge, meters.fixed)
+            precision = fewest_bytes(search.needed, precision, calibrated, judges, meters.fixed)
         if options.weight_budget is not None:
-            precision = within_budget(options.weight_budget, precision, calibrated, judge, meters)
+            precision = within_budget(options.weight_budget, precision, calibrated, judges, meters)
     narrowing_cost_db = None
     if precision != as_asked:
-        narrowing_cost_db = judge.attempt(as_asked).score.db - judge.attempt(precision).score.db
+        narrowing_cost_db = judges[-1].attempt(as_asked).score.db - judges[-1].attempt(precision).score.db
     is_cut_short = bool((widened.precision - precision).only(~(Choice.CUT_SUM | Choice.WIDE_WEIGHTS)))
     held_out = None
     if checker:

@@ -47,10 +47,10 @@ CYCLES_A_BYTE = 0.25  # what a byte of flash or RAM is worth
 WIDE_MAC_PENALTY = 30  # the cycles that an int32 product loses against int16 ones on a processor with vectors
 
 # The widths of the weights, under `--weight-budget` and `--weights auto`.
-FIRST_WIDTH = 6  # the bits at which every layer's noise is first measured
-WIDTH_ROUNDS = 3  # that measure it again
+FIRST_WIDTH = 5  # the bits at which every layer's noise is first measured
+WIDTH_ROUNDS = 3  # that check all widths together
 MOST_WIDTH_ROUNDS = 10  # while a limit is still missed
-UNPACKING_NOISE = 0.1  # to unpack every layer counts as this share of the noise that int16 leaves
+TIME_A_DB = 0.05  # under a budget, a width that is slower to unpack must gain a dB for each such share of a run's time
 LEAST_SAVED_BYTES = 32  # by a layer's codes
 
 # The metric.

@@ -1,16 +1,15 @@
 """The search run the other way: gives each layer's weights the fewest bits, for a budget of bytes or a goal in dB.
 
-A bit less makes the noise of a layer's weights four times as large. So one trial, traced back to the layers, predicts
-the noise at all widths. Starting from two bits everywhere, each next byte then goes where it removes most noise. The
-prediction is best near the widths that were tried, so this is done a few times over.
+Each layer is narrowed alone, to see how much noise its weights leave in the outputs. A bit less makes that noise four
+times as large, which predicts it at all widths. Starting from two bits everywhere, each next byte then goes where it
+removes most noise. The prediction is best near the width that was tried, so the widths that it gives are tried too.
 """
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import inf
 from typing import NamedTuple
 
@@ -22,14 +21,15 @@ from edgegen.primitives import INT8, INT16, Choice, Conv, WeightEncoding
 from edgegen.primitives.weight_encoding import CODED_WIDTHS
 from edgegen.quantize import Calibrated, Precision, Quantized, quantize
 from edgegen.search import tuning
-from edgegen.search.attribution import Cause
-from edgegen.search.widening import Goal, Widener
+from edgegen.search.widening import Attempt, Goal, Widener
+from edgegen.targets.cycles import unpacking_cycles
 
 # Gives the bytes of a model's constants: in all, and for each layer. Only later stages know them.
 FlashMeter = Callable[[Quantized], tuple[int, dict[Tensor, int]]]
 Widths = dict[Tensor, int]  # the bits of each layer's weights
 
 FULL = INT16.bits  # stands for the weights as they would be with no budget
+WIDTHS = (*CODED_WIDTHS, FULL)
 
 
 class FlashMeters(NamedTuple):
@@ -42,52 +42,67 @@ def with_int8_weights(given: Precision, calibrated: Calibrated) -> Precision:
 
 
 def fewest_bytes(
-    goal: Goal, given: Precision, calibrated: Calibrated, widener: Widener, meter: FlashMeter
+    goal: Goal, given: Precision, calibrated: Calibrated, judges: Sequence[Widener], meter: FlashMeter
 ) -> Precision:
-    """The narrowest weights that meet the goal. If `given` misses it too, they may lose a little more."""
-    search = _WidthSearch(given, calibrated, widener, meter, goal)
-    most_noise = max(10 ** (-goal.db / 10), search.floor * 10 ** (tuning.NOTICEABLE_DB / 20))
-    met, excess = [dict.fromkeys(search.layers, FULL)], 1.0
+    """The narrowest weights that meet the goal for the last of the `judges`.
+
+    If `given` misses the goal too, they may lose half of what is noticeable.
+    """
+    search, margin = _WidthSearch(given, calibrated, judges, meter, goal), 10 ** (tuning.NOTICEABLE_DB / 20)
+    most_noise = max(10 ** (-goal.db / 10), search.floor * margin)
+    aim = most_noise - search.floor
+
+    def fewest_within(aim: float) -> Widths:
+        return next((each for each in search.widenings() if search.noise(each) <= aim), met[0])
+
+    met = [dict.fromkeys(search.layers, FULL)]
+    search.try_each(dict.fromkeys(search.layers, tuning.FIRST_WIDTH))
+    search.try_each(fewest_within(aim))
     for attempt in range(tuning.MOST_WIDTH_ROUNDS):
-        widths = next((each for each in search.widenings() if search.noise(each) * excess <= most_noise), met[0])
-        if (noise := search.try_out(widths)) <= most_noise:
+        search.measure(widths := fewest_within(aim))
+        if (noise := search.true_noise(widths)) <= most_noise:
             met.append(widths)
-        if attempt + 1 >= tuning.WIDTH_ROUNDS:
-            if len(met) > 1:
-                break
-            excess *= noise / most_noise * 10 ** (tuning.NOTICEABLE_DB / 20)
+        if len(met) > 1 and attempt + 1 >= tuning.WIDTH_ROUNDS:
+            break
+        # The prediction may be off by a common factor, so aim from what was measured, and lower with each miss.
+        ratio = (most_noise - search.floor) / max(noise - search.floor, most_noise / 10)
+        aim = search.noise(widths) * ratio / margin ** max(attempt + 2 - tuning.WIDTH_ROUNDS, 0.5)
     return search.precision(min(met, key=search.bytes))
 
 
 def within_budget(
-    budget: int, given: Precision, calibrated: Calibrated, widener: Widener, meters: FlashMeters
+    budget: int, given: Precision, calibrated: Calibrated, judges: Sequence[Widener], meters: FlashMeters
 ) -> Precision:
     """Goes by the fixed meter, so that all targets get the same bits. If that result does not fit, goes by its own."""
     with suppress(EdgegenError):
-        precision = _within(budget, given, calibrated, widener, meters.fixed)
+        precision = _within(budget, given, calibrated, judges, meters.fixed)
         if meters.own is meters.fixed or meters.own(quantize(calibrated, precision))[0] <= budget:
             return precision
-    return _within(budget, given, calibrated, widener, meters.own)
+    return _within(budget, given, calibrated, judges, meters.own)
 
 
-def _within(budget: int, given: Precision, calibrated: Calibrated, widener: Widener, meter: FlashMeter) -> Precision:
+def _within(
+    budget: int, given: Precision, calibrated: Calibrated, judges: Sequence[Widener], meter: FlashMeter
+) -> Precision:
     if meter(quantize(calibrated, given))[0] <= budget:
         return given
-    search = _WidthSearch(Precision(given.choices), calibrated, widener, meter, Goal(0))
+    search = _WidthSearch(Precision(given.choices), calibrated, judges, meter, Goal(0))
     if (least := search.measure(narrowest := next(search.widenings()))) > budget:
         if given.choices:  # the budget comes before what was widened for accuracy
-            return _within(budget, Precision(), calibrated, widener, meter)
-        db = widener.attempt(search.precision(narrowest)).score.db
+            return _within(budget, Precision(), calibrated, judges, meter)
+        db = judges[-1].attempt(search.precision(narrowest)).score.db
         raise EdgegenError(
             f"The constants do not fit --weight-budget {budget}. With the narrowest weights throughout, the least that "
             f"would do is {least} bytes, and its SQNR is {db:.1f} dB. Raise the budget, or use a smaller model."
         )
 
     def best_within(limit: float) -> Widths:
-        return [*search.widenings(limit)][-1]
+        least_noise = search.floor + search.noise([*search.widenings(limit)][-1])
+        return [*search.widenings(limit, least_noise)][-1]
 
-    for _ in range(tuning.WIDTH_ROUNDS):
-        search.try_out(best_within(budget))
+    search.try_each(dict.fromkeys(search.layers, tuning.FIRST_WIDTH))
+    search.try_each(best_within(budget))
+    search.measure(best_within(budget))
     # Bytes are only estimated for a width that has not been tried, and a layer's width can move its neighbours' bytes.
     limit = budget
     for attempt in range(tuning.MOST_WIDTH_ROUNDS):
@@ -110,10 +125,11 @@ def _narrowed(given: Precision, encodings: dict[Tensor, WeightEncoding]) -> Prec
 
 @dataclass
 class _LayerCosts:
-    """What each width costs one layer, as far as that has been measured."""
+    """What each width costs one layer. Bytes and noises are there as far as they have been measured."""
 
-    bytes: dict[int, int]
-    noises: list[tuple[int, float]]  # each width that was tried, and the noise that its weights left in the outputs
+    cycles: list[float]  # that unpacking adds, for each of WIDTHS
+    bytes: dict[int, int] = field(default_factory=dict)
+    noises: list[tuple[int, float]] = field(default_factory=list)  # a width, and the noise that its weights caused
 
     def bytes_at(self, bits: int) -> float:
         """Bytes grow in a line with the bits of the codes."""
@@ -123,27 +139,33 @@ class _LayerCosts:
         return self.bytes[low] + (bits - low) * (self.bytes[high] - self.bytes[low]) / (high - low)
 
     def noise_at(self, bits: int) -> float:
-        """The mean of what each trial predicts, in which the trials of nearer widths count more."""
-        if bits == FULL:
+        """The mean in dB of what the trials predict, so that all judges have a say. Nearer widths count more."""
+        if bits == FULL or not self.noises:
             return 0
         tried, noises = np.array(self.noises).T
-        return float(np.average(noises * 4.0 ** (tried - bits), weights=4.0 ** -np.abs(tried - bits)))
+        return float(2 ** np.average(np.log2(noises) + 2 * (tried - bits), weights=2.0 ** -np.abs(tried - bits)))
 
 
 class _WidthSearch:
-    """Noise is a share of the signal's power, as the goal scores it. `floor` is the noise with no weights narrowed."""
+    """Noise is a share of the signal's power, as the goal scores it. `floor` is the noise with no weights narrowed.
+
+    The first of the `judges` has many samples, but the rounding was fitted to them. The last has the held-out ones.
+    """
 
     def __init__(
-        self, given: Precision, calibrated: Calibrated, widener: Widener, meter: FlashMeter, goal: Goal
+        self, given: Precision, calibrated: Calibrated, judges: Sequence[Widener], meter: FlashMeter, goal: Goal
     ) -> None:
-        self._given, self._calibrated, self._widener, self._meter, self._goal = given, calibrated, widener, meter, goal
-        convs = [node.output for node in calibrated.model.graph.walk() if isinstance(node.op, Conv)]
-        self.layers = {x: _LayerCosts({}, []) for x in convs}
-        self._other_bytes = self._trials = 0
-        self.floor = 10 ** (-goal.score(widener.attempt(given)).db / 10)
-        self.try_out(dict.fromkeys(convs, tuning.FIRST_WIDTH))
-        for bits in (FULL, CODED_WIDTHS.start):
-            self.measure(dict.fromkeys(convs, bits))
+        self._given, self._calibrated, self._judges, self._meter, self._goal = given, calibrated, judges, meter, goal
+        self.layers = {
+            node.output: _LayerCosts([trips * unpacking_cycles(node, WeightEncoding(bits)) for bits in WIDTHS])
+            for node, trips in calibrated.model.graph.trips_by_node().items()
+            if isinstance(node.op, Conv)
+        }
+        plain = [judge.attempt(given) for judge in judges]
+        self._floors, self._cycles = list(map(self._noise_of, plain)), max(plain[0].price.cycles, 1)
+        self.floor, self._other_bytes = self._floors[-1], 0
+        for bits in (FULL, INT8.bits, CODED_WIDTHS.start):
+            self.measure(dict.fromkeys(self.layers, bits))
 
     def precision(self, widths: Widths) -> Precision:
         return _narrowed(self._given, {x: WeightEncoding(bits) for x, bits in widths.items() if bits < FULL})
@@ -156,44 +178,51 @@ class _WidthSearch:
         self._other_bytes = total - sum(by_layer[x] for x in widths)
         return total
 
-    def try_out(self, widths: Widths) -> float:
-        """The noise of the whole model."""
-        self.measure(widths)
-        attempt, shares = self._widener.attempt(self.precision(widths)), defaultdict[Tensor, float](float)
-        score, self._trials = self._goal.score(attempt), self._trials + 1
-        for source in self._widener.sources(attempt, score, self._trials):
-            if source.cause is Cause.APPROXIMATION:
-                shares[attempt.quantized.float_tensors[source.tensor]] += source.share
-        noise = 10 ** (-score.db / 10)
+    def try_each(self, widths: Widths) -> None:
+        """Narrows one layer at a time. A noise that drowns in the floor is noted only if there is no better figure."""
         for x, bits in widths.items():
-            if bits < FULL:
-                self.layers[x].noises.append((bits, noise * shares[x]))
-        return noise
+            costs, precision = self.layers[x], self.precision({x: bits})
+            if bits == FULL or bits in dict(costs.noises) or 0 < costs.noise_at(bits) < min(self._floors):
+                continue
+            pairs = [
+                (self._noise_of(judge.attempt(precision)), floor)
+                for judge, floor in zip(self._judges, self._floors, strict=True)
+            ]
+            if not costs.noises or all(noise > 2 * floor for noise, floor in pairs):
+                costs.noises += [(bits, max(noise - floor, floor / len(self.layers))) for noise, floor in pairs]
+
+    def true_noise(self, widths: Widths) -> float:
+        """Of the whole model, for the last judge."""
+        return self._noise_of(self._judges[-1].attempt(self.precision(widths)))
+
+    def _noise_of(self, attempt: Attempt) -> float:
+        return 10 ** (-self._goal.score(attempt).db / 10)
 
     def bytes(self, widths: Widths) -> float:
         return self._other_bytes + sum(self.layers[x].bytes_at(bits) for x, bits in widths.items())
 
     def noise(self, widths: Widths) -> float:
-        return self.floor + sum(self.layers[x].noise_at(bits) for x, bits in widths.items())
+        """That the weights are predicted to add."""
+        return sum(self.layers[x].noise_at(bits) for x, bits in widths.items())
 
-    def widenings(self, limit: float = inf) -> Iterator[Widths]:
-        """From the fewest bytes on, widens one layer at a time, for as long as the bytes stay within `limit`."""
-        layers, bits = list(self.layers), [*CODED_WIDTHS, FULL]
-        sizes = np.array([[each.bytes_at(width) for width in bits] for each in self.layers.values()]).reshape(
-            -1, len(bits)
-        )
-        noises = np.array([[each.noise_at(width) for width in bits] for each in self.layers.values()]).reshape(
-            sizes.shape
-        )
-        # Unpacking takes time and code, so a layer stays as it is where codes would gain next to nothing.
-        noises[:, :-1] += tuning.UNPACKING_NOISE * self.floor / max(len(layers), 1)
+    def widenings(self, limit: float = inf, total_noise: float = 0) -> Iterator[Widths]:
+        """From the fewest bytes on, widens one layer at a time, for as long as the bytes stay within `limit`.
+
+        The time that unpacking takes counts as a share of the `total_noise` that is expected.
+        """
+        costs, shape = self.layers.values(), (len(self.layers), len(WIDTHS))
+        sizes = np.reshape([each.bytes_at(bits) for each in costs for bits in WIDTHS], shape).astype(float)
+        noises = np.reshape([each.noise_at(bits) for each in costs for bits in WIDTHS], shape)
+        time_shares = np.reshape([each.cycles for each in costs], shape) / self._cycles
+        noises = noises + total_noise * np.log(10) / 10 * time_shares / tuning.TIME_A_DB
         sizes[:, :-1][sizes[:, :-1] > sizes[:, -1:] - tuning.LEAST_SAVED_BYTES] = inf
-        rows, chosen = np.arange(len(layers)), sizes.argmin(axis=1)
+        rows, chosen = np.arange(len(sizes)), sizes.argmin(axis=1)
         while True:
-            yield {x: bits[index] for x, index in zip(layers, chosen, strict=True)}
+            yield {x: WIDTHS[index] for x, index in zip(self.layers, chosen, strict=True)}
             more, less = sizes - sizes[rows, chosen, None], noises[rows, chosen, None] - noises
             fits = self._other_bytes + sizes[rows, chosen].sum() + more <= limit
             gains = np.where(fits & (less > 0), less / np.maximum(more, 1), 0)
             if not gains.any():
                 return
-            row, chosen[row] = np.unravel_index(gains.argmax(), gains.shape)
+            row, column = divmod(int(gains.argmax()), len(WIDTHS))
+            chosen[row] = column

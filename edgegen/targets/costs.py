@@ -22,6 +22,8 @@ class Costs:
     copy_cycles: float = 40  # to start a copy
     copy_cycles_a_byte: float = 0.6
     unpack_cycles_a_byte: float = 2.5  # of the int16 weights that codes become
+    instruction_bytes: float = 0  # of code, for each instruction of a kernel in assembly
+    operator_bytes: float = 2.35  # and for each operator in C
 
     def of_copies(self, count: float, total_bytes: float) -> float:
         return self.copy_cycles * count + self.copy_cycles_a_byte * total_bytes
@@ -46,8 +48,17 @@ RV32 = Costs(
     routine_call_cycles=30,
     copy_cycles_a_byte=2,
 )
-THUMB = Costs(tile_pixels=1, leftover_cycles=0, flashes=((STM32L4, 0.5), (SERIAL, 0.5)), mac_cycles=4)
-DSP = Costs(tile_pixels=3, leftover_cycles=0.6, flashes=((STM32L4, 0.8), (SERIAL, 0.2)), routine_call_cycles=55)
+THUMB = Costs(
+    tile_pixels=1, leftover_cycles=0, flashes=((STM32L4, 0.5), (SERIAL, 0.5)), mac_cycles=4, instruction_bytes=1.85
+)
+DSP = Costs(
+    tile_pixels=3,
+    leftover_cycles=0.6,
+    flashes=((STM32L4, 0.8), (SERIAL, 0.2)),
+    routine_call_cycles=55,
+    instruction_bytes=3.35,
+    operator_bytes=1.6,
+)
 DUAL_ISSUE = Costs(
     tile_pixels=3,
     leftover_cycles=0.25,
@@ -58,6 +69,8 @@ DUAL_ISSUE = Costs(
     routine_call_cycles=45,
     copy_cycles_a_byte=0.3,
     unpack_cycles_a_byte=1.5,
+    instruction_bytes=3.35,
+    operator_bytes=1.6,
 )
 HELIUM = Costs(
     tile_pixels=2,
@@ -66,6 +79,8 @@ HELIUM = Costs(
     flashes=((BEHIND_DATA_CACHE, 1),),
     mac_cycles=0.3,
     element_cycles=1,
+    instruction_bytes=3.65,
+    operator_bytes=1.6,
 )
 # Its plain C has no tiles, and so is left with simple loops that a compiler puts on the vector unit by itself.
 VECTOR = Costs(

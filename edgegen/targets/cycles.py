@@ -3,10 +3,22 @@
 The figures here are rounded from profiles on a Cortex-M4. A `Costs` scales them to another core.
 """
 
+from math import gcd
+
 import numpy as np
 
 from edgegen.graph import Graph, Loop, Node
-from edgegen.primitives import IntConv, IntCorrelation, IntFourier, IntMagnitude, IntMatMul, IntTrees, LayerPair
+from edgegen.primitives import (
+    IntConv,
+    IntCorrelation,
+    IntFourier,
+    IntMagnitude,
+    IntMatMul,
+    IntTrees,
+    LayerPair,
+    WeightEncoding,
+)
+from edgegen.primitives.conv import WeightedSums
 from edgegen.targets.costs import DSP, Costs
 
 # For each element of a layer's largest tensor: if all are int16, and if any is int32.
@@ -16,6 +28,8 @@ OTHER_ELEMENT_CYCLES = 3, 4
 DEPTHWISE_MAC_CYCLES = 1.5
 CUT_SUM_FACTOR, WIDE_FACTOR = 1.15, 2.7
 PLAIN_C_MAC_CYCLES = 9  # where int32 operands have no tuned kernel
+# What codes add to a dense layer's product; and more for each one that lies across two halfwords.
+CODE_CYCLES, SPLIT_CODE_CYCLES = 0.35, 2
 EPILOGUE_CYCLES, LONG_EPILOGUE_CYCLES = 5, 14  # for each sum
 FFT_CYCLES, ROOT_CYCLES, BAND_POWER_CYCLES = 12, 40, 14  # for each point and doubling, result, and weight
 SPLIT_CYCLES, LEAF_CYCLES = 14, 25  # for each split on the way, and each tree
@@ -30,9 +44,22 @@ def estimated_cycles(graph: Graph, costs: Costs) -> float:
             cycles += node.op.trips * estimated_cycles(node.op.body, costs)
         elif not node.is_view:
             products = node.macs * _cycles_a_product(node, node.op) if isinstance(node.op, SumOfProducts) else 0
+            products += unpacking_cycles(node, node.op.encoding) if isinstance(node.op, IntConv) else 0
             others = _other_cycles(node) / DSP.element_cycles
             cycles += costs.call_cycles + costs.mac_cycles * products + costs.element_cycles * others
     return cycles
+
+
+def unpacking_cycles(node: Node, encoding: WeightEncoding) -> float:
+    """What codes add to a convolution, if its weights are unpacked once."""
+    op = node.op
+    assert isinstance(op, WeightedSums)
+    if not encoding.is_coded:
+        return 0
+    if encoding.step_frac_bits or not op.is_like_dense(node.inputs[0].shape):
+        return op.weights.size * encoding.item_bytes * (DSP.unpack_cycles_a_byte - DSP.copy_cycles_a_byte)
+    split_share = 0 if 16 % encoding.bits <= 1 else (encoding.bits - gcd(encoding.bits, 16)) / 16
+    return node.macs * (CODE_CYCLES + SPLIT_CODE_CYCLES * split_share)
 
 
 def _cycles_a_product(node: Node, op: SumOfProducts) -> float:

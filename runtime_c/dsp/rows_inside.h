@@ -2,7 +2,7 @@
 #include <stdint.h>
 
 /* For a window from row `top`, bit r is set if its row r lies inside the image. Bit `kernel` marks the end. */
-static inline uint32_t rows_inside(int top, int kernel, int dilation, int height)
+static LAYER_CODE uint32_t rows_inside(int top, int kernel, int dilation, int height)
 {
     uint32_t rows = ((uint32_t)2 << kernel) - 1;
     if (top >= 0 && top + (kernel - 1) * dilation < height) return rows;

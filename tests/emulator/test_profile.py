@@ -1,6 +1,7 @@
 import csv
 import io
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -97,14 +98,15 @@ def test_verify_and_report_take_a_part(job, tmp_path):
     assert f"{result['stalls']:,} of those cycles" in (tmp_path / "page.html").read_text(encoding="utf-8")
 
 
-def test_int8_weights_are_suggested_only_where_they_are_faster(tmp_path):
+def test_narrower_weights_are_suggested_only_where_they_are_faster(tmp_path):
     require_emulator()
     require_tools("cc")
     net = Net()
     x = net.Relu(net.conv(net.input(1, 8, 6, 6), 8, 8, (3, 3), pads=[1] * 4))
     job = saved(tmp_path, net, net.dense(net.Flatten(x), 288, 128))
-    narrow = edgegen("profile", *job, "--on", "stm32l4", "--weights", "int8", "--json").json
     out = " ".join(edgegen("profile", *job, "--on", "stm32l4").out.split())
+    narrow = edgegen("profile", *job, "--on", "stm32l4", *re.search(r"With (\S+) (\w+)", out).groups(), "--json").json
+    assert 0.8 < narrow["estimated_code_bytes"] / narrow["code_bytes"] < 1.25
     assert f"faster on stm32l4 in layer {narrow['layers'][-1]['index']}." in out and f"{narrow['cycles']:,}" in out
     assert "a model of the part's flash" in out
     assert narrow["hints"] == edgegen("profile", *job, "--on", "cortex-m4", "--json").json["hints"] == []

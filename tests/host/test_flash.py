@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from support.checks import check, compiled, inputs_of, removed_channels, with_extremes
+from support.checks import assert_bit_exact, check, compiled, inputs_of, removed_channels, with_extremes
 from support.models import Net
 
 from edgegen import EdgegenError
@@ -119,3 +119,35 @@ class TestWeightBudget:
         assert compilation.program.weight_bytes <= int(least)
         with pytest.raises(EdgegenError):
             compiled(net.model(y), data, weight_budget=int(least) - 4)
+
+    def test_more_bytes_buy_more_accuracy(self):
+        net, y = self.net()
+        model, data = net.model(y), net.samples()
+        builds = {budget: compiled(model, data, weight_budget=budget) for budget in (2600, 4000)}
+        assert all(0.9 * budget < each.program.weight_bytes <= budget for budget, each in builds.items())
+        few, many = (each.chosen.narrowing_cost_db for each in builds.values())
+        assert few > many + 10
+
+    def test_auto_takes_the_fewest_bytes_for_the_accuracy(self):
+        net, y = self.net()
+        data = net.samples(200)
+        coarse, fine = (check(net, y, data=data, weights="auto", accuracy=db, min_db=db - 2) for db in (25, 45))
+        assert coarse.program.weight_bytes < fine.program.weight_bytes < 4500
+
+
+@pytest.mark.parametrize("options", [{"ram": 2600}, {"slide": "2:2"}, {"stream": "2:2"}, {"target": "host"}])
+def test_narrow_weights_work_with_the_other_options(options):
+    net = Net()
+    x = net.Relu(net.conv(net.input(1, 4, 48), 4, 16, (3,)))
+    y = net.conv(net.Relu(net.conv(x, 16, 16, (5,), group=16)), 16, 8, (3,))
+    compilation = compiled(net.model(y), net.samples(), weights="auto", accuracy=25, **options)
+    assert all(conv.encoding.is_coded for conv in convs(compilation)[::2])
+    shape = compilation.program.model.input_tensors[0][1].shape
+    assert_bit_exact(compilation, inputs=[net.random.standard_normal((30, *shape))])
+
+
+def test_a_normalization_does_not_take_weights_off_their_grid():
+    net = Net()
+    x = net.Mul(net.input(1, 64), net.random.uniform(0.5, 2, 64).astype(np.float32))
+    weights = net.DequantizeLinear(net.random.integers(-128, 128, (64, 16)).astype(np.int8), 0.003)
+    assert [conv.encoding.bits for conv in convs(check(net, net.MatMul(x, weights), min_db=60))] == [8]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from support.checks import compiled
-from support.layers import compiled_side_by_side, cut_every_sum, random_convs
+from support.layers import code_every_layer, compiled_side_by_side, cut_every_sum, random_convs
 from support.models import Net
 
 
@@ -123,6 +123,17 @@ def forest_and_machine(**options):
     )
     model, samples = net.model(*sums, probabilities), net.samples()
     return compiled(model, samples | {"powers": samples["powers"] * 1e-8}, **options)
+
+
+def coded_weights(**options):
+    """A convolution that unpacks its codes, two dense layers that read them, and a pruned one."""
+    net = Net()
+    image = net.Relu(net.conv(net.input(1, 3, 6, 6), 3, 5, (3, 3)))
+    hidden = net.Relu(net.dense(net.Relu(net.dense(net.Flatten(image), 80, 24)), 24, 51))
+    y = net.MatMul(hidden, (net.weights(51, 20) * (net.random.random((51, 20)) < 0.08)).astype(np.float32))
+    with pytest.MonkeyPatch.context() as patch:
+        code_every_layer(patch, [5, 4, 7, 12])
+        return compiled(net.model(y), net.samples(8), **options)
 
 
 def cut_sums(count=7, **options):

@@ -67,6 +67,7 @@ def models():
         "kernels": compiled_side_by_side(random_convs(1, 14) + random_pools(1, 8)),
         "cut_sums": all_kernels.cut_sums(),
         "int8_weights": compiled_side_by_side(random_convs(3, 7), weights="int8"),
+        "coded_weights": all_kernels.coded_weights(),
         "row_by_row": all_kernels.row_by_row(),
         "spectrum": all_kernels.spectrum_and_small_cell(),
         "streamed": all_kernels.streamed(),

@@ -15,7 +15,7 @@ DEVIATIONS = {
     "2.5": r"^#define (NET_|net_|ALIGNED|LAYER_CONSTANTS)",
     "8.7": r"\bnet_\w+",
     "10.1": r">>|\)1 << (shift|step_bits)",
-    "11.5": r"\bAT\(|\(void \*\)|\(const void \*\)|\*\)(staging|context)",
+    "11.5": r"\bAT\(|\(void \*\)|\(const void \*\)|\*\)(staging|context|to\b)",
     "18.4": r"\b\w+ \+= \d+(;|\) \{)$",
     "19.2": r"^(union \{|\} memory;)$",
     "20.5": r"^#undef ALWAYS_INLINE",
@@ -34,6 +34,7 @@ def models():
         all_kernels.forest_and_machine(target="portable"),
         all_kernels.indices_and_computed_filters(target="portable"),
         all_kernels.cut_sums(count=2, target="portable"),
+        all_kernels.coded_weights(target="portable"),
     ]
 
 

@@ -27,6 +27,12 @@ class CodeSums(ABC):
     def add_terms(self, terms: int) -> None:
         """From the start of a round. Moves both pointers past them."""
 
+    def loop(self, total: int) -> None:
+        """Over so many terms, which are whole rounds."""
+        unit = self.layout.round_terms
+        most = self.layout.most_trip_terms(self.most_fields) // unit
+        self.asm.unrolled(total // unit, most, lambda rounds: self.add_terms(rounds * unit))
+
     def clear(self) -> None:
         for total in self.sums:
             self.asm("mov", total, 0)
@@ -40,16 +46,15 @@ class CodeSums(ABC):
 
     def function(self) -> Code:
         asm, layout = self.asm, self.layout
-        size, trips = layout.trips(self.terms, self.most_fields)
+        rest = self.terms % layout.round_terms
         asm("ldr", CODES, on_stack("codes"))
         self.prepare()
         with asm.repeat(Slot("blocks")):
             asm("ldr", X, on_stack("x"))
             self.clear()
-            if trips:
-                with asm.repeat(trips):
-                    self.add_terms(size)
-            if rest := self.terms - trips * size:
+            if self.terms > rest:
+                self.loop(self.terms - rest)
+            if rest:
                 self.add_terms(rest)
             asm("ldr", X, on_stack("sums"))
             self.store(X)

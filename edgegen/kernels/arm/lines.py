@@ -15,8 +15,10 @@ from edgegen.kernels.arm.operands import WORD, Slot
 from edgegen.kernels.common.blocks import PackedWeights
 from edgegen.kernels.common.kernel import Code, Kernel, Layer
 from edgegen.kernels.common.syntax import affine, element_type
+from edgegen.kernels.common.twins import takes_shift
+from edgegen.primitives import IntConv
 from edgegen.resources import render
-from edgegen.targets.costs import THUMB
+from edgegen.targets.costs import THUMB, Costs
 
 UNROLLINGS = (1, 0.75, 0.5, 0.25, 0)  # that are tried, until the inner loops are short enough
 NEXT_TILE_CYCLES = 20  # about what it takes a routine to move on
@@ -78,12 +80,14 @@ def by_lines(
     *,
     tile_pixels: int = 1,
     unpadded_routines: bool = False,
+    shift_costs: Costs | None = None,
 ) -> Kernel:
     """The routines cover one group of a grouped convolution.
 
     With `unpadded_routines`, the windows that have all their rows get routines of their own, in which that is fixed.
+    With `shift_costs`, the routines can take the layer's shift as an argument, and do if those costs allow it.
     """
-    frame = _Frame(layer, window, packed, bool(scratch_bytes))
+    frame = _Frame(layer, window, packed, bool(scratch_bytes), shift_costs)
     calls = [
         call for span in spans(window.cols, frame.width) for call in frame.calls(span, routines, unpadded_routines)
     ]
@@ -129,7 +133,10 @@ class _Call:
 
 
 class _Frame:
-    def __init__(self, layer: Layer, window: Window, packed: PackedWeights | None, scratch: bool) -> None:
+    def __init__(
+        self, layer: Layer, window: Window, packed: PackedWeights | None, scratch: bool, shift_costs: Costs | None
+    ) -> None:
+        self.shift_costs = shift_costs
         self.layer, self.window, self.scratch = layer, window, scratch
         self.weights = packed.constant if packed else None
         self.groups, self.groups_a_call = (packed.groups, packed.groups_in(layer)) if packed else (1, 1)
@@ -160,7 +167,7 @@ class _Frame:
             residual_step=y_step * self.filters * self.layer.operands[-1].format.item_bytes,
             is_padded=self.is_padded,
             is_rare=8 * length < self.y_width,
-            parameters=self._parameters(),
+            parameters=self._parameters(length / self.y_width),
         )
         has_fixed = unpadded_routines and self.rows_vary and not line.is_rare and len(rows.interior(self.height)) > 1
         variants = [replace(line, is_rare=True), replace(line, rows=rows.kernel)] if has_fixed else [line]
@@ -170,7 +177,8 @@ class _Frame:
             arguments = self._arguments(span, routine, pixels, joined)
             yield _Call(functions, callee, [arguments[name] for name in line.parameters], not joined)
 
-    def _parameters(self) -> dict[str, str]:
+    def _parameters(self, share: float) -> dict[str, str]:
+        """Of a routine that computes this share of the results."""
         x, *residual = (f"const {element_type(x.format)} *" for x in self.layer.operands)
         parameters = {"x": x, "y": f"{element_type(self.layer.result.format)} *"}
         parameters |= {"weights": "const void *"} if self.weights else {}
@@ -178,6 +186,8 @@ class _Frame:
         parameters |= {"residual": residual[0]} if residual else {}
         parameters |= {"rows": "int "} if self.rows_vary else {}
         parameters |= {"lead": "int ", "trail": "int "} if self.is_padded else {}
+        if self.shift_costs and takes_shift(self.layer, self.shift_costs, share):
+            parameters["shift"] = "int "
         return parameters | ({"scratch": "int16_t *"} if self.scratch else {})
 
     def _arguments(self, span: Span, routine: Routine, pixels: str, joined: bool) -> dict[str, str]:
@@ -203,6 +213,8 @@ class _Frame:
             "trail": affine([("(skipped + taps)", -row_bytes)], rows.kernel * row_bytes - routine.lead),
             "scratch": "scratch",
         }
+        if isinstance(op := self.layer.node.op, IntConv):
+            arguments["shift"] = str(op.shift)
         if self.weights:
             values = self.weights.values
             offset = routine.offset // values.itemsize

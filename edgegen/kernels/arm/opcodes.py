@@ -21,7 +21,7 @@ _GROUPS = {
     "movs mvns negs": Opcode(sources=1, also_writes=_FLAGS),
     "movt": Opcode(sources=1, keeps_result=True),
     "add sub rsb orr and bic eor lsl lsr asr ubfx ssat usat pkhbt udiv mul mla smmlar": Opcode(),
-    "smlad smlabb smlabt smlatb smlatt smulwb smulwt smlawb": Opcode(),
+    "uqsub16 smlad smlabb smlabt smlatb smlatt smulwb smulwt smlawb": Opcode(),
     "adds subs ands orrs eors lsls lsrs asrs muls ssub16": Opcode(also_writes=_FLAGS),
     "adc sel": Opcode(also_reads=_FLAGS),
     "adcs": Opcode(also_reads=_FLAGS, also_writes=_FLAGS),

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from edgegen.graph import Format
 from edgegen.kernels.common.fields import FieldLayout
 from edgegen.kernels.common.kernel import Code, Constant, Kernel, Layer
 from edgegen.kernels.common.loops import times
@@ -17,7 +18,7 @@ from edgegen.kernels.common.syntax import affine, element_type, grouped, saturat
 from edgegen.primitives import IntConv
 from edgegen.resources import render
 
-BATCH = 48  # the most filters whose sums wait on the stack
+BATCH = 72  # the most filters whose sums wait on the stack
 # A weight that is looked up takes about six times as long as one of a dense kernel, but most of the flash goes unread.
 SPARSE_SHARE, FEWEST_SPARSE_WEIGHTS, SPARSE_TRIP = 0.2, 512, 4
 # Of the function that an instruction set makes for a layout and a number of terms.
@@ -29,8 +30,9 @@ def coded_dense(
     layout_of: Callable[[int, int], FieldLayout],
     sums_of: Callable[[FieldLayout, int], Code],
     input_sum: str = "sum_of_inputs",
+    saturating_shift: Callable[[int, Format], Code | None] = lambda shift, format: None,
 ) -> Kernel | None:
-    """`layout_of` gets the bits and the filters. `input_sum` names the helper that adds up the inputs."""
+    """`layout_of` gets the bits and the filters. The last two are helpers that an instruction set may have faster."""
     x, op = layer.operands[0], layer.node.op
     if not isinstance(op, IntConv) or not op.encoding.is_coded or op.encoding.step_frac_bits:
         return None
@@ -43,9 +45,10 @@ def coded_dense(
     constants["steps"] = layer.constant("steps", op.steps)
     if zeros.ndim:
         constants["zeros"] = layer.constant("zeros", zeros, "uint8")
+    saturate = None if op.shift.ndim else saturating_shift(int(op.shift), layer.result.format)
     body = render(
         "kernels/coded_dense.c",
-        **_frame(layer, op, constants, "int32_t"),
+        **_frame(layer, op, constants, "int32_t", saturate),
         function=function.name,
         input_sum=input_sum,
         zero=f"(uint32_t){constants['zeros'].name}[filter]" if zeros.ndim else f"{zeros}u",
@@ -53,7 +56,7 @@ def coded_dense(
         block_size=cells[0].nbytes // 2,
         batch=min(BATCH // layout.filters, len(cells)) * layout.filters,
     )
-    return Kernel(body, (*constants.values(), function))
+    return Kernel(body, (*constants.values(), function, *filter(None, [saturate])))
 
 
 def sparse_dense(layer: Layer) -> Kernel | None:
@@ -86,7 +89,9 @@ def _by_filter(layer: Layer, op: IntConv) -> dict[str, Constant]:
     return {role: layer.constant(role, array) for role, array in op.constants().items() if role != "weights"}
 
 
-def _frame(layer: Layer, op: IntConv, constants: dict[str, Constant], total_type: str) -> dict[str, Any]:
+def _frame(
+    layer: Layer, op: IntConv, constants: dict[str, Constant], total_type: str, saturate: Code | None = None
+) -> dict[str, Any]:
     """What both templates need: where a pixel's inputs lie, how a filter's `sum` starts, and how it is stored."""
     x, y = layer.operands[0], layer.result
     (_, _, width, channels), y_width, window = x.shape, y.shape[2], op.window
@@ -102,6 +107,9 @@ def _frame(layer: Layer, op: IntConv, constants: dict[str, Constant], total_type
     shift = f"{constants['shift'].name}[filter]" if op.shift.ndim else int(op.shift)
     row, col = (f"pixel / {y_width}", f"pixel % {y_width}") if y_width > 1 else ("pixel", "")
     strides = [(row, window.rows.stride * width * channels), (col, window.cols.stride * channels * (y_width > 1))]
+    value = saturated(shifted("sum", shift), y.format, total_type)
+    if saturate:
+        value = f"({y.format.dtype}_t){saturate.name}(sum)"
     return {
         "constants": constants,
         "filters": op.filters,
@@ -111,5 +119,5 @@ def _frame(layer: Layer, op: IntConv, constants: dict[str, Constant], total_type
         "x_start": strides if many else [],
         "total_type": total_type,
         "start": start,
-        "store": f"{at('y', layer.pitch)} = {saturated(shifted('sum', shift), y.format, total_type)};",
+        "store": f"{at('y', layer.pitch)} = {value};",
     }

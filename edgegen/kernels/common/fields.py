@@ -59,6 +59,10 @@ class FieldLayout:
         return self.cell_bits // gcd(self.cell_bits, self.filters * self.bits)
 
     @property
+    def round_terms(self) -> int:
+        return self.round_steps * self.lanes
+
+    @property
     def is_stacked(self) -> bool:
         """Whether each filter always has the same neighbours in its cell. Then a field needs no mask.
 
@@ -99,9 +103,6 @@ class FieldLayout:
             cells[:, field.cell + 1] |= placed >> self.cell_bits
         return cells[:, :-1].astype(f"<u{self.cell_bits // 8}")
 
-    def trips(self, terms: int, most_fields: int) -> tuple[int, int]:
-        """The terms in a trip of the inner loop, and its trips. Any other terms follow the loop."""
-        a_round = self.round_steps * self.lanes
-        rounds, most = terms // a_round, max(most_fields // (self.round_steps * self.filters), 1)
-        size = next((each for each in range(most, most // 2, -1) if rounds % each == 0), most)
-        return size * a_round, rounds // size
+    def most_trip_terms(self, most_fields: int) -> int:
+        """In a trip of an inner loop, which takes whole rounds."""
+        return max(most_fields // (self.round_steps * self.filters), 1) * self.round_terms

@@ -203,6 +203,7 @@ class Layer:
     # Whether the function takes `visit`: the number of its calls so far, through which `staging` keeps its contents.
     counts_visits: bool = False
     core: str | None = None  # that of the instruction set at hand
+    has_twin: bool = False  # another layer that could share its functions: see `twins.py`
 
     @cached_property
     def by_rows(self) -> bool:

@@ -14,7 +14,8 @@ def coded_dense(layer: Layer) -> Kernel | None:
 
 
 def _sums(layout: FieldLayout, terms: int) -> Code:
-    size, trips = layout.trips(terms, MOST_FIELDS)
+    size = layout.most_trip_terms(MOST_FIELDS)
+    trips = terms // size
     return shared_function(
         f"portable_sums_of_{layout.bits}_bits",
         "kernels/code_sums.c",

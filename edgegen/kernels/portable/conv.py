@@ -18,6 +18,7 @@ from edgegen.kernels.common.geometry import geometry
 from edgegen.kernels.common.kernel import Code, Definition, Kernel, Layer, Packing
 from edgegen.kernels.common.loops import times
 from edgegen.kernels.common.syntax import address, affine, element_type, grouped, saturated, shifted
+from edgegen.kernels.common.twins import takes_shift
 from edgegen.kernels.portable.tile import Arithmetic, PlainTile, TermLoop, TileShape, fastest_shape
 from edgegen.primitives import IntConv
 from edgegen.resources import render
@@ -194,6 +195,8 @@ class _Tiling:
                 arguments["residual"] = address("x1", [("pixel", op.filters), *group], done)
             arguments["y"] = address("y", [("pixel", layer.pitch), *group], done)
             arguments |= {"filters": str(size * count), **counts}
+            if takes_shift(layer, self._costs, 1 if pixels == self._pixels else 1 / self._pixels):
+                arguments["shift"] = str(op.shift)
             function = self._tile(pixels, size, list(arguments)).function("depthwise" if op.is_depthwise else "conv")
             self._functions.append(function)
             calls.append(f"{function.name}({', '.join(arguments.values())});")
@@ -221,7 +224,8 @@ class _Tiling:
             return f"{at('bias', index)} + {grouped(residual)}"
 
         def store(pixel: int, index: int, total: str) -> str:
-            value = shifted(total, at("shift", index) if op.shift.ndim else int(op.shift))
+            shared = "shift" if "shift" in parameters else int(op.shift.max())
+            value = shifted(total, at("shift", index) if op.shift.ndim else shared)
             return f"{at('y', pixel * layer.pitch + index)} = {saturated(value, layer.result.format, total_type)};"
 
         return PlainTile(

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 
 from edgegen.kernels.arm.code_sums import CODES, CodeSums, X
+from edgegen.kernels.arm.dsp.saturation import saturating_shift
 from edgegen.kernels.arm.framed import ThumbAssembler
-from edgegen.kernels.arm.operands import WORD, Address, Operand, OperandShift, Register
+from edgegen.kernels.arm.operands import WORD, Address, Operand, OperandShift, Register, on_stack
 from edgegen.kernels.common import dense
 from edgegen.kernels.common.fields import Field, FieldLayout
 from edgegen.kernels.common.kernel import Kernel, Layer
 
-HALF, BOTH_HALVES = 16, 0x10001
+ITEM, HALF, BOTH_HALVES = 2, 16, 0x10001  # the bytes of an input; the bits of a cell
 T, MASK = "r3", "r0"
 REGISTERS = (
     "lr",
@@ -30,7 +31,11 @@ Word = tuple[Register, int]  # a pointer, and the index of a word from where the
 
 def coded_dense(layer: Layer) -> Kernel | None:
     return dense.coded_dense(
-        layer, _layout, lambda layout, terms: _DspSums(layout, terms, layer.core).function(), "sum_of_values"
+        layer,
+        _layout,
+        lambda layout, terms: _DspSums(layout, terms, layer.core).function(),
+        "sum_of_values",
+        saturating_shift,
     )
 
 
@@ -58,14 +63,40 @@ class _DspSums(CodeSums):
     def prepare(self) -> None:
         self.asm.constant(MASK, BOTH_HALVES * ((1 << self.layout.bits) - 1))
 
-    def add_terms(self, terms: int) -> None:
+    def loop(self, total: int) -> None:
+        """No register is left to count in. So the last loads of a trip also fetch the inputs' end, to compare with.
+
+        Nor must the trips divide the terms. They are as long as they may be, and the first is entered part way.
+        """
+        asm, layout = self.asm, self.layout
+        longest = min(layout.most_trip_terms(self.most_fields), total)
+        first, end, entry = total % longest or longest, on_stack(asm.local("end")), asm.new_label()
+        asm("mov", T, X)
+        asm.advance(T, ITEM * total)
+        asm("str", T, end)
+        if first < longest:
+            asm("b", entry.ahead)
+        again = asm.label_here()
+        if first < longest:
+            self.add_terms(longest - first)
+            asm.emit(entry)
+        self.add_terms(first, end)
+        asm("bne", again.behind)
+
+    def add_terms(self, terms: int, end: Address | None = None) -> None:
         fields = self.layout.fields(terms)
         needs = [[(X, f.step), *((CODES, f.cell + more) for more in range(1 + bool(f.carried)))] for f in fields]
         for index, field in enumerate(fields):
             ahead = list(dict.fromkeys(word for each in needs[index:] for word in each))
             self._free += [self._held.pop(word) for word in list(self._held) if word not in ahead]
             if not self._held.keys() >= set(needs[index]):
-                self._load([word for word in ahead if word not in self._held][: len(self._free)], terms)
+                words = [word for word in ahead if word not in self._held][: len(self._free)]
+                is_last = (X, fields[-1].step) in words
+                if end and is_last:
+                    self.asm("ldr", T, end)
+                self._load(words, terms)
+                if end and is_last:
+                    self.asm("cmp", X, T)
             x, *cells = (self._held[word] for word in needs[index])
             total = self.sums[field.filter]
             self.asm("smlad", total, x, self._codes(field, *cells), total)

@@ -52,6 +52,11 @@ def _along_line(layer: Layer, op: IntConv, most_pixels: int) -> Kernel:
     if len(runs) == runs[0][1] == 1 and runs[0][0] is not None:
         x = affine([("(uintptr_t)x0", 1)], -axis.before * tiling.pixel_bytes)
         return tiling.kernel(tiling.call((runs[0][0],), 1, x, pixel=(0, 0)), calls=1)
+    if op.window.is_pointwise and width % tiling.pixels == 0:  # a call covers whole rows, and so whole tiles
+        tiles, uses = affine([("last - first", width // tiling.pixels)]), height * width // tiling.pixels
+        return tiling.kernel(
+            tiling.call((range(1),) * tiling.pixels, uses, "(uintptr_t)x0", pixel=(0, 0), tiles=tiles), calls=1
+        )
     stretches: list[dict[str, Any]] = []
     for (taps, length), end in zip(runs, accumulate(length for _, length in runs), strict=True):
         stop = affine([("(last - first)", width)]) if len(runs) == 1 else f"clamp(last, 0, {end}) - first"

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from edgegen.graph import Format
-from edgegen.kernels.common.kernel import Code, Kernel, Layer
+from edgegen.kernels.arm.dsp.saturation import saturating_shift
+from edgegen.kernels.common.kernel import Kernel, Layer
 from edgegen.kernels.portable.fused import Cell
 from edgegen.primitives import Fused
-from edgegen.resources import render
 
 
 def fused(layer: Layer) -> Kernel | None:
@@ -28,11 +28,7 @@ class _DspCell(Cell):
         return lines
 
     def saturated(self, value: str, shift: int, format: Format) -> str:
-        bits, is_signed = format.high.bit_length(), format.low < 0
-        if format.high != (1 << bits) - 1 or format.low not in (0, -(1 << bits)) or shift > 31:
+        if not (function := saturating_shift(shift, format)):
             return super().saturated(value, shift, format)
-        instruction, bits = ("ssat", bits + 1) if is_signed else ("usat", bits)
-        name = f"{instruction}{bits}_asr{shift}"
-        text = render("kernels/dsp/saturate.c", name=name, instruction=instruction, bits=bits, shift=shift)
-        self.definitions[Code(name, text)] = None
-        return f"{name}({value})"
+        self.definitions[function] = None
+        return f"{function.name}({value})"

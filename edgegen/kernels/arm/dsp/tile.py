@@ -1,8 +1,8 @@
 """A function in assembly that computes every filter for a few neighbouring pixels, and may go on along their line.
 
 Its arguments are `x`, the address of the first window as if the padding existed; `weights` and `y`; and where it needs
-them, the number of `tiles`, the mask of the kernel `rows` that lie inside the image, the `residual`, and
-the `input_sum` that folded weights need.
+them, the number of `tiles`, the mask of the kernel `rows` that lie inside the image, the `residual`,
+the `input_sum` that folded weights need, and the `shift` and the limits if several layers share it.
 """
 
 from __future__ import annotations
@@ -44,6 +44,7 @@ class Tile:
     x_row_stride: int = 0
     sure_rows: range = range(1)  # the kernel rows that never fall on padding
     start: int = 0  # of the sums, if the blocks have no biases
+    takes_shift: bool = False  # and its epilogue's limits, as arguments
 
     @property
     def pixels(self) -> int:
@@ -57,9 +58,15 @@ class Tile:
             ("rows", "uint32_t ", self.blocks[0].rows > 1 or not self.sure_rows),
             ("residual", f"const {residual.dtype}_t *" if residual else "", residual),
             ("input_sum", "uint32_t ", self.blocks[0].is_folded),
+            *((name, "uint32_t ", True) for name in self.constant_arguments),
         ]
         types = {"x": "uintptr_t ", "weights": "const void *", "y": f"{self.epilogue.result.dtype}_t *"}
         return types | {name: c_type for name, c_type, needed in optional if needed}
+
+    @property
+    def constant_arguments(self) -> dict[str, str]:
+        limits = {f"limit{index}": f"{pair:#x}u" for index, pair in enumerate(self.epilogue.limit_pairs)}
+        return {"shift": f"{self.epilogue.shift}u", **limits} if self.takes_shift else {}
 
     def slot(self, parameter: str) -> Address:
         """Where an argument is kept: the first four come in registers and are pushed, the others lie above those."""
@@ -270,8 +277,14 @@ class _BlockWriter:
         if tile.epilogue.residual:
             self._add_residual(tile.epilogue.residual, tile.epilogue.residual_pitch)
         asm.comment("Shift, saturate and store")
-        if tile.epilogue.shift is None:
-            tile.epilogue.shift_each_filter(asm, self._sums, block.shifts_at, self._spare)
+        epilogue, slots = tile.epilogue, list(map(tile.slot, tile.constant_arguments))
+        if epilogue.shift is None:
+            epilogue.shift_each_filter(asm, self._sums, block.shifts_at, self._spare)
+        elif slots:
+            epilogue = replace(epilogue, shift=0)
+            asm("ldr", self._spare[0], slots[0])
+            for (total,) in (total for pixel in self._sums for total in pixel):
+                asm("asr", total, total, self._spare[0])
         asm.move({X: self.home[X] + block.x_bytes, WEIGHTS: self.home[WEIGHTS] + block.bytes})
         end, *spare = self._spare
         y = COUNTER if self._holds_y else spare.pop(0)
@@ -279,7 +292,7 @@ class _BlockWriter:
             asm("ldr", y, tile.slot("y"))
         if block.count > 1:
             asm("ldr", end, END)
-        tile.epilogue.store(asm, self._sums, y, [*spare, *self._sums[0][0][1:]])
+        epilogue.store(asm, self._sums, y, [*spare, *self._sums[0][0][1:]], slots[1:])
         if not self._holds_y:
             asm("str", y, tile.slot("y"))
         if block.count > 1:

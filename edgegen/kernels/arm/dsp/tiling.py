@@ -5,17 +5,19 @@ from dataclasses import replace
 from edgegen.graph import WindowAxis
 from edgegen.kernels.arm.assembler import DoesNotFit
 from edgegen.kernels.arm.code_size import LONGER_LOOPS
-from edgegen.kernels.arm.dsp.epilogue import Epilogue
+from edgegen.kernels.arm.dsp.epilogue import Epilogue, lifted
 from edgegen.kernels.arm.dsp.packing import pack
 from edgegen.kernels.arm.dsp.tile import Tile
 from edgegen.kernels.arm.operands import WORD
 from edgegen.kernels.common.kernel import Code, Kernel, Layer
 from edgegen.kernels.common.syntax import affine
+from edgegen.kernels.common.twins import takes_shift
 from edgegen.primitives import IntConv
 from edgegen.targets.costs import DSP
 
 # The bytes of an inner loop. It gets the small budget if its function computes fewer products than this in a run.
 BUDGET, SMALL_BUDGET, MANY_PRODUCTS = 420, 200, 10_000
+NARROW_THRIFT = 10  # narrow weights show that flash is short, so a long loop takes this many times more products
 # A function for a few pixels of a line is fetched from flash again for each panel, and so is best kept short.
 RARE_SHARE, RARE_BUDGET = 0.1, 140
 FEWEST_FOLDED = 6  # filters, that repay adding up the inputs
@@ -43,6 +45,7 @@ class Tiling:
     """The tiles of a convolution along a line of `pixels`. They share one packing of its constants."""
 
     def __init__(self, layer: Layer, op: IntConv, pixels: int, *, along_rows: bool) -> None:
+        op, lift = lifted(op, [x.format for x in layer.operands], layer.result.format)
         self._layer, self._op, self._along_rows = layer, op, along_rows
         self._groups = 1 if op.is_depthwise else op.groups
         reads_bytes = op.encoding.item_bytes == 1
@@ -55,7 +58,7 @@ class Tiling:
         self._packed, blocks = pack(layer, op, width, along_rows=along_rows, folded=folded)
         shift = None if op.shift.ndim else int(op.shift)
         residual = None if op.residual_gain is None else layer.operands[1].format
-        epilogue = Epilogue(layer.result.format, shift, is_long, layer.pitch, residual, op.filters)
+        epilogue = Epilogue(layer.result.format, shift, is_long, layer.pitch, residual, op.filters, lift)
         _, height, x_width, channels = layer.operands[0].shape
         self.pixel_bytes, self.row_bytes = x_item * channels, x_item * channels * x_width
         operation = "depthwise" if op.is_depthwise else "conv"
@@ -72,11 +75,13 @@ class Tiling:
 
         Its first result is that of the pixel pixel[0] * `done` + pixel[1], where `done` is a variable too.
         """
-        op, budget = self._op, budget_for(uses * len(taps) * self._op.weights.size, self._layer.core)
-        is_rare = uses * len(taps) * op.filters < RARE_SHARE * self._layer.result.size
-        if is_rare and self._layer.panel and self._along_rows:
+        op, products = self._op, uses * len(taps) * self._op.weights.size
+        budget = budget_for(products // NARROW_THRIFT if op.encoding.is_narrow else products, self._layer.core)
+        share = uses * len(taps) * op.filters / self._layer.result.size
+        if share < RARE_SHARE and self._layer.panel and self._along_rows:
             budget = RARE_BUDGET
         tile = replace(self._tile, taps=taps, repeats=bool(tiles), budget=budget)
+        tile = replace(tile, takes_shift=takes_shift(self._layer, DSP, share))
         self._functions[tile.function] = None
         groups = self._packed.groups_in(self._layer)
 
@@ -94,6 +99,7 @@ class Tiling:
             "rows": "rows",
             "residual": at_pixel("x1", op.filters),
             "input_sum": f"sum_of_values(x0, {op.terms})",
+            **tile.constant_arguments,
         }
         call = f"{tile.function.name}({', '.join(arguments[name] for name in tile.parameters)});"
         return f"for (int group = 0; group < {groups}; group++) {call}" if groups > 1 else call

@@ -1,6 +1,7 @@
 """The sums of a dense layer's codes, eight terms at a time. Widths that divide a byte have bytes as their cells."""
 
 from edgegen.kernels.arm.code_sums import CODES, CodeSums, X
+from edgegen.kernels.arm.dsp.saturation import saturating_shift
 from edgegen.kernels.arm.helium.assembler import LANES, HeliumAssembler
 from edgegen.kernels.arm.operands import Register
 from edgegen.kernels.common import dense
@@ -13,7 +14,9 @@ CODE_VECTORS = ("q3", "q4")  # taken in turn, so that a shift need not wait for 
 
 
 def coded_dense(layer: Layer) -> Kernel | None:
-    return dense.coded_dense(layer, _layout, lambda *sizes: _HeliumSums(*sizes).function(), "sum_of_values")
+    return dense.coded_dense(
+        layer, _layout, lambda *sizes: _HeliumSums(*sizes).function(), "sum_of_values", saturating_shift
+    )
 
 
 def _layout(bits: int, filters: int) -> FieldLayout:

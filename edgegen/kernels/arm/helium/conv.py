@@ -22,6 +22,7 @@ from edgegen.kernels.arm.operands import Slot, on_stack
 from edgegen.kernels.common.blocks import Blocks, PackedWeights, pack_blocks, padding
 from edgegen.kernels.common.kernel import Kernel, Layer
 from edgegen.primitives import IntConv
+from edgegen.targets.costs import HELIUM
 
 TILE_PIXELS = 2
 SHORT_SUM = 64  # terms, up to which a second routine for the last filters costs more than wider blocks gain
@@ -36,7 +37,7 @@ def conv(layer: Layer) -> Kernel | None:
     def routines(line: Line) -> list[Routine]:
         return [Tiles(op, formats, line, kind).routine(offset) for kind, offset in blocks.blocks_in(layer).items()]
 
-    return by_lines(layer, op.window, routines, blocks, tile_pixels=TILE_PIXELS)
+    return by_lines(layer, op.window, routines, blocks, shift_costs=HELIUM, tile_pixels=TILE_PIXELS)
 
 
 def packed_blocks(layer: Layer, op: IntConv) -> PackedWeights:

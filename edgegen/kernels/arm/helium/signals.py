@@ -12,6 +12,7 @@ from edgegen.kernels.arm.operands import Keyword, on_stack
 from edgegen.kernels.common.blocks import Blocks
 from edgegen.kernels.common.kernel import Kernel, Layer
 from edgegen.primitives import IntConv
+from edgegen.targets.costs import HELIUM
 
 MOST_TERMS = 1 << 15  # whose positions a lane can count
 
@@ -36,7 +37,9 @@ def conv_on_signal(layer: Layer) -> Kernel | None:
     def routines(line: Line) -> list[Routine]:
         return [routine(line, kind) for kind in blocks.blocks_in(layer)]
 
-    return by_lines(layer, op.window, routines, blocks, tile_pixels=TILE_PIXELS, unpadded_routines=True)
+    return by_lines(
+        layer, op.window, routines, blocks, shift_costs=HELIUM, tile_pixels=TILE_PIXELS, unpadded_routines=True
+    )
 
 
 class _CroppedTiles(Tiles):

@@ -62,13 +62,17 @@ class VectorSums:
         asm, y, result = self.asm, self.registers.y, self.formats[-1]
         if self.op.residual_gain is not None:
             self._add_residual()
+        is_built_in = not self.op.shift.ndim and "shift" not in asm.parameters
         for filter in range(self.width):
             if self.op.shift.ndim:
                 self._load_constant()
+            elif not is_built_in:
+                asm("ldr", asm.temporary, on_stack("shift"))
+            if not is_built_in:
                 for (total,) in (self._sum(pixel, filter) for pixel in range(self.pixels)):
                     asm("asr", total, total, asm.temporary)
             for pixel in range(self.pixels):
-                asm.narrowed(self._sum(pixel, filter), 0 if self.op.shift.ndim else int(self.op.shift), result)
+                asm.narrowed(self._sum(pixel, filter), int(self.op.shift) if is_built_in else 0, result)
         store = STORES[result.dtype]
         for pixel, filter in [(pixel, filter) for pixel in range(self.pixels) for filter in range(self.width)][1:]:
             with asm.far_address(y, pixel * self.y_step + filter * result.item_bytes) as address:

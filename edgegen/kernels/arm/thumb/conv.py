@@ -22,6 +22,7 @@ from edgegen.kernels.arm.thumb.sums import SUMS, LongSums, Sums, load
 from edgegen.kernels.common.blocks import Blocks, pack_blocks, padding
 from edgegen.kernels.common.kernel import Kernel, Layer
 from edgegen.primitives import IntConv
+from edgegen.targets.costs import THUMB
 from edgegen.targets.flashes import SERIAL
 
 X, WEIGHTS, VALUE, T, TOTAL = "r0", "r1", "r2", "r3", "r4"
@@ -47,7 +48,7 @@ def conv(layer: Layer, assembler: type[ThumbAssembler]) -> Kernel | None:
         return [tile.routine(offsets[kind]) for kind, tile in tiles.items()]
 
     has_short_rows = is_adjacent and op.terms < MOST_TERMS * op.window.rows.kernel
-    return by_lines(layer, op.window, routines, packed, unpadded_routines=has_short_rows)
+    return by_lines(layer, op.window, routines, packed, unpadded_routines=has_short_rows, shift_costs=THUMB)
 
 
 def _block_width(layer: Layer, op: IntConv) -> int:

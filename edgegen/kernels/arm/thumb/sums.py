@@ -59,8 +59,11 @@ class Sums:
             self._put_back("residual", self.width * self.formats[1].item_bytes)
         self._prepare_stores()
         for index, total in enumerate(sums):
-            if self.op.shift.ndim:
-                asm("ldm", CONSTANTS, RegisterList("r3"))
+            if self.op.shift.ndim or "shift" in asm.parameters:
+                if self.op.shift.ndim:
+                    asm("ldm", CONSTANTS, RegisterList("r3"))
+                else:
+                    asm("ldr", "r3", on_stack("shift"))
                 asm("mov", "r2", total)
                 asm("asrs", "r2", "r3")
                 asm.saturate("r2", "r2", 0, result, "r4")
