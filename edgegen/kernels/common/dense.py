@@ -44,7 +44,7 @@ def coded_dense(
     constants = _by_filter(layer, op) | {"codes": layer.constant("codes", cells.reshape(-1).view("<u2"), "uint16")}
     constants["steps"] = layer.constant("steps", op.steps)
     if zeros.ndim:
-        constants["zeros"] = layer.constant("zeros", zeros, "uint8")
+        constants["zeros"] = layer.constant("zeros", zeros)
     saturate = None if op.shift.ndim else saturating_shift(int(op.shift), layer.result.format)
     body = render(
         "kernels/coded_dense.c",
