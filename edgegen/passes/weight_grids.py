@@ -23,6 +23,7 @@ TOLERANCE = 1e-4  # of a step. The weights have been through float32.
 WIDEST_FAST_CODE = 5  # bits. Beyond them, a dense layer reads plain bytes faster than codes.
 # Cycles on a Cortex-M4: to unpack a weight, to widen a byte in each product, and for a result of the sum layer.
 UNPACK_CYCLES, BYTE_CYCLES, SUM_CYCLES = 4, 0.15, 7
+MOST_UNPACKED_TERMS = 1024  # beyond which even one block of unpacked filters takes much RAM
 # Floats that happen to lie on a grid stay int16 unless codes repay their unpacking: its code in flash, and its time.
 LEAST_SAVED_BYTES, FEWEST_PIXELS = 512, 64
 
@@ -75,7 +76,8 @@ def _encoding(conv: Conv, image: Shape, levels: Array, *, is_quantized: bool) ->
         if saved < LEAST_SAVED_BYTES or conv.runs_by_bands(is_wide=True) or not (is_dense or pixels >= FEWEST_PIXELS):
             return None
     is_slow_to_unpack = is_dense or UNPACK_CYCLES * conv.terms > pixels * (BYTE_CYCLES * conv.terms + SUM_CYCLES)
-    if bits > WIDEST_FAST_CODE and is_slow_to_unpack and np.abs(levels).max() <= INT8.largest:
+    suits_bytes = is_slow_to_unpack or conv.terms > MOST_UNPACKED_TERMS
+    if bits > WIDEST_FAST_CODE and suits_bytes and np.abs(levels).max() <= INT8.largest:
         return replace(INT8, is_lossless=True)
     return exact if is_dense else replace(exact, step_frac_bits=bits)
 

@@ -365,7 +365,7 @@ class IntConv(WeightedSums):
         levels = self.encoding.levels_of(rows, self.steps)
         zeros = np.array(-lowest)
         if levels.min() < lowest or levels.max() > highest:
-            zeros = -levels.min(axis=1)
+            zeros = -levels.min(axis=1, initial=0)
         codes = levels + zeros.reshape(-1, 1)
         if codes.max() >> self.encoding.bits or (self.encoding.weights_of(levels, self.steps) != rows).any():
             raise InternalError("a layer's weights do not fit their codes")

@@ -58,7 +58,9 @@ def test_floats_on_a_grid_take_the_bits_that_they_need(levels, bits):
 
     def on_grid(*shape):
         steps = net.random.uniform(0.02, 0.04, shape[0]).reshape(-1, *[1] * (len(shape) - 1))
-        return (net.random.integers(levels[0], levels[1] + 1, shape) * steps).astype(np.float32)
+        integers = net.random.integers(levels[0], levels[1] + 1, shape)
+        integers[0] = np.maximum(integers[0], levels[1] - 2 * (bits > 2))  # a filter with no level near zero
+        return (integers * steps).astype(np.float32)
 
     image = net.Relu(net.Conv(net.input(1, 8, 10, 10), on_grid(8, 8, 3, 3)))
     compilation = check(
