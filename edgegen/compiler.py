@@ -77,7 +77,7 @@ def compile_model(
     with working("Calibrating"):
         axes, ranges = time_axes(model, options), declared_ranges(model, options)
         calibration = (
-            Calibration(given.filled_inputs, unpacked.state_from(given.state))
+            Calibration(given.filled_inputs, unpacked.state_from(given.state), starts=given.starts)
             if given
             else made_up_calibration(model, ranges)
         )

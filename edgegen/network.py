@@ -82,8 +82,8 @@ class Network:
 
     def run(self, data: Data, on: str = "reference") -> dict[str, Array]:
         """Real outputs by ONNX name, samples first. `on` is as the command line's `--on`."""
-        inputs, doubts = self._build.checked_inputs(data)
-        outputs, findings = self._build.run(inputs, on)
+        samples, doubts = self._build.checked_samples(data)
+        outputs, findings = self._build.run(samples, on)
         for finding in [*doubts, *findings]:
             warnings.warn(finding.text, stacklevel=2)
         return outputs

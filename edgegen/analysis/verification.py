@@ -23,13 +23,14 @@ from edgegen.data import Samples
 from edgegen.errors import EdgegenError, listed, printable, quoted
 from edgegen.frontend.oracle import OracleUnavailable
 from edgegen.graph import Array, Model, Tensor
-from edgegen.graph.interpreter import run_model
+from edgegen.graph.interpreter import run_model, run_recordings
 from edgegen.progress import working
 from edgegen.quantize.accuracy import OutputAccuracy, sqnr_db, worst_sqnr_db
 from edgegen.quantize.layer_errors import tensor_errors
 from edgegen.quantize.reference import saturate, stored_inputs
 from edgegen.runners import RunFailed, Sources, runner_for
 from edgegen.runners.board import board_at, is_board
+from edgegen.signals.wholes import Wholes
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,11 @@ def verify(
                 divergence = first_divergence(program.plan, sources, inputs, board) if compares_layers else None
                 findings += about_board(board)
         elif where != "reference":
-            mismatches += _mismatches(program.model, comparison.results, runner_for(where, sources).run(inputs))
+            mismatches += _mismatches(
+                program.model,
+                comparison.results,
+                run_recordings(program.model, runner_for(where, sources).run, inputs, samples.starts),
+            )
             divergence = first_divergence(program.plan, sources, inputs, where) if compares_layers else None
     except RunFailed as failure:
         mismatches.append(str(failure))
@@ -133,7 +138,7 @@ def _judged(
 
     def by_labels(judge: Judge) -> tuple[dict[str, Any], list[Finding]]:
         labels = None if comparison.model.is_stream else comparison.samples.labels
-        return label_results(list(map(Answers, ports, ours, judge.outputs)), labels, comparison.runs)
+        return label_results(list(map(Answers, ports, ours, judge.outputs)), labels, comparison.expected.runs)
 
     labelled, findings = by_labels(judge)
     to_litert = litert.accuracies(ports, ours) if litert else [OutputAccuracy(port.name, None, None) for port in ports]
@@ -153,10 +158,10 @@ def _judged(
     return keys, failures, [*findings, *(about_training(comparison, training) if training else ())]
 
 
-def _by_layer(build: Build, summary: dict[str, Any], inputs: Sequence[Array]) -> dict[str, Any]:
+def _by_layer(build: Build, summary: dict[str, Any], wholes: Wholes) -> dict[str, Any]:
     program = build.compilation.program
     with working("Comparing each layer with float"):
-        errors = tensor_errors(build.compilation.whole, inputs)
+        errors = tensor_errors(build.compilation.whole, wholes.batches())
     originals = signal.originals if (signal := build.compilation.signal) else {}
 
     def measured(entry: dict[str, Any], tensor: Tensor) -> dict[str, Any]:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,8 @@ from edgegen.compiler import Compilation
 from edgegen.data import Data, Samples, load_samples
 from edgegen.errors import printable
 from edgegen.graph import Array
+from edgegen.graph.interpreter import run_recordings
+from edgegen.graph.timing import recordings
 from edgegen.progress import working
 from edgegen.quantize import run_reference
 from edgegen.quantize.reference import real_outputs
@@ -52,8 +53,11 @@ class Build:
     def summary_on(self, samples: Samples) -> dict[str, Any]:
         """With the accuracy on a few of `samples`, unless they end before a window is full or an output is due."""
         model = self.compilation.program.model
-        if self.compilation.signal and len(samples) <= model.settling_runs:
-            note = f"The data has only {len(samples):,} hops, so all outputs are from before the first valid one."
+        if (
+            self.compilation.signal
+            and (hops := max(map(len, recordings(samples.starts, len(samples))))) <= model.settling_runs
+        ):
+            note = f"No recording has more than {hops:,} hops, so all outputs are from before the first valid one."
             return with_findings(self.summary, [*about_data(model, samples), Finding("too-few-hops", note)])
         return self.summary_with(compare(self.compilation, samples, quick=True))
 
@@ -83,26 +87,27 @@ class Build:
     def _plain_data(self) -> PlainData:
         return PlainData(self.compilation.program.model)
 
-    def checked_inputs(self, data: Data) -> tuple[Sequence[Array], list[Finding]]:
+    def checked_samples(self, data: Data) -> tuple[Samples, list[Finding]]:
         if inputs := self._plain_data.inputs(data):
-            return inputs, []
+            return Samples(inputs), []
         samples = self.samples(data)
-        return samples.inputs, list(about_data(self.compilation.program.model, samples))
+        return samples, list(about_data(self.compilation.program.model, samples))
 
-    def run(self, inputs: Sequence[Array], on: str) -> tuple[dict[str, Array], list[Finding]]:
+    def run(self, samples: Samples, on: str) -> tuple[dict[str, Array], list[Finding]]:
         with working(f"Running on {printable(on)}"):
-            results, findings = self._results(inputs, on)
+            results, findings = self._results(samples, on)
         ports = self.compilation.program.model.outputs
         return {port.name: y.reshape(-1, *port.sample_shape) for port, y in zip(ports, results, strict=True)}, findings
 
-    def _results(self, inputs: Sequence[Array], on: str) -> tuple[list[Array], list[Finding]]:
+    def _results(self, samples: Samples, on: str) -> tuple[list[Array], list[Finding]]:
         model = self.compilation.program.model
+        each_recording = partial(run_recordings, model, inputs=samples.inputs, starts=samples.starts)
         if on == "reference":
-            return run_reference(model, inputs), []
+            return each_recording(partial(run_reference, model)), []
         if is_board(on):
             with board_at(on, self.sources) as board:
                 board.require_self_test()
-                return real_outputs(model, board.run(inputs)), list(about_board(board))
+                return real_outputs(model, each_recording(board.run)), list(about_board(board))
         if on not in self._runners:
             self._runners[on] = runner_for(on, self.sources)
-        return self._runners[on].run(inputs), []
+        return each_recording(self._runners[on].run), []

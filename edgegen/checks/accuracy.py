@@ -85,7 +85,9 @@ def _on_these_samples(compilation: Compilation, comparison: Comparison) -> Findi
         return None
     worst = None if is_stream else score.worst_samples(MOST_SAMPLES)
     quantized = compilation.as_quantized
-    own_db, sources = locate_error(quantized, comparison.expected.wholes, worst, overall_only=comparison.is_made_up)
+    own_db, sources = locate_error(
+        quantized, *comparison.expected.wholes.around(worst), overall_only=comparison.is_made_up
+    )
     if is_fully_quantized and own_db >= least_db:
         return None
     complaints += " That is on made-up samples." * comparison.is_made_up

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from edgegen.compiler import Compilation
 from edgegen.data import Samples
 from edgegen.graph import Array, Model
+from edgegen.graph.interpreter import run_recordings
+from edgegen.graph.timing import recordings
 from edgegen.progress import working
 from edgegen.quantize import Saturations, run_reference
 from edgegen.quantize.accuracy import OutputAccuracy, output_accuracies
 from edgegen.quantize.reference import saturate
 from edgegen.search import HeldOut, Metric, Score
 from edgegen.signals.hops import Expected, expected_for, runs_to_compare
+from edgegen.signals.wholes import Wholes
 
 POOR_DB = 30
 CHANCE_DB = 6  # by which two SQNRs from a few samples may differ
@@ -33,8 +37,7 @@ class Comparison:
     inputs: list[Array]  # the samples that ran
     results: list[Array]  # the reference's outputs for all `inputs`
     saturations: Saturations
-    runs: Array  # the numbers of the `inputs` whose outputs are compared
-    expected: Expected  # the float model's outputs for those
+    expected: Expected  # the float model's outputs for the runs that can be compared
     ours: list[Array]  # and the reference's
     score: Score
     outputs: list[OutputAccuracy]
@@ -51,27 +54,26 @@ def compare(compilation: Compilation, samples: Samples, *, quick: bool = False) 
     model = compilation.whole.model if is_calibration and compilation.signal else compilation.program.model
     held_out, real = compilation.chosen.held_out if is_calibration else None, compilation.real
 
-    def expected_of(inputs: Sequence[Array], runs: Array) -> Expected:
+    def expected_of(inputs: Sequence[Array]) -> Expected:
         if by_hops:
-            return expected_for(model, real, inputs, runs)
-        outputs, no_oracle = real.outputs(inputs)
-        return Expected(outputs, list(inputs), no_oracle)
+            return expected_for(model, real, inputs, samples.starts)
+        count = len(inputs[0])
+        return Expected.of(real, Wholes(inputs, recordings(samples.starts, count), bool(model.state)), np.arange(count))
 
-    all_runs = runs_to_compare(model, real, samples) if by_hops else np.arange(len(samples))
+    all_runs = runs_to_compare(model, samples) if by_hops else np.arange(len(samples))
     inputs = _a_few(model, samples, held_out) if quick else list(samples.inputs)
-    runs = all_runs[: len(inputs[0])]
     if quick and by_hops:
-        inputs = [x[: runs[-1] + 1] for x in samples.inputs]
+        inputs = [x[: all_runs[: len(inputs[0])][-1] + 1] for x in samples.inputs]
     with working("Comparing with the float model"):
-        results, saturations = _run(model, inputs, count_saturations=not quick)
-        expected = expected_of(inputs, runs)
-    ours = expected.matching(model.outputs, results, runs) if by_hops else results
+        results, saturations = _run(model, inputs, samples.starts, count_saturations=not quick)
+        expected = expected_of(inputs)
+    ours = expected.matching(model.outputs, results) if by_hops else results
 
     # A few samples may be quieter than the rest, as the start of a recording often is. `usual` shows the true level.
     is_start_only = bool(model.state) and len(inputs[0]) < len(samples)
     usual = held_out.usual_outputs if held_out and quick else ()
     if is_start_only and not held_out and not expected.no_oracle:
-        usual = expected_of(samples.inputs, all_runs).outputs
+        usual = expected_of(samples.inputs).outputs
     is_made_up = is_calibration and compilation.is_made_up
     overall_only = is_made_up or is_start_only or model.is_stream
     metric = Metric(compilation.as_quantized.float_model, expected.outputs, others=usual, overall_only=overall_only)
@@ -91,7 +93,6 @@ def compare(compilation: Compilation, samples: Samples, *, quick: bool = False) 
         inputs,
         results,
         saturations,
-        runs,
         expected,
         ours,
         score,
@@ -100,9 +101,12 @@ def compare(compilation: Compilation, samples: Samples, *, quick: bool = False) 
     )
 
 
-def _run(model: Model, inputs: Sequence[Array], *, count_saturations: bool) -> tuple[list[Array], Saturations]:
+def _run(
+    model: Model, inputs: Sequence[Array], starts: Sequence[int], *, count_saturations: bool
+) -> tuple[list[Array], Saturations]:
     counts = Saturations()
-    results = run_reference(model, inputs, counts if count_saturations else saturate)
+    run = partial(run_reference, model, hook=counts if count_saturations else saturate)
+    results = run_recordings(model, run, inputs, starts)
     # An input that only trees read is meant to saturate beyond their thresholds.
     only_split = {port.name for port in model.inputs if port.split_range}
     return results, Saturations({x: count for x, count in counts.items() if x.name not in only_split})

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from edgegen.primitives import Gather, Select, Trees
 from edgegen.primitives.argmax import Positions
 from edgegen.progress import working
 from edgegen.quantize.accuracy import OutputAccuracy, run_float, sqnr_db
+from edgegen.signals.wholes import Wholes
 
 GARBAGE_DB, GARBAGE_AGREEMENT = 20, 0.9
 _ROUNDS = re.compile("Quantize|Integer|^Q[A-Z]")  # the ONNX operators that round activations
@@ -37,19 +39,23 @@ def litert_judge(compilation: Compilation, comparison: Comparison) -> Judge | No
     """None for an ONNX model. Raises OracleUnavailable, and refuses an operator that these samples show to be wrong."""
     if not (original := compilation.source.original):
         return None
-    real, inputs = compilation.real, _wholes(comparison)
+    real, wholes = compilation.real, _wholes(comparison)
+    names = [port.name for port in real.interface.outputs]
+
+    def run(inputs: Sequence[Array]) -> list[Array]:
+        outputs = run_litert(original, real.proto, real.interface, inputs, names)
+        return [outputs[name] for name in names]
+
     with working("Running LiteRT"):
         if not comparison.is_calibration:  # which the build has checked
-            check_translation(original, real.proto, real.interface, inputs)
-        names = [port.name for port in real.interface.outputs]
-        outputs = run_litert(original, real.proto, real.interface, inputs, names)
-    return Judge("LiteRT", _as_runs(comparison, [outputs[name] for name in names]))
+            check_translation(original, real.proto, real.interface, next(wholes.batches()))
+        return Judge("LiteRT", _as_runs(comparison, wholes.outputs(run)))
 
 
 def training_judge(compilation: Compilation, comparison: Comparison, outputs: Sequence[Array]) -> Judge:
     """`outputs` are as `run` gives them: for every run, even the first ones of a signal, which mean nothing."""
     if compilation.signal:
-        outputs = comparison.expected.matching(comparison.model.outputs, outputs, comparison.runs)
+        outputs = comparison.expected.matching(comparison.model.outputs, outputs)
     return Judge("--expected", outputs)
 
 
@@ -66,7 +72,8 @@ def garbage(
     if (original := compilation.source.original) and any(each.is_rounded for each in original.results.values()):
         litert, noisy = None, litert
     elif any(_ROUNDS.search(node.op_type) for node in real.proto.graph.node):
-        exact, noisy = replace(exact, outputs=_as_runs(comparison, run_float(real.own, _wholes(comparison)))), exact
+        unrounded = _wholes(comparison).outputs(partial(run_float, real.own))
+        exact, noisy = replace(exact, outputs=_as_runs(comparison, unrounded)), exact
     judges = [training, exact if noisy else None] if training else [exact, litert]
     for index, (port, is_label) in enumerate(zip(ports, labels_among(compilation), strict=True)):
         for judge in filter(None, judges):
@@ -132,9 +139,10 @@ def _alike(theirs: Array, ours: Array) -> tuple[Array, Array]:
     return theirs[:count].reshape(ours[:count].shape), ours[:count]
 
 
-def _wholes(comparison: Comparison) -> list[Array]:
+def _wholes(comparison: Comparison) -> Wholes:
     """The inputs in the model's own shape. Each clip of a stream would start afresh, so only the first one counts."""
-    return [x[:1] if comparison.model.is_stream else x for x in comparison.expected.wholes]
+    wholes = comparison.expected.wholes
+    return replace(wholes, recordings=[range(1)]) if comparison.model.is_stream else wholes
 
 
 def _as_runs(comparison: Comparison, outputs: Sequence[Array]) -> list[Array]:
@@ -143,5 +151,8 @@ def _as_runs(comparison: Comparison, outputs: Sequence[Array]) -> list[Array]:
     if not model.is_stream:
         return list(outputs)
     runs = max(1, min(port.time.length // port.time.hop for port in model.inputs if port.time) - model.settling_runs)
+    numbers, starts = comparison.expected.runs, comparison.samples.starts
+    recording_of = np.searchsorted(starts, numbers, side="right")
+    runs = min(runs, int((recording_of == recording_of[0]).sum()))
     times = [port.time for port in model.outputs if port.time]
     return [cut_up(y[0], time.axis, time.hop)[:runs] for y, time in zip(outputs, times, strict=True)]

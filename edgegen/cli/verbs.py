@@ -92,7 +92,7 @@ def run(job: Job, data: Path, on: str, file: Path) -> Outcome:
     built = job.build()
     samples = built.samples(data)
     result = built.summary_on(samples)
-    outputs, findings = built.run(samples.inputs, on)
+    outputs, findings = built.run(samples, on)
     replacing.check_outputs_replaceable(file, outputs, filter(None, [job.model, job.calibration, data]))
     return _written(with_findings(result, findings), {file: npz_bytes(outputs, replacing.OUTPUTS_MARK)})
 

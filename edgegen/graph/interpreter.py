@@ -1,13 +1,14 @@
 """Runs a graph with numpy. The float graph and the integer graph differ only in the hook."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
 from edgegen.graph.arrays import Array
 from edgegen.graph.ir import NO_CLIP, Graph, Loop, Node, Tensor
 from edgegen.graph.model import Model
+from edgegen.graph.timing import recordings
 from edgegen.progress import tracked
 
 # Called with every value as it appears, and the node that computed it, if any. Returns the value to go on with.
@@ -81,13 +82,16 @@ def batches(graph: Graph, inputs: Sequence[Array]) -> Iterator[list[Array]]:
 
 
 def run_steps(
-    model: Model, inputs: Sequence[Array], state: Sequence[Array], hook: Hook = apply_clip
+    model: Model, inputs: Sequence[Array], state: Sequence[Array], hook: Hook = apply_clip, resets: Array | None = None
 ) -> Iterator[tuple[list[Array], list[Array]]]:
     """Runs several streams side by side, and gives the outputs and the new state after each step.
 
-    `inputs` are [steps, streams, ...], and `state` is what each stream starts from.
+    `inputs` are [steps, streams, ...], and `state` is what each stream starts from. `resets` has a flag for each step
+    and stream at which a new recording starts from a state of zeros.
     """
     for step in tracked(range(len(inputs[0]))):
+        if resets is not None and resets[step].any():
+            state = [np.where(resets[step].reshape(-1, *[1] * (x.ndim - 1)), 0, x) for x in state]
         results = run_graph(model.graph, [*(x[step] for x in inputs), *state], hook)
         outputs, state = results[: len(model.outputs)], results[len(model.outputs) :]
         yield outputs, list(state)
@@ -103,4 +107,19 @@ def run_model(model: Model, inputs: Sequence[Array], hook: Hook = apply_clip) ->
         results = [
             run_graph(model.graph, [x.astype(dtype) for x in batch], hook) for batch in batches(model.graph, inputs)
         ]
-    return [np.concatenate(parts) for parts in zip(*results, strict=True)]
+    return concatenated(results)
+
+
+def run_recordings(
+    model: Model, run: Callable[[Sequence[Array]], Sequence[Array]], inputs: Sequence[Array], starts: Sequence[int]
+) -> list[Array]:
+    """The outputs for all samples, with the state reset at each of `starts`. Each call of `run` resets it."""
+    if not model.state or len(starts) == 1:
+        return list(run(inputs))
+    spans = recordings(starts, len(inputs[0]))
+    return concatenated(run([x[each.start : each.stop] for x in inputs]) for each in spans)
+
+
+def concatenated(batches: Iterable[Sequence[Array]]) -> list[Array]:
+    """From each batch's array for each output, to one array for each output."""
+    return [np.concatenate(parts) for parts in zip(*batches, strict=True)]

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -24,6 +26,11 @@ class TimeAxis:
     def hops(self) -> int:
         """How many hops it takes to cover `length`."""
         return -(-self.length // self.hop)
+
+
+def recordings(starts: Sequence[int], count: int) -> list[range]:
+    """The numbers of each recording's samples, among the first `count`."""
+    return [range(*ends) for ends in pairwise([*(start for start in starts if start < count), count])]
 
 
 def joined(pieces: Array, axis: int) -> Array:

@@ -70,7 +70,7 @@ class Calibrated:
         self._extents = self._extents_over(slice(None))
         for index, ((port, tensor), extent) in enumerate(zip(model.input_tensors, self._extents, strict=True)):
             self.model.inputs[index] = centred(self.model.graph, port, tensor, extent)
-        self.recording = Recording.of(self.model, calibration.inputs)
+        self.recording = Recording.of(self.model, calibration.inputs, starts=calibration.starts)
         loops = [node for node in self.model.graph.nodes if isinstance(node.op, Loop)]
         self._loops_over_time = [index for index, node in enumerate(loops) if _runs_over_time(node, time_axes)]
         sensors = [index for index, (port, x) in enumerate(self.model.input_tensors) if self._is_sensor(port, x)]

@@ -27,6 +27,7 @@ class Calibration:
     inputs: Sequence[Array]
     state: Sequence[Array] = ()  # the state at each sample, if the data has it
     guessed: dict[str, tuple[float, float]] | None = None  # for made-up samples: the ranges that are a guess
+    starts: Sequence[int] = ()  # the number of each recording's first sample
 
     @property
     def headroom(self) -> float:

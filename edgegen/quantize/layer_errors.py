@@ -1,7 +1,7 @@
 """How much each tensor of the integer model errs: by its own layer alone, and with all that came before."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,10 +24,11 @@ class TensorError:
     saturations: int = 0
 
 
-def tensor_errors(quantized: Quantized, inputs: Sequence[Array]) -> dict[Tensor, TensorError]:
+def tensor_errors(quantized: Quantized, recordings: Iterable[Sequence[Array]]) -> dict[Tensor, TensorError]:
     comparison = _Comparison(quantized)
-    for batch in [inputs] if quantized.model.state else batches(quantized.model.graph, inputs):
-        comparison.add(batch)
+    for inputs in recordings:
+        for batch in [inputs] if quantized.model.state else batches(quantized.model.graph, inputs):
+            comparison.add(batch)
     return comparison.errors
 
 

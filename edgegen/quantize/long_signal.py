@@ -51,7 +51,8 @@ def long_signal(model: Model, recording: Recording) -> LongSignal:
     if not is_stream:
         played, most = recording, max(most, len(recording))
         seen = _sizes(played)
-        is_unsettled = any(map(_is_slow_and_growing, recording.state))
+        # Short recordings, each from a reset, may all end before the state has settled.
+        is_unsettled = len(recording.starts) > 1 or any(map(_is_slow_and_growing, recording.state))
     else:  # each clip of the calibration started afresh, so it saw only the state after one
         played = Recording.of(model, [x[np.arange(2) % len(x)] for x in recording.inputs])
         seen, is_unsettled = _sizes(played), True

@@ -95,7 +95,8 @@ class Trial:
 
     def _run(self, model: Model, inputs: Sequence[Array], state: Sequence[Array], hook: Hook) -> list[Array]:
         by_step = [x.reshape(*self.numbers.shape, *x.shape[1:]) for x in inputs]
-        steps = [outputs for outputs, _ in run_steps(model, by_step, state, hook)]
+        resets = np.isin(self.numbers, self.recording.starts)
+        steps = [outputs for outputs, _ in run_steps(model, by_step, state, hook, resets)]
         return [np.stack(each)[self.counted] for each in zip(*steps, strict=True)]
 
 

@@ -3,39 +3,48 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from edgegen.data import Samples
 from edgegen.errors import EdgegenError
 from edgegen.frontend.oracle import OracleUnavailable, run_on_any_length
 from edgegen.graph import Array, Model, Port
 from edgegen.graph.arrays import resized
-from edgegen.graph.timing import LONGER_CLIP, cut_up, joined
+from edgegen.graph.interpreter import concatenated
+from edgegen.graph.timing import LONGER_CLIP, cut_up, joined, recordings
 from edgegen.quantize.float_model import FloatModel
+from edgegen.signals.wholes import Wholes
 
 FEWEST_RUNS, FEWEST_WHOLES = 64, 2  # of the calibration's samples, that are run by hops
 
 
 @dataclass(frozen=True)
 class Expected:
-    """The float model's outputs for some of the hops."""
+    """The float model's outputs for some of the runs."""
 
-    outputs: list[Array]  # shaped as a run gives them, for the runs that can be compared
-    wholes: list[Array]  # the windows or clips that the hops make up
+    outputs: list[Array]  # shaped as a run gives them
+    runs: Array  # the numbers of those runs. A stream gives these outputs its delay later.
+    wholes: Wholes  # the samples, or the windows or clips that the hops make up
     no_oracle: str | None
     is_first_clip_only: bool = False  # the ONNX model takes clips of one length only
 
-    def matching(self, ports: Sequence[Port], ours: Sequence[Array], runs: Array) -> list[Array]:
+    @staticmethod
+    def of(real: FloatModel, wholes: Wholes, runs: Array) -> Expected:
+        outputs, reasons = zip(*map(real.outputs, wholes.batches()), strict=True)
+        return Expected(concatenated(outputs), runs, wholes, next(filter(None, reasons), None))
+
+    def matching(self, ports: Sequence[Port], ours: Sequence[Array]) -> list[Array]:
         """The part of our outputs that goes with `outputs`."""
         due = (
             cut_up(_from(joined(y, time.axis), time.axis, time.delay), time.axis, time.hop)
             if (time := port.time)
-            else y[runs]
+            else y
             for port, y in zip(ports, ours, strict=True)
         )
-        return [y[: len(exact)] for y, exact in zip(due, self.outputs, strict=True)]
+        return [y[self.runs] for y in due]
 
 
 def calibration_by_hops(model: Model, samples: Samples) -> Samples:
@@ -55,38 +64,49 @@ def calibration_by_hops(model: Model, samples: Samples) -> Samples:
     return Samples([x[:runs] for x in hops])
 
 
-def runs_to_compare(model: Model, real: FloatModel, hops: Samples) -> Array:
-    """The numbers of the runs whose outputs are due, without those whose window spans two files.
-
-    The files are one recording for a stream, for a model with a state of its own, and if none holds a whole window.
-    """
-    if len(hops) <= (skipped := model.settling_runs):
+def runs_to_compare(model: Model, hops: Samples) -> Array:
+    """The numbers of the runs whose outputs are due, which leaves out the first few of each recording."""
+    skipped, spans = model.settling_runs, recordings(hops.starts, len(hops))
+    if (longest := max(map(len, spans))) <= skipped:
         raise EdgegenError(
-            f"The data has {len(hops):,} hops, but the outputs of the first {skipped:,} say nothing about the "
-            "model. Give a longer signal."
+            f"The data's longest recording has {longest:,} hops, but the outputs of the first {skipped:,} say nothing "
+            "about the model. Give a longer signal."
         )
-    runs = np.arange(skipped, len(hops))
-    file_of = np.searchsorted(hops.starts, np.arange(len(hops)), side="right")
-    in_one_file = runs[file_of[runs - skipped] == file_of[runs]]
-    return runs if model.is_stream or real.interface.state or not in_one_file.size else in_one_file
+    return np.concatenate([np.arange(each.start + skipped, each.stop) for each in spans])
 
 
-def expected_for(model: Model, real: FloatModel, hops: Sequence[Array], runs: Array) -> Expected:
-    if model.is_stream:
-        return expected_of_recording(model, real, hops) or _of_first_clip(model, real, hops)
-    return _of_slide(model, real, hops, runs)
+def expected_for(model: Model, real: FloatModel, hops: Sequence[Array], starts: Sequence[int] = (0,)) -> Expected:
+    """For the `runs_to_compare` of these hops."""
+    spans = [each for each in recordings(starts, len(hops[0])) if len(each) > model.settling_runs]
+    return _of_streams(model, real, hops, spans) if model.is_stream else _of_slide(model, real, hops, spans)
 
 
-def _of_slide(model: Model, real: FloatModel, hops: Sequence[Array], runs: Array) -> Expected:
-    windows = []
+def _of_slide(model: Model, real: FloatModel, hops: Sequence[Array], spans: Sequence[range]) -> Expected:
+    """Window n is that of run n + `skipped`. The windows are views of the signal, and take no memory of their own."""
+    skipped, windows = model.warm_up_runs, []
     for port, x in zip(model.inputs, hops, strict=True):
         if time := port.time:
-            steps = np.add.outer((runs + 1) * time.hop, np.arange(-time.length, 0))
-            windows.append(np.moveaxis(joined(x, time.axis).take(steps, time.axis), time.axis, 0))
+            signal = _from(joined(x, time.axis), time.axis, (skipped + 1) * time.hop - time.length)
+            at_each_step = sliding_window_view(signal, resized(signal.shape, time.axis, time.length))
+            windows.append(at_each_step.reshape(-1, *at_each_step.shape[signal.ndim :])[:: time.hop])
         else:
-            windows.append(x[runs])
-    outputs, no_oracle = real.outputs(windows)
-    return Expected(outputs, windows, no_oracle)
+            windows.append(x[skipped:])
+    wholes = Wholes(windows, [range(each.start, each.stop - skipped) for each in spans], bool(real.interface.state))
+    return Expected.of(real, wholes, np.concatenate([each[skipped:] for each in spans]))
+
+
+def _of_streams(model: Model, real: FloatModel, hops: Sequence[Array], spans: Sequence[range]) -> Expected:
+    signals = ([x[each.start : each.stop] for x in hops] for each in spans)
+    parts = [expected_of_recording(model, real, each) or _of_first_clip(model, real, each) for each in signals]
+    clips = concatenated(part.wholes.arrays for part in parts)
+    firsts = np.cumsum([0, *(len(part.wholes.arrays[0]) for part in parts)]).tolist()
+    return Expected(
+        concatenated(part.outputs for part in parts),
+        np.concatenate([part.runs + each.start for part, each in zip(parts, spans, strict=True)]),
+        Wholes(clips, recordings(firsts, len(clips[0])), bool(real.interface.state)),
+        parts[0].no_oracle,
+        any(part.is_first_clip_only for part in parts),
+    )
 
 
 def expected_of_recording(model: Model, real: FloatModel, hops: Sequence[Array]) -> Expected | None:
@@ -96,7 +116,7 @@ def expected_of_recording(model: Model, real: FloatModel, hops: Sequence[Array])
     # Silence after the end changes no step that is due, and keeps those clear of whatever the model does at its end.
     padded = [_filled(x, p, len(clips[0]) + 2) for p, x in zip(model.inputs, signals, strict=True)]
     results = _on_recording(model, real, padded, runs)
-    return Expected(_due(model, results, runs), clips, None) if results else None
+    return _of_one_stream(real, _due(model, results, runs), clips) if results else None
 
 
 def _of_first_clip(model: Model, real: FloatModel, hops: Sequence[Array]) -> Expected:
@@ -104,7 +124,13 @@ def _of_first_clip(model: Model, real: FloatModel, hops: Sequence[Array]) -> Exp
     outputs, no_oracle = real.outputs([x[:1] for x in clips])
     # The steps that are due after the clip's last hop show its end, which the recording does not have there.
     in_a_clip = min(port.time.length // port.time.hop for port in model.inputs if port.time)
-    return Expected(_due(model, [y[0] for y in outputs], min(runs, in_a_clip)), clips, no_oracle, runs > in_a_clip)
+    expected = _of_one_stream(real, _due(model, [y[0] for y in outputs], min(runs, in_a_clip)), clips)
+    return replace(expected, no_oracle=no_oracle, is_first_clip_only=runs > in_a_clip)
+
+
+def _of_one_stream(real: FloatModel, outputs: list[Array], clips: Sequence[Array]) -> Expected:
+    wholes = Wholes(clips, [range(len(clips[0]))], bool(real.interface.state))
+    return Expected(outputs, np.arange(len(outputs[0])), wholes, None)
 
 
 def _signals(model: Model, hops: Sequence[Array]) -> list[Array]:

@@ -6,8 +6,6 @@ does adding a position. Such a model has no meaning on an endless signal.
 
 from dataclasses import replace
 
-import numpy as np
-
 from edgegen.data import Samples
 from edgegen.errors import EdgegenError, quoted
 from edgegen.quantize import Quantized, run_reference
@@ -28,12 +26,11 @@ def accuracy_on_long_signal(whole: Quantized, real: FloatModel, samples: Samples
     hops = min(port.time.length // port.time.hop for port in ports if port.time)
     whole.model.inputs = [replace(p, time=replace(p.time, hop=p.time.hop * hops)) if p.time else p for p in ports]
     model = stream(whole.copy()).quantized.model
-    runs = np.arange(model.settling_runs, model.settling_runs + CLIPS)
-    signal = [x[: runs[-1] + 1] for x in calibration_by_hops(model, samples).inputs]
+    signal = [x[: model.settling_runs + CLIPS] for x in calibration_by_hops(model, samples).inputs]
     if not (expected := expected_of_recording(model, real, signal)):
         return []
-    ours = expected.matching(model.outputs, run_reference(model, signal), runs)
-    accuracies, clips = output_accuracies(model, expected.outputs, ours), expected.wholes
+    ours = expected.matching(model.outputs, run_reference(model, signal))
+    accuracies, clips = output_accuracies(model, expected.outputs, ours), expected.wholes.arrays
     for index, long in enumerate(accuracies):
         if long.sqnr_db is not None and long.sqnr_db < WRONG_DB:
             on_clips = output_accuracies(model, real.outputs(clips)[0], run_reference(whole.model, clips))[index]

@@ -122,7 +122,7 @@ def test_data_that_ends_before_the_window_is_full(tmp_path):
     job = [*saved(tmp_path, *classifier()), "--slide", "2:2", "--data", tmp_path / "short.npy"]
     np.save(tmp_path / "short.npy", np.zeros((5, 4, 2)))
     assert "Give a longer signal" in edgegen("verify", *job, status=2).err
-    assert "only 5 hops" in edgegen("run", *job, "-o", tmp_path / "out.npz").err
+    assert "more than 5 hops" in edgegen("run", *job, "-o", tmp_path / "out.npz").err
 
 
 @pytest.mark.parametrize("hop", [1, 2, 4])
