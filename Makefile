@@ -57,7 +57,7 @@ floors:
 frameworks: VENV := build/venv-frameworks
 frameworks:
 	$(PYTHON) -m venv $(VENV)
-	$(PIP_INSTALL) --editable . pytest tensorflow torch torchaudio
+	$(PIP_INSTALL) --editable . hypothesis pytest tensorflow torch torchaudio
 	for file in tests/frameworks/test_*.py; do $(BIN)/python -m pytest $$file || exit; done
 
 bench: $(READY)
