@@ -20,7 +20,7 @@ PYTEST_FLAGS ?= -n auto --dist worksteal
 # The tests already run side by side, and start Python so often that it must keep its bytecode.
 PYTEST = PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest $(PYTEST_FLAGS)
 
-.PHONY: demo quick test lint fuzz floors frameworks bench pictures clean
+.PHONY: demo quick test lint fuzz floors frameworks sweep bench pictures clean
 
 demo: $(READY)
 	$(BIN)/edgegen build $(DEMO) -o build/demo
@@ -59,6 +59,16 @@ frameworks:
 	$(PYTHON) -m venv $(VENV)
 	$(PIP_INSTALL) --editable . hypothesis pytest tensorflow torch torchaudio
 	for file in tests/frameworks/test_*.py; do $(BIN)/python -m pytest $$file || exit; done
+
+# Converts random Keras models with TensorFlow, and compares each with LiteRT: make sweep SEED=72 COUNT=144
+SEED ?= 0
+COUNT ?= 72
+sweep: VENV := build/venv-frameworks
+sweep:
+	$(PYTHON) -m venv $(VENV)
+	$(PIP_INSTALL) --editable . tensorflow tf_keras
+	$(BIN)/python tests/sweep/convert.py build/sweep $(SEED) $(COUNT) > build/sweep.log 2>&1
+	$(BIN)/python tests/sweep/judge.py build/sweep/*
 
 bench: $(READY)
 	@$(BIN)/python benchmarks/bench.py $(or $(MODELS),$(EXAMPLE)) $(addprefix --on ,$(CORE)) -- $(OPTIONS)

@@ -17,6 +17,7 @@ class FileResult:
     step: float  # between its values if it is quantized, or else 0
     is_rounded: bool  # LiteRT computes it with integers, wholly or in part
     is_recurrent: bool  # through steps of which each builds on the last
+    is_miscopied: bool  # LiteRT copies its operand's integers, though the file gives the two different scales
 
 
 @dataclass(frozen=True)
@@ -44,5 +45,5 @@ class Source:
     has_byte_weights: bool = False
     input_aliases: Mapping[str, str] = field(default_factory=dict)  # what the file's signature calls each
     output_aliases: Mapping[str, str] = field(default_factory=dict)
-    unrolled: Mapping[str, int] = field(default_factory=dict)  # the trips of each loop that could not stay one
+    unrolled: Mapping[str, int] = field(default_factory=dict)  # how many times each operator's weights are stored
     original: Original | None = None

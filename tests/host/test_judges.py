@@ -67,6 +67,12 @@ def test_a_quantized_runtimes_noise_is_no_failure(tmp_path):
     assert verify(*job, "--expected", "litert.npz").json["litert_sqnr_db"] < 10
 
 
+def test_a_copy_between_two_scales_is_litert_s_fault(tmp_path):
+    g = Subgraph()
+    x, y = g.input(1, 8, type="int8", scale=0.01), g.tensor(1, 8, type="int8", scale=0.02)
+    assert "REVERSE_V2" in findings(compiled(g.save(tmp_path, g.op("REVERSE_V2", [x, np.int32([1])], y))))["miscopied"]
+
+
 def test_a_crash_of_litert_leaves_verify_without_that_judge(tmp_path, monkeypatch):
     (program := tmp_path / "crash.py").write_text("import os; os._exit(139)")
     monkeypatch.setattr(litert, "PROGRAM", program)

@@ -353,7 +353,7 @@ def test_the_meaning_is_that_of_litert(outputs_of, tmp_path):
 
 
 def test_the_models_use_every_operator():
-    kinds = {"QUANTIZE"}  # which the tests of quantized files use
+    kinds = {"QUANTIZE", "UNROLLED_STEPS"}  # which other tests use
     for outputs_of in MODELS:
         list(outputs_of(g := Subgraph()))
         kinds |= {kind for kind, *_ in g.operators}

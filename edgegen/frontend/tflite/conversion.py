@@ -69,6 +69,7 @@ class Context:
     variables: dict[FileTensor | str, Variable] = field(default_factory=dict)
     kinds: dict[str, str] = field(default_factory=dict)  # of the operators, by label
     unrolled: dict[str, int] = field(default_factory=dict)  # the trips of each loop that could not stay one
+    clips: bool = True  # each quantized result to its range
     converted: int = 0  # operators, of which one counts again at each call of its subgraph
 
 
@@ -96,14 +97,10 @@ class Invocation:
 
     def computed(self, tensors: Iterable[FileTensor]) -> list[Operand]:
         """Writes only the operators that these tensors need, beyond those that have their `values` already."""
-        tensors, needed = list(tensors), set[FileOperator]()
-        waiting = list(tensors)
-        while waiting:
-            if (x := waiting.pop()) not in self.values and (op := self.graph.producers.get(x)) and op not in needed:
-                needed.add(op)
-                waiting += filter(None, op.inputs)
+        tensors = list(tensors)
+        needed = self.graph.leading_to(tensors, known=self.values) - self.values.keys()
         for operator in self.graph.operators:
-            if operator in needed or not operator.outputs:  # one with no result assigns a variable
+            if not needed.isdisjoint(operator.outputs) or not operator.outputs:  # one with none assigns a variable
                 write(Op(operator, self))
         return [self.value(tensor) for tensor in tensors]
 
@@ -222,7 +219,7 @@ def write(op: Op) -> None:
         raise Unsupported(f"its inputs and options do not fit together ({printable(str(error))})") from error
     for tensor, value in results:
         if value is not None:  # a loop leaves out what nothing reads
-            is_within_range = conversion.keeps_range and _holds_operands(tensor, file)
+            is_within_range = not call.context.clips or (conversion.keeps_range and _holds_operands(tensor, file))
             value = w.folded(value if is_within_range else clipped(w, value, tensor))
             is_named = tensor in call.names and isinstance(value, str)
             call.values[tensor] = w.copy(value, call.names[tensor]) if is_named else value

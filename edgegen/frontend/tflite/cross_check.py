@@ -47,7 +47,10 @@ def check_translation(original: Original, proto: onnx.ModelProto, model: Model, 
     for (name, result), values, others in zip(results.items(), ours, shaken, strict=True):
         error, size = _error_and_size(theirs[name], values)
         allowed = _noise(result) * size + NOISE_STEPS * (result.step or FLOAT_STEP)
-        if error > allowed + result.is_rounded * SHAKES * _error_and_size(values, others)[0]:
+        if (
+            not result.is_miscopied
+            and error > allowed + result.is_rounded * SHAKES * _error_and_size(values, others)[0]
+        ):
             raise _wrong(result, f"values that are {error:.3g} from LiteRT's, whose own size is {size:.3g}")
 
 

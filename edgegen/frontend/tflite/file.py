@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import struct
 from collections import defaultdict
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
@@ -20,11 +21,13 @@ from edgegen.frontend.tflite.sparse import dense
 from edgegen.graph import Array, Grid, Shape
 
 MAX_RANK = 8
+ADDED = -1  # the number of a tensor that is not the file's own
 TENSORS_A_NODE = 8  # more than any real file has on average
 _TYPES = {number: name.lower() for name, number in vars(tflite.TensorType).items() if name.isupper()}
 _OPTIONS = {number: name for name, number in vars(tflite.BuiltinOptions).items() if name[0].isupper()}
 _LATER_OPTIONS = {number: name for name, number in vars(tflite.BuiltinOptions2).items() if name[0].isupper()}
 _WITH_FLEXBUFFER = ("AudioSpectrogram", "Mfcc")  # the custom operators whose options are read
+_COPIES, MOST_COPIES = ("DENSIFY", "DEQUANTIZE", "QUANTIZE"), 4  # in a row
 _NUMERIC = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)")
 
 
@@ -121,6 +124,29 @@ class Subgraph:
             for tensor in dict.fromkeys(filter(None, operator.inputs)):
                 readers[tensor].append(operator)
         return readers
+
+    def source(self, x: FileTensor | None) -> FileTensor | None:
+        """The tensor that `x` is only a copy of, in another type."""
+        for _ in range(MOST_COPIES):
+            if x and (operator := self.producers.get(x)) and operator.kind in _COPIES and operator.inputs:
+                x = operator.inputs[0]
+        return x
+
+    def following(self, tensors: Iterable[FileTensor], *, with_shapes: bool = False) -> set[FileTensor]:
+        """These tensors, and all that are computed from their values, or also from their shapes."""
+        found = set(tensors)
+        for operator in self.operators:
+            if (with_shapes or operator.kind not in ("RANK", "SHAPE")) and not found.isdisjoint(operator.inputs):
+                found.update(operator.outputs)
+        return found
+
+    def leading_to(self, tensors: Iterable[FileTensor], known: Container[FileTensor] = ()) -> set[FileTensor]:
+        """These tensors, and all that they are computed from. The search goes no further back than those `known`."""
+        found = set(tensors)
+        for operator in reversed(self.operators):
+            if any(x in found and x not in known for x in operator.outputs):
+                found.update(filter(None, operator.inputs))
+        return found
 
 
 @dataclass(frozen=True)

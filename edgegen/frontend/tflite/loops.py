@@ -17,7 +17,7 @@ from edgegen.frontend.builder import Unsupported
 from edgegen.frontend.limits import MAX_TRIPS, MAX_UNROLLED_TRIPS
 from edgegen.frontend.ordering import names_read
 from edgegen.frontend.tflite.conversion import RESHAPES, Op, clipped, converts
-from edgegen.frontend.tflite.file import FileOperator, FileTensor, Subgraph
+from edgegen.frontend.tflite.file import FileOperator, FileTensor
 from edgegen.frontend.tflite.inference import Tracer
 from edgegen.frontend.writer import Operand, declared
 from edgegen.graph import Array
@@ -73,11 +73,11 @@ class _CountedLoop:
         self.w, self.op, self.first = w, op, op.operands
         self.body = body = op.subgraph("BodySubgraphIndex")
         pairs = list(enumerate(zip(body.inputs, body.outputs, strict=True)))
-        self.fixed = {at for at, (before, after) in pairs if self._source(after) is before}
+        self.fixed = {at for at, (before, after) in pairs if self.body.source(after) is before}
         self.counters = {at: step for at, _ in pairs if at not in self.fixed and (step := self._step(at))}
         changing = [at for at, _ in pairs if at not in self.fixed and at not in self.counters]
-        self.varying = _following(body, (body.inputs[at] for at in changing))
-        self.counted = _following(body, (body.inputs[at] for at in self.counters))
+        self.varying = body.following(body.inputs[at] for at in changing)
+        self.counted = body.following(body.inputs[at] for at in self.counters)
         self.trips = self._trips(changing)
         self.stores = {at: store for at in changing if (store := self._store(at))}
         self.state = [at for at in changing if at not in self.stores]
@@ -120,16 +120,8 @@ class _CountedLoop:
             known[at] = _rows(w, rows, np.argsort(store.positions))
         return [known.get(at) if self.op.is_read(at) else None for at in range(len(self.first))]
 
-    def _source(self, x: FileTensor | None) -> FileTensor | None:
-        """The tensor of the body that `x` is only a copy of, in another type."""
-        seen = set()
-        while x and x not in seen and (op := self.body.producers.get(x)) and op.kind in ("DEQUANTIZE", "QUANTIZE"):
-            seen.add(x)
-            x = op.inputs[0]
-        return x
-
     def _producer(self, x: FileTensor | None, *kinds: str) -> FileOperator | None:
-        operator = self.body.producers.get(source) if (source := self._source(x)) else None
+        operator = self.body.producers.get(source) if (source := self.body.source(x)) else None
         return operator if operator and operator.kind in kinds else None
 
     def _step(self, at: int) -> int:
@@ -151,8 +143,8 @@ class _CountedLoop:
     def _trips(self, changing: list[int]) -> int:
         """Evaluates the condition for all possible trips at once."""
         test, every = self.op.subgraph("CondSubgraphIndex"), np.arange(MAX_TRIPS + 1)
-        counted = _following(test, (test.inputs[at] for at in self.counters))
-        if test.outputs[0] in _following(test, (test.inputs[at] for at in changing)):
+        counted = test.following(test.inputs[at] for at in self.counters)
+        if test.outputs[0] in test.following(test.inputs[at] for at in changing):
             raise Unsupported(_VARIABLE_TRIPS)
         if any(test.producers[x].kind not in _ELEMENTWISE for x in counted if x in test.producers):
             raise Unsupported("its condition is no plain comparison")
@@ -167,7 +159,7 @@ class _CountedLoop:
         """The values of a tensor in all trips, if it is constant or grows evenly with the counters."""
         if x is None or x in self.varying:
             return None
-        sources = _leading_to(self.body, [x]) & self.counted
+        sources = self.body.leading_to([x]) & self.counted
         if any(self.body.producers[each].kind not in _LINEAR for each in sources if each in self.body.producers):
             return None
         found = []
@@ -189,7 +181,7 @@ class _CountedLoop:
         for operator in body.operators:
             if operator.kind not in ("GATHER", "FlexTensorListGetItem") or any(operator.options.values()):
                 continue
-            whole, index = self._source(operator.inputs[0]), operator.inputs[1]
+            whole, index = self.body.source(operator.inputs[0]), operator.inputs[1]
             if whole in fixed and index in self.counted and (positions := self._by_trip(index)) is not None:
                 found[operator.outputs[0]] = _rows(w, fixed[whole], positions)
         return found | {body.inputs[at]: self._counter(at, np.arange(self.trips)) for at in self.counters}
@@ -207,10 +199,10 @@ class _CountedLoop:
             corners = self._by_trip(index)
         else:
             corners, row = self._by_trip(row), index
-        if self._source(whole) is not before or not row or corners is None:
+        if self.body.source(whole) is not before or not row or corners is None:
             return None
         positions, *others = corners.reshape(self.trips, -1).T
-        reached = _following(self.body, [before])
+        reached = self.body.following([before])
         is_read = row in reached or any(x in reached for other, x in enumerate(self.body.outputs) if other != at)
         if is_read or np.any(others) or sorted(positions) != list(range(self.trips)):
             return None
@@ -222,7 +214,7 @@ class _CountedLoop:
         if not head or not tail or joined.options.get("Axis", 0) != 0:
             return None, None
         bounds = [each for x in [*head.inputs[1:], *tail.inputs[1:]] if (each := self._by_trip(x)) is not None]
-        if len(bounds) != 4 or self._source(head.inputs[0]) is not self._source(tail.inputs[0]):
+        if len(bounds) != 4 or self.body.source(head.inputs[0]) is not self.body.source(tail.inputs[0]):
             return None, None
         head_start, head_size, tail_start, tail_size = bounds
         is_rest = (head_size[:, 1:] == -1).all() and (tail_size == -1).all()
@@ -234,7 +226,7 @@ class _CountedLoop:
         body, sequences = self.body, list(sequences)
         state = [at for at in self.state if self.op.is_read(at)]
         while True:
-            read = _leading_to(body, [*rows, *(body.outputs[at] for at in state)], known=sequences)
+            read = body.leading_to([*rows, *(body.outputs[at] for at in state)], known=sequences)
             if not (more := [at for at in self.state if body.inputs[at] in read and at not in state]):
                 return sorted(state), [x for x in sequences if x in read] or sequences[-1:]
             state += more
@@ -243,21 +235,3 @@ class _CountedLoop:
 def _rows(w: Tracer, x: Operand, positions: Array) -> Operand:
     is_all = np.array_equal(positions, np.arange(w.shape(x)[0]))
     return x if is_all else w("Gather", x, positions.astype(np.int64), axis=0)
-
-
-def _following(graph: Subgraph, tensors: Iterable[FileTensor]) -> set[FileTensor]:
-    """These tensors, and all whose values depend on their values."""
-    found = set(tensors)
-    for operator in graph.operators:
-        if operator.kind not in ("RANK", "SHAPE") and not found.isdisjoint(operator.inputs):
-            found.update(operator.outputs)
-    return found
-
-
-def _leading_to(graph: Subgraph, tensors: Iterable[FileTensor], known: Iterable[FileTensor] = ()) -> set[FileTensor]:
-    """These tensors, and all that they are computed from. The search goes no further back than those `known`."""
-    found, known = set(tensors), set(known)
-    for operator in reversed(graph.operators):
-        if any(x in found and x not in known for x in operator.outputs):
-            found.update(filter(None, operator.inputs))
-    return found

@@ -14,9 +14,15 @@ SYMMETRIC = 1  # the schema's number for a mirror that repeats the edge
 
 @converts("RESHAPE", keeps_range=True)
 def reshape(w: Tracer, op: Op) -> str:
-    if op.has(1) and len(op.shape(1)) == 1:
-        return w("Reshape", op[0], op.indices(1))
-    return w("Reshape", op[0], op.option("NewShape", None) or op.file.outputs[0].shape)
+    """One that only moves axes of size 1 is written with no sizes, so that onnxruntime can run a longer signal."""
+    is_given = op.has(1) and len(op.shape(1)) == 1
+    sizes = op.indices(1) if is_given else op.option("NewShape", None) or op.file.outputs[0].shape
+    with w.on_trial():
+        old, new = op.shape(0), w.shape(w("Reshape", op[0], sizes))
+    if [size for size in old if size != 1] != [size for size in new if size != 1] or 1 not in old or 1 not in new:
+        return w("Reshape", op[0], sizes)
+    removed, added = ([axis for axis, size in enumerate(shape) if size == 1] for shape in (old, new))
+    return w("Unsqueeze", w("Squeeze", op[0], removed), added)
 
 
 @converts("SQUEEZE", keeps_range=True)

@@ -11,10 +11,12 @@ from edgegen.frontend.builder import Unsupported
 from edgegen.frontend.interface import input_ports
 from edgegen.frontend.refusal import REFUSED_DOMAIN
 from edgegen.frontend.source import FileResult, Original, Source
-from edgegen.frontend.tflite.conversion import Context, Invocation, Op, clipped, write
+from edgegen.frontend.tflite.conversion import CONVERSIONS, Context, Invocation, Op, clipped, write
 from edgegen.frontend.tflite.dilations import with_dilations_fused
-from edgegen.frontend.tflite.file import DamagedFile, FileTensor, Signature, Subgraph, read_tflite
+from edgegen.frontend.tflite.file import ADDED, DamagedFile, FileOperator, FileTensor, Signature, Subgraph, read_tflite
 from edgegen.frontend.tflite.inference import OPSET, Tracer
+from edgegen.frontend.tflite.rolling import ROLLED, with_steps_rolled
+from edgegen.frontend.tflite.steps import weight_readers
 from edgegen.frontend.writer import Names, declared
 from edgegen.graph import Grid
 from edgegen.options import Options
@@ -36,10 +38,23 @@ def translate(content: bytes, options: Options) -> Source:
     _refuse_if_compiled(subgraphs)
     signature = _chosen(signatures, options.signature)
     subgraphs = list(map(with_dilations_fused, subgraphs))
-    graph, w = subgraphs[signature.subgraph], Tracer(Names())
+    graph = subgraphs[signature.subgraph]
+    source = _translated(content, subgraphs, signature, with_steps_rolled(graph, options), options)
+    if any(
+        node.op_type == ROLLED for node in source.proto.graph.node
+    ):  # a refusal, which the file's own steps may escape
+        return _translated(content, subgraphs, signature, graph, options)
+    return source
+
+
+def _translated(
+    content: bytes, subgraphs: list[Subgraph], signature: Signature, graph: Subgraph, options: Options
+) -> Source:
+    w = Tracer(Names())
     if not graph.outputs or len(set(graph.inputs)) < len(graph.inputs):
         raise DamagedFile
     computed = [tensor for operator in graph.operators for tensor in operator.outputs]
+    computed.sort(key=lambda tensor: tensor.number == ADDED)  # the file's own choose their names first
     names = {x: w.names.fresh(x.name) for x in dict.fromkeys([*graph.inputs, *graph.outputs, *computed])}
     input_names = [names[tensor] for tensor in graph.inputs]
     input_aliases = _aliases(signature.inputs, graph.inputs, input_names)
@@ -61,11 +76,11 @@ def translate(content: bytes, options: Options) -> Source:
         grids={names[tensor]: tensor.grid for tensor in graph.inputs if tensor.grid},
         ranges={name: grid.real_range for name, grid in grids.items()},
         operators=call.context.kinds,
-        states_ranges=len(grids) == len(graph.inputs) and _is_quantized_throughout(graph),
+        states_ranges=len(grids) == len(graph.inputs) and _is_quantized_throughout(subgraphs[signature.subgraph]),
         has_byte_weights=any(x.stored is not None and x.scale is not None and x.stored.itemsize == 1 for x in tensors),
         input_aliases=input_aliases,
         output_aliases=_aliases(signature.outputs, graph.outputs, output_names),
-        unrolled=call.context.unrolled,
+        unrolled=call.context.unrolled | {_label(each[0]): len(each) for each in weight_readers(graph)},
         original=Original(content, signature.subgraph, signature.name, numbers, input_names, results),
     )
 
@@ -117,10 +132,14 @@ def _inputs(call: Invocation, options: Options) -> Iterator[onnx.ValueInfoProto]
         call.values[tensor] = clipped(w, port.name, tensor)
 
 
+def _label(operator: FileOperator) -> str:
+    return f"#{operator.number} {operator.kind}"
+
+
 def _write_or_refuse(op: Op) -> Mapping[str, FileResult]:
     """A node that stands for a refusal lets the importer list all problems, and say where to cut."""
     call, w, position = op.call, op.call.w, op.call.w.position
-    w.label = label = f"#{op.file.number} {op.file.kind}"
+    w.label = label = _label(op.file)
     call.context.kinds[label] = op.file.kind
     try:
         write(op)
@@ -137,14 +156,28 @@ def _write_or_refuse(op: Op) -> Mapping[str, FileResult]:
             if variable and variable.is_variable:
                 call.context.variables.pop(variable, None)
         return {}
-    inner = [tensor for graph in call.context.subgraphs for tensor in graph.tensors] if op.file.has_subgraphs else []
+    is_loop = op.file.has_subgraphs or any(x and x.number == ADDED and x.stored is None for x in op.file.inputs)
+    inner = [tensor for graph in call.context.subgraphs for tensor in graph.tensors] if is_loop else []
     is_rounded = any(x and x.scale is not None for x in [*op.file.inputs, *op.file.outputs, *inner])
-    is_recurrent = op.file.has_subgraphs or any(x and x.is_variable for x in op.file.inputs)
+    is_recurrent = is_loop or any(x and x.is_variable for x in op.file.inputs)
     return {
-        value: FileResult(label, w.shape(value), x.grid.scale if x.grid else 0, is_rounded, is_recurrent)
+        value: FileResult(
+            label, w.shape(value), x.grid.scale if x.grid else 0, is_rounded, is_recurrent, _is_miscopied(op.file)
+        )
         for x in op.file.outputs
-        if (x.is_numeric or x.is_complex) and isinstance(value := call.values.get(x), str)
+        if x.number != ADDED and (x.is_numeric or x.is_complex) and isinstance(value := call.values.get(x), str)
     }
+
+
+def _is_miscopied(operator: FileOperator) -> bool:
+    """The converter has this fault with some operators, such as REVERSE_V2 before a CONCATENATION."""
+    if not CONVERSIONS[operator.kind].keeps_range or operator.kind in ("CONCATENATION", "QUANTIZE"):  # which do rescale
+        return False
+    tensors = list(filter(None, [*operator.inputs[:1], *operator.outputs]))
+    grids = [x.grid for x in tensors if x.grid]
+    if len(grids) < len(tensors) or any(x and x.number == ADDED for x in [*operator.inputs, *operator.outputs]):
+        return False
+    return any(np.abs(np.subtract(grid.real_range, grids[0].real_range)).max() > grid.scale for grid in grids)
 
 
 def _outputs(call: Invocation) -> Iterator[str]:
