@@ -134,8 +134,8 @@ def print_rv32_table(models: Sequence[Path], options: Sequence[str]) -> bool:
     """Gives whether every model could be measured."""
     peers = {(row["model"], row["library"]): int(row["instructions"]) for row in rows_of("rv32.csv")}
     libraries = list(dict.fromkeys(library for _, library in peers))
-    print(f"\n{' '.join([RV32, *options])}; gcc -O2; these are instructions, and not cycles\n")
-    headings = ["Model", "Instructions", *libraries, "Arena B", "Flash B", "Code B", "Stack B", "SQNR dB"]
+    print(f"\n{' '.join([RV32, *options])}; gcc -O2; the libraries' figures are instructions\n")
+    headings = ["Model", "Cycles", "Instructions", *libraries, "Arena B", "Flash B", "Code B", "Stack B", "SQNR dB"]
     print_row(headings)
     print_row(["---", *["---:"] * len(headings[1:])])
     all_measured = True
@@ -147,7 +147,7 @@ def print_rv32_table(models: Sequence[Path], options: Sequence[str]) -> bool:
             print_failure(name, failure, len(headings))
             all_measured = False
             continue
-        counts = [ours["instructions"], *(peers.get((name, library)) for library in libraries)]
+        counts = [ours["cycles"], ours["instructions"], *(peers.get((name, library)) for library in libraries)]
         sizes = [ours[key] for key in ("ram", "flash", "code", "stack")]
         print_row([name, *map(cell, [*counts, *sizes]), cell(ours["sqnr"], ".1f")])
     return all_measured

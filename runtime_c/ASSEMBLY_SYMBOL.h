@@ -7,7 +7,7 @@
 #define ASSEMBLY_SYMBOL(name) __asm__(SYMBOL_PREFIX #name)
 #define ASSEMBLY_START(name) \
     ".syntax unified; .global " SYMBOL_PREFIX #name "; .hidden " SYMBOL_PREFIX #name "\n" \
-    ".type " SYMBOL_PREFIX #name ", %function; .thumb_func; " SYMBOL_PREFIX #name ":\n"
+    ".type " SYMBOL_PREFIX #name ", %function; .p2align 2; .thumb_func; " SYMBOL_PREFIX #name ":\n"
 #define ASSEMBLY_END(name) ".size " SYMBOL_PREFIX #name ", . - " SYMBOL_PREFIX #name "\n"
 #if __GNUC__ >= 8 || (defined(__clang__) && __clang_major__ >= 13) /* Keeps the holders out of coverage reports. */
 #define ASSEMBLY_HOLDER LAYER_CODE __attribute__((used, no_instrument_function, no_profile_instrument_function))

@@ -62,7 +62,7 @@ def _emulated(
     (stack_bytes,), calls = meter.measure(sample)
     code_bytes, constant_bytes = code_and_constant_bytes(meter.runner.object)
     totals = {
-        "cycle_model": meter.cycle_model and meter.cycle_model.name,
+        "cycle_model": meter.cycle_model.name,
         "flash_model": where if where in PARTS else None,
         "code_bytes": code_bytes,
         "constant_bytes": constant_bytes,
@@ -72,8 +72,6 @@ def _emulated(
         asdict(cost) | {"stalls": cost.code_stalls + cost.data_stalls, "seconds": mhz and cost.cycles / mhz / 1e6}
         for cost in _by_layer(plan, calls)
     ]
-    if not meter.cycle_model:
-        costs = [dict.fromkeys(cost) | {"instructions": cost["instructions"]} for cost in costs]
     return totals, costs
 
 

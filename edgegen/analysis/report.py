@@ -17,7 +17,6 @@ from edgegen.version import __version__
 HIGHEST_DB = 100  # so that a layer with no error does not dwarf the others
 TIMINGS = {
     "cycles": ("Estimated cycles", "cycles", tables.CYCLES),
-    "instructions": ("Instructions, which are not cycles", "instructions", tables.INSTRUCTIONS),
     "seconds": ("Time on the host", "us", tables.MICROSECONDS),
 }
 

@@ -85,7 +85,7 @@ MICROSECONDS = Column("microseconds", "us", ",.1f", lambda row: row["seconds"] *
 
 def cost_key(profile: Result) -> str:
     """The best measure of time that the profile has."""
-    return next(key for key in ("cycles", "instructions", "seconds") if profile[key] is not None)
+    return "seconds" if profile["cycles"] is None else "cycles"
 
 
 def cost_columns(profile: Result) -> list[Column]:
@@ -97,8 +97,6 @@ def cost_columns(profile: Result) -> list[Column]:
 
     if key == "seconds":
         return [MICROSECONDS, share, Column("nanoseconds_a_mac", "ns/MAC", ".3f", a_mac(1e9))]
-    if key == "instructions":
-        return [INSTRUCTIONS, share, Column("instructions_a_mac", "/MAC", ".2f", a_mac(1))]
     counts = [COUNTED_CYCLES] if profile["cycle_counter"] else [INSTRUCTIONS, CYCLES]
     if profile["flash_model"]:
         counts.append(STALLS)

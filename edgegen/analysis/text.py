@@ -117,9 +117,6 @@ def cost_rows(result: Result) -> Rows:
             yield "time", f"{result['seconds'] * 1e3:,.3f} ms at {result['mhz']:g} MHz"
     elif result["instructions"] is None:
         yield "time", f"{result['seconds'] * 1e3:,.3f} ms, measured on the host"
-    elif result["cycles"] is None:
-        each = f", {result['instructions'] / result['macs']:.2f} a MAC" if result["macs"] else ""
-        yield "instructions", f"{result['instructions']:,} on {result['on']}{each}, exact; these are not cycles"
     else:
         each = f", {result['cycles'] / result['macs']:.2f} a MAC" if result["macs"] else ""
         stand_in = f" with the {result['cycle_model']}'s timings" if result["cycle_model"] != result["on"] else ""

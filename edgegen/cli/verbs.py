@@ -23,7 +23,7 @@ from edgegen.data import npz_bytes
 from edgegen.data.expected import load_expected
 from edgegen.errors import EdgegenError
 from edgegen.frontend import load_model
-from edgegen.runners import PLACES, RV32
+from edgegen.runners import PLACES
 from edgegen.targets import target_named
 
 
@@ -157,8 +157,6 @@ def profile(job: Job, on: str | None, mhz: float | None, as_csv: bool) -> Outcom
         raise click.UsageError(
             "--mhz takes the clock of a board or an emulated core, such as 120. The host's time is measured."
         )
-    if mhz is not None and on == RV32:
-        raise click.UsageError("On rv32 only instructions are counted, and they give no time. Leave out --mhz.")
     result = profile_of(job.build(), on, mhz)
 
     def profile_with(weights: str) -> text.Result:

@@ -25,10 +25,12 @@ CASES = [
 ]
 
 
-def inner_loops(elf):
+def inner_loops(runner):
     """The addresses of each one in a kernel in assembly."""
-    functions = [span for name, span in function_spans(elf).items() if re.match("net_(v6m|v7m|dsp|helium)_", name)]
-    branches = (each for each in disassemble(elf).values() if each.kind in (Kind.BRANCH, Kind.LOOP_END))
+    functions = [
+        span for name, span in function_spans(runner.elf).items() if re.match("net_(v6m|v7m|dsp|helium)_", name)
+    ]
+    branches = (each for each in disassemble(runner).values() if each.kind in (Kind.BRANCH, Kind.LOOP_END))
     targets = ((re.search(r"\b[0-9a-f]+$", each.operands), each) for each in branches if each.name not in ("bl", "bx"))
     loops = [range(int(target[0], 16), branch.end) for target, branch in targets if target]
     loops = [loop for loop in loops if loop and any(loop.start in span for span in functions)]
@@ -40,4 +42,9 @@ def inner_loops(elf):
 def test_inner_loops_are_under_512_bytes(core, weights):
     require_emulator()
     runner = EmulatedRunner(sources_of(compiled_side_by_side(CASES, target=core, weights=weights)), CORES[core])
-    assert 256 < max(map(len, inner_loops(runner.elf))) < 512
+    assert 256 < max(map(len, inner_loops(runner))) < 512
+    if core == "cortex-m4":
+        tiles = [span for name, span in function_spans(runner.elf).items() if re.match("net_dsp_(conv|depth)", name)]
+        products = [at for at, each in disassemble(runner).items() if each.name.startswith("smla")]
+        in_runs = [at for at in products if {at + 4, at + 8} <= set(products) and any(at in span for span in tiles)]
+        assert sum(at % 4 == 0 for at in in_runs) > 0.95 * len(in_runs), "the M4 is slow at runs that straddle words"

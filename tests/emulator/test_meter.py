@@ -51,6 +51,8 @@ COUNTED = {
     "cortex-m55": [
         (VECTOR_LOOP.format("vldrh.u16 q0, [r4], #16; vmlava.s16 r0, q0, q1"), 301, 201),
         (VECTOR_LOOP.format("vmlava.s16 r0, q0, q1"), 201, 1 + 1 + 99 * 2),
+        ("vmullb.s16 q0, q1, q2; vadd.i32 q3, q3, q0", 2, 1 + 2),
+        ("vmullb.s16 q0, q1, q2; vadd.i32 q3, q3, q1", 2, 1 + 1),
         ("vmov.i32 q1, #0; vldrh.u16 q0, [r4, q1]; vldrw.u32 q0, [r4]", 3, 1 + 7 + 2),
     ],
 }

@@ -9,7 +9,7 @@ from itertools import count
 from typing import Any
 
 from edgegen.graph import WIDE_BITS, Format
-from edgegen.kernels.arm.code_size import longest_inner_loop, most_thumb2_bytes
+from edgegen.kernels.arm.code_size import longest_inner_loop, thumb2_bytes
 from edgegen.kernels.arm.instructions import Instruction, masked
 from edgegen.kernels.arm.listing import Comment, Item, listing_lines
 from edgegen.kernels.arm.operands import Address, Label, Operand, Register, Slot
@@ -105,7 +105,7 @@ class Assembler:
         return longest_inner_loop(self._lines(self._items), self._most_bytes)
 
     def _most_bytes(self, instruction: Instruction) -> int:
-        return most_thumb2_bytes(instruction)
+        return thumb2_bytes(instruction)
 
     def _constant(self, register: Register, value: int) -> list[Instruction]:
         upper, lower = divmod(value % (1 << 32), 1 << 16)

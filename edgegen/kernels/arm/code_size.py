@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from edgegen.kernels.arm.instructions import Bundle, Instruction
-from edgegen.kernels.arm.operands import LOW_REGISTERS, WORD, Address, BranchTarget, Label, Slot
+from edgegen.kernels.arm.operands import LOW_REGISTERS, WORD, Address, BranchTarget, Label
 
 LONGEST_LOOP = 512  # bytes: half of the cache that a flash memory usually has
 # The M7 has a far larger cache, and mispredicts the end of every loop. So its loops may be this many times as long.
@@ -29,15 +29,19 @@ def longest_inner_loop(lines: Iterable[object], most_bytes: Callable[[Instructio
     return longest
 
 
-def most_thumb2_bytes(instruction: Instruction) -> int:
-    """Two for the short forms that inner loops are made of, and four for all else."""
+def thumb2_bytes(instruction: Instruction) -> int:
+    """Two for the short forms that the tiles are made of, and four for all else, including any branch."""
+    if instruction.data_type:
+        return 4
     match instruction.name, instruction.operands:
         case name, (register, Address(base, offset, writeback=None)) if name in _ITEM_BYTES:
             item = _ITEM_BYTES[name]
             is_near = base in LOW_REGISTERS and (offset or 0) in range(0, 32 * item, item)
-            is_short = register in LOW_REGISTERS and (is_near or (item == WORD and isinstance(offset, Slot)))
-        case "add" | "mov", (str(), str()):
+            is_short = register in LOW_REGISTERS and (is_near or (item == WORD and base == "sp"))
+        case ("add" | "mov" | "cmp", (str(), str())) | ("add", ("sp", int())) | ("it" | "itt", _):
             is_short = True
+        case "adds" | "subs", (register, int(amount)):
+            is_short = register in LOW_REGISTERS and amount in range(256)
         case "adds" | "muls", operands:
             is_short = all(each in LOW_REGISTERS for each in operands)
         case "asrs" | "lsrs" | "lsls", (*registers, int()):

@@ -144,6 +144,13 @@ class PlainTile:
             stores=[self.store(pixel, index, f"{total}{pixel}_{index}") for pixel, index in cells],
         )
 
+    @property
+    def attributes(self) -> str:
+        """The macro that tells gcc how to compile it."""
+        if self.shape.is_paired:
+            return "ORDERED_TILE_CODE"
+        return "DENSE_TILE_CODE" if self.shape.pixels == 1 and not self.x_a_filter else "TILE_CODE"
+
     def _unrolled(self, inner: TermLoop) -> int:
         """The terms in one trip. A lone sum stays a simple loop, which a compiler can put on a vector unit."""
         sums = len(self._cells)

@@ -36,18 +36,17 @@ class Cost:
 class Meter:
     """Watches NAME_run from outside, so the code that is measured is the code that ships.
 
-    `where` is a core, a part or RV32. RISC-V cores differ too much for one estimate, so there it has no `cycle_model`.
+    `where` is a core, a part or RV32.
     """
 
     def __init__(self, sources: Sources, where: str, flags: Sequence[str] = ("-O2",)) -> None:
         self.runner: FirmwareRunner
-        self.cycle_model: type[CycleModel] | None = None
+        self.cycle_model = CYCLE_MODELS[PARTS[where].core if where in PARTS else where]
         flash = {}
         if where == RV32:
             self.runner = RiscvRunner(sources, flags)
         else:
             self.runner = EmulatedRunner(sources, core := core_of(where), flags)
-            self.cycle_model = CYCLE_MODELS[core.name]
             if where in PARTS:
                 flash = {"flash_start": core.flash, "flash_bytes": FLASH_BYTES, **asdict(PARTS[where].flash)}
         spans, run = function_spans(self.runner.elf), f"{sources.name}_run"
@@ -61,10 +60,7 @@ class Meter:
         """The probe's words, and each function that NAME_run calls, in order, with the cost up to the next call."""
         (words,) = self.runner.probe(sample)
         stretches = tracing.from_plugin(self._run, self.runner.folder)
-        if self.cycle_model:
-            costs = priced(stretches, disassemble(self.runner.elf), self.cycle_model)
-        else:
-            costs = [Cost(sum(length * n for (_, length, _), n in each.edges.items())) for each in stretches]
+        costs = priced(stretches, disassemble(self.runner), self.cycle_model)
         return words, [(self._names.get(each.callee, ""), cost) for each, cost in zip(stretches, costs, strict=True)]
 
     def _address_after_call(self, function: str) -> int:

@@ -1,7 +1,7 @@
-"""How long each Cortex-M core takes over its instructions. The meter counts by this, and kernels are ordered by it."""
+"""How long each core takes over its instructions. The meter counts by this, and kernels are ordered by it."""
 
 from edgegen.targets.timing.cortex_m7 import CortexM7
-from edgegen.targets.timing.cycle_models import CortexM0, CortexM3, CortexM4, CortexM55, CycleModel
+from edgegen.targets.timing.cycle_models import CortexM0, CortexM3, CortexM4, CortexM55, Cv32e40p, CycleModel
 from edgegen.targets.timing.instructions import Disassembled, Kind
 
 CYCLE_MODELS: dict[str, type[CycleModel]] = {
@@ -11,4 +11,5 @@ CYCLE_MODELS: dict[str, type[CycleModel]] = {
     "cortex-m7": CortexM7,
     "cortex-m33": CortexM4,  # which has no model of its own
     "cortex-m55": CortexM55,
+    "rv32": Cv32e40p,
 }

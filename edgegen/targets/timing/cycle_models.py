@@ -125,7 +125,7 @@ class CortexM55(CycleModel):
     """Cortex-M55 running from tightly coupled memory; a simple dual-beat model.
 
     A vector instruction holds its unit for two cycles. It is charged one, and the
-    next instruction is charged the other only if it needs the same unit.
+    next instruction is charged the other only if it needs the same unit, or computes with a product.
     """
 
     name = "cortex-m55"
@@ -136,12 +136,17 @@ class CortexM55(CycleModel):
     }
 
     def wait(self, instruction: Disassembled) -> int:
-        return instruction.kind in VECTOR_KINDS and self.previous is not None and self.previous.kind is instruction.kind
+        previous = self.previous
+        if previous is None or instruction.kind not in VECTOR_KINDS:
+            return 0
+        if (previous.kind, instruction.kind) == (Kind.VECTOR_MULTIPLY, Kind.VECTOR_INTEGER):
+            return previous.operands.partition(",")[0] in instruction.operands.split(", ")[1:]
+        return previous.kind is instruction.kind
 
     def ranks(self, instruction: Disassembled, chain: int) -> list[tuple[int, ...]]:
         """Scalar instructions wait until they are needed, or fill a gap. Loads and stores may or may not go first."""
         is_scalar = instruction.kind not in VECTOR_KINDS
-        return [(is_scalar,), (is_scalar, instruction.kind is not Kind.VECTOR_MEMORY)]
+        return [(is_scalar, instruction.kind is not first) for first in (None, Kind.VECTOR_MEMORY)]
 
     def issue(self, instruction: Disassembled) -> int:
         return 0 if instruction.kind is Kind.LOOP_END else super().issue(instruction)
@@ -162,3 +167,20 @@ class CortexM55(CycleModel):
         """Two cycles, or one for each lane of a gather or scatter."""
         lane_bits = re.search(r"\.\D?(\d+)", instruction.mnemonic)
         return 128 // int(lane_bits[1]) if instruction.gathers and lane_bits else 2
+
+
+class Cv32e40p(CycleModel):
+    """A small RISC-V core with four stages and a one-cycle multiplier, which stands for RV32 as a whole."""
+
+    name = "cv32e40p"
+
+    def wait(self, instruction: Disassembled) -> int:
+        """For a load's result."""
+        if not self.previous or self.previous.name not in ("lw", "lh", "lhu", "lb", "lbu"):
+            return 0
+        operands = re.findall(r"\w+", instruction.operands)
+        has_result = not re.fullmatch("s[whb]|b.*|jr", instruction.name)
+        return self.previous.operands.partition(",")[0] in operands[has_result:]
+
+    def refill(self, instruction: Disassembled) -> int:
+        return 2 if instruction.name.startswith("b") else 1

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from edgegen.kernels.arm.assembler import Assembler, DoesNotFit, add_immediates
+from edgegen.kernels.arm.dsp.alignment import word_aligned
 from edgegen.kernels.arm.operands import LOW_REGISTERS, WRITEBACK_OFFSETS, Address, Register
 from edgegen.kernels.common.kernel import Code
 
@@ -62,6 +63,9 @@ class DspAssembler(Assembler):
         yield
         self("subs", counter, 1)
         self("bne", again.behind)
+
+    def align_long_runs(self) -> None:
+        self._items = [*word_aligned(self._lines(self._items))]
 
     def function(self, stem: str, summary: str, parameters: Mapping[str, str]) -> Code:
         return self._as_c(stem, summary, parameters, self._lines(self._items), {})

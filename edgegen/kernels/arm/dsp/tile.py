@@ -90,6 +90,8 @@ class Tile:
         asm("pop", RegisterList(RegisterRange("r", 4, 11), "pc"))
         for writer in writers:
             writer.write_skipped_row()
+        if not self.core:  # the M7 fetches two words at once, and gets another order anyway
+            asm.align_long_runs()
         if asm.longest_inner_loop >= (longest := LONGEST_LOOP * LONGER_LOOPS.get(self.core, 1)):
             if self.budget <= 0:
                 raise DoesNotFit
