@@ -13,7 +13,8 @@ from itertools import takewhile
 
 import numpy as np
 
-from edgegen.graph import NARROW_BITS, Array, Graph, Node, Shape
+from edgegen.graph import NARROW_BITS, NO_CLIP, Array, Graph, Node, Shape
+from edgegen.graph.arrays import by_channel
 from edgegen.passes.rewriting import Uses, rewrite
 from edgegen.primitives import INT8, Conv, Sum, WeightEncoding
 
@@ -29,7 +30,7 @@ LEAST_SAVED_BYTES, FEWEST_PIXELS = 512, 64
 
 
 def keep_weight_grids(graph: Graph, *, is_quantized: bool) -> None:
-    rewrite(graph, [partial(_on_its_grid, is_quantized=is_quantized)])
+    rewrite(graph, [partial(_on_its_grid, is_quantized=is_quantized), _scale_into_residual])
 
 
 def has_grid(conv: Conv) -> bool:
@@ -63,6 +64,21 @@ def _on_its_grid(node: Node, uses: Uses, *, is_quantized: bool) -> list[Node] | 
     return [
         replace(node, op=conv, outputs=[unscaled], clip=(low, high)),
         replace(node, op=Sum.of(rest), inputs=[unscaled]),
+    ]
+
+
+def _scale_into_residual(node: Node, uses: Uses) -> list[Node] | None:
+    """A layer that is added to another, as in an LSTM, needs no sum for its steps. The other has a gain for it."""
+    if not isinstance(conv := node.op, Conv) or conv.residual_gain is None:
+        return None
+    scale = uses.private_producer(node.inputs[1])
+    if not scale or not isinstance(scale.op, Sum) or scale.clip != NO_CLIP or scale.op.bias.any():
+        return None
+    gain = by_channel(scale.op.gains[0], node.output.shape)
+    if gain is None or [x.shape for x in scale.inputs] != [node.output.shape]:
+        return None
+    return [
+        replace(node, op=replace(conv, residual_gain=conv.residual_gain * gain), inputs=[node.inputs[0], *scale.inputs])
     ]
 
 

@@ -214,17 +214,23 @@ def write(op: Op) -> None:
     try:
         if (converted := _by_parts(conversion, op) if by_parts else conversion.convert(w, op)) is None:
             return
-        results = list(zip(file.outputs, _listed(converted), strict=True))
-    except (ValueError, LookupError, TypeError, ArithmeticError) as error:
+        for tensor, value in zip(file.outputs, _listed(converted), strict=True):
+            if value is not None:  # a loop leaves out what nothing reads
+                _note(conversion, op, tensor, value)
+    except (ValueError, LookupError, TypeError, ArithmeticError, RuntimeError) as error:
         raise Unsupported(f"its inputs and options do not fit together ({printable(str(error))})") from error
-    for tensor, value in results:
-        if value is not None:  # a loop leaves out what nothing reads
-            is_within_range = not call.context.clips or (conversion.keeps_range and _holds_operands(tensor, file))
-            value = w.folded(value if is_within_range else clipped(w, value, tensor))
-            is_named = tensor in call.names and isinstance(value, str)
-            call.values[tensor] = w.copy(value, call.names[tensor]) if is_named else value
     if not file.has_subgraphs and all(isinstance(call.values.get(x), np.ndarray) for x in file.outputs):
         w.take_back(position)
+
+
+def _note(conversion: Conversion, op: Op, tensor: FileTensor, value: Operand) -> None:
+    """Gives a result its range and its name."""
+    call, w = op.call, op.call.w
+    is_within_range = not call.context.clips or (conversion.keeps_range and _holds_operands(tensor, op.file))
+    value = w.folded(value if is_within_range else clipped(w, value, tensor))
+    call.values[tensor] = (
+        w.copy(value, call.names[tensor]) if tensor in call.names and isinstance(value, str) else value
+    )
 
 
 def _listed(converted: Any) -> list[Any]:

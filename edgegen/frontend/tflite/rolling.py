@@ -93,40 +93,54 @@ def _rolled(graph: Subgraph, pattern: StepPattern, steps: list[Step], is_endless
         return replace(inner[x], shape=(len(steps), *x.shape))
 
     inner = {x: _covering([step[x] for step in steps]) for x in steps[0]}
+    if first := _folded_first_step(graph, pattern, steps, _body(graph, pattern, inner)):
+        steps = [first, *steps]
+    ranges = {} if is_endless else _ranges_by_step(graph, pattern, steps, inner)
     for x in pattern.results:  # with no clip between them, the parts of a gate's sum become one layer
-        if [each.kind for each in pattern.operators if x in map(graph.source, each.inputs)] == ["ADD"]:
+        if x in ranges or _reader_kinds(graph, pattern, x) == ["ADD"]:
             inner[x] = _unclipped(inner[x])
     body = _body(graph, pattern, inner)
-    if first := _folded_first_step(graph, pattern, steps, body):
-        steps = [first, *steps]
     packs = [added("PACK", [step[x] for step in steps], [stacked(x)]) for x in pattern.rows]
     operands = [*(_filled(steps[0][x], x.shape) for x in pattern.state), *(each.outputs[0] for each in packs)]
     operands += body.inputs[len(operands) :]
-    counts = {"States": len(pattern.state), "Sequences": len(pattern.rows)}
-    grids = {
-        inner[y]: [step.get(y, inner[y]).grid for step in steps] for y in pattern.state.values() if y in pattern.results
+    options = {
+        "Body": body,
+        "States": len(pattern.state),
+        "Sequences": len(pattern.rows),
+        "Ranges": {inner[x]: ends for x, ends in ranges.items()},
     }
-    ranges = {
-        y: np.array([grid.real_range for grid in each if grid], np.float32)
-        for y, each in grids.items()
-        if all(each) and len(set(each)) > 1 and not is_endless
-    }
-    scan = added(
-        ROLLED, operands, [_unclipped(stacked(x)) for x in pattern.results], Body=body, Ranges=ranges, **counts
-    )
+    scan = added(ROLLED, operands, [_unclipped(stacked(x)) for x in pattern.results], **options)
     unpacks = [
         added("UNPACK", [stack], [step.get(x) or replace(inner[x]) for step in steps])
         for x, stack in zip(pattern.results, scan.outputs, strict=True)
     ]
     given = {x for each in unpacks for x in each.outputs}
-    later, others = (
-        graph.following(given, with_shapes=True),
-        [op for op in graph.operators if given.isdisjoint(op.outputs)],
-    )
+    later = graph.following(given, with_shapes=True)
+    others = [operator for operator in graph.operators if given.isdisjoint(operator.outputs)]
     if any(x in later for operator in [*packs, scan] for x in operator.inputs):
         return None  # a step's input is made from an earlier step's result
     before, after = ([op for op in others if later.isdisjoint(op.inputs) == is_before] for is_before in (True, False))
     return replace(graph, operators=[*before, *packs, scan, *unpacks, *after])
+
+
+def _reader_kinds(graph: Subgraph, pattern: StepPattern, x: FileTensor) -> list[str]:
+    return [operator.kind for operator in pattern.operators if x in map(graph.source, operator.inputs)]
+
+
+def _ranges_by_step(graph: Subgraph, pattern: StepPattern, steps: list[Step], inner: Step) -> dict[FileTensor, Array]:
+    """[steps, 2] for each part of the state whose ranges differ.
+
+    One that only goes through weights is left out, as an LSTM's output is if only its last step is used. A clipped
+    element is then one term of many.
+    """
+    packed = {graph.source(x) for operator in graph.operators if operator.kind == "PACK" for x in operator.inputs}
+    ranges = {}
+    for x, y in pattern.state.items():
+        grids = [grid for step in steps if y in pattern.results and (grid := step.get(y, inner[y]).grid)]
+        is_diluted = y not in packed and set(_reader_kinds(graph, pattern, x)) <= set(LAYERS)
+        if len(grids) == len(steps) and len(set(grids)) > 1 and not is_diluted:
+            ranges[y] = np.array([grid.real_range for grid in grids], np.float32)
+    return ranges
 
 
 def _covering(tensors: list[FileTensor]) -> FileTensor:
@@ -227,7 +241,7 @@ def _tidied(graph: Subgraph, kept: Container[str]) -> Subgraph:
 def _unless_repacked(graph: Subgraph, pack: FileOperator) -> list[FileOperator]:
     """A PACK of rows of one tensor only picks those rows, and moves their axis."""
     rows = [row for x in pack.inputs if pack.kind == "PACK" and (row := _as_row(graph, graph.source(x)))]
-    if not rows or len(rows) < len(pack.inputs) or len({row[:2] for row in rows}) > 1:
+    if len(pack.outputs) != 1 or not rows or len(rows) < len(pack.inputs) or len({row[:2] for row in rows}) > 1:
         return [pack]
     (whole, axis, _), indices, (result,) = rows[0], [row[2] for row in rows], pack.outputs
     order = [each for each in range(len(whole.shape)) if each != axis]
