@@ -20,6 +20,7 @@ from edgegen.quantize.recording import Recording
 MOST_SAMPLES, MACS_TO_SPEND = 24, 1 << 27  # on one challenge
 QUIET_GAINS = (1e-3, 1e-1, 1e-2)
 SPARSE_SHARES = (0.03, 0.3, 0.1)  # of a sparse sample's elements, that are not at rest
+UP_SHARES = (0.5, 0.5, 1, 0, 0.5)  # of a shifted sample's channels, that go to the top of their range
 LEAST_GAIN = 1.25  # the headroom covers samples that are no further than this below their stated range
 
 
@@ -29,7 +30,7 @@ class ChallengeKind(Enum):
     SILENCE = "silence"
     QUIET = "the samples made up to 60 dB quieter"
     SPARSE = "inputs that are mostly at rest"
-    LOUD = "the samples scaled up to the stated range"
+    LOUD = "samples that reach the stated range"
     MOVED = "other values in a column that is constant in the calibration"
     LONG = "a long signal"
 
@@ -115,16 +116,32 @@ class _Sensor:
         return self._rest + (x - self._rest) * is_active * 10 ** random.uniform(-2, 0, x.shape)
 
     def loud(self, x: Array) -> Array | None:
-        """Of three samples, two just reach the range: one grows from its rest, and one from zero. One goes part way."""
+        """Every fourth sample is a shifted one, and the others are scaled up."""
         if not self._stated:
             return None
-        low, high = self._stated
+        scaled, shifted = self._scaled_up(x, *self._stated), self._shifted(x, *self._stated)
+        if scaled is None or shifted is None:
+            return shifted if scaled is None else scaled
+        return np.where(self._cycling([0, 0, 0, 1], len(x)), shifted, scaled)
+
+    def _scaled_up(self, x: Array, low: Array, high: Array) -> Array | None:
+        """Of three samples, two just reach the range: one grows from its rest, and one from zero. One goes part way."""
         centre = np.where(self._cycling([0, 1, 0], len(x)), 0, self._rest).clip(low, high)
         with np.errstate(divide="ignore", invalid="ignore"):
             room = np.where(x > centre, high - centre, low - centre) / (x - centre)
         gains = np.where(np.isfinite(room) & (room > 0), room, np.inf).reshape(len(x), -1).min(axis=1)
         gains = np.where(np.isfinite(gains), np.maximum(gains, 1), 1) ** np.resize([1, 1, 0.5], len(x))
         return centre + (x - centre) * self._cycling(gains, len(x)) if gains.max() > LEAST_GAIN else None
+
+    def _shifted(self, x: Array, low: Array, high: Array) -> Array | None:
+        """Each channel is moved to one end of its range, as when a sensor sticks or one reading runs away."""
+        axes = min(self._all_but_channels(), key=lambda axes: self._samples.min(axes).size)
+        spans = np.ptp(self._samples.astype(np.float64), axes, keepdims=True)
+        if self._port.is_pcm or (LEAST_GAIN * spans >= high - low).all():  # a microphone passes no offset
+            return None
+        within = tuple(axis for axis in axes if axis)
+        goes_up = np.random.default_rng(0).random((len(x), *spans.shape[1:])) < self._cycling(UP_SHARES, len(x))
+        return x + np.where(goes_up, high - x.max(within, keepdims=True), low - x.min(within, keepdims=True))
 
     def moved(self, x: Array) -> Array | None:
         """A flag is flipped, and any other constant goes to the far end of its range, or else grows by a quarter."""

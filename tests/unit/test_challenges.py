@@ -183,3 +183,12 @@ class TestMadeUpSamples:
         y = net.conv(net.Relu(net.conv(net.input(1, 1, 24, 24), 1, 16, (3, 3))), 16, 16)
         plain = built(net, y, net.samples()).program.plan.arena_bytes
         assert arena(None) < 1.5 * plain < arena(net.samples())
+
+
+def test_any_one_reading_may_run_to_the_end_of_the_stated_range():
+    """The columns differ in spread, so scaling all of them up reaches the range in only one."""
+    net, means, spreads = Net(), np.linspace(5, 60, 12), np.linspace(0.1, 2, 12)
+    whitened = net.MatMul(net.Div(net.Sub(net.input(1, 12), means), spreads), net.weights(12, 12))
+    normal = means + spreads * net.samples(64)["x"]
+    compilation = built(net, net.ReduceSumSquare(whitened, [1]), {"x": normal}, input_range="0:100")
+    assert_each_sample_close(compilation, {"x": np.where(np.eye(12)[:, None], 100, normal[:12])})
