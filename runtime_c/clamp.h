@@ -4,6 +4,14 @@
 
 static ALWAYS_INLINE int32_t clamp(int32_t value, int32_t low, int32_t high)
 {
+#if defined(__GNUC__) && defined(__riscv) && !defined(__riscv_zbb)
+    /* With no conditional move, one branch that is not taken is the quickest way for a value in range. */
+    if (__builtin_expect(((uint32_t)value - (uint32_t)low) > ((uint32_t)high - (uint32_t)low), 0)) {
+        return (value < low) ? low : high;
+    }
+    return value;
+#else
     const int32_t raised = (value < low) ? low : value;
     return (raised > high) ? high : raised;
+#endif
 }

@@ -1,4 +1,4 @@
-"""Any continuous function of one input. It is quantized to the smallest table that is close enough."""
+"""Any continuous function of one input. It is quantized to the cheapest table that is close enough."""
 
 from __future__ import annotations
 
@@ -73,7 +73,7 @@ class Function(Elementwise, Primitive):
             near_pole=y.is_wide and self.spans_decades,
         )
         with np.errstate(over="ignore"):
-            table = _cheapest(curve, probes, x.encode(_typical(seen)), site.result, tolerance)
+            table = _cheapest(curve, probes, x.encode(_typical(seen)), site, tolerance)
         return table, replace(y, frac_bits=compact(y.frac_bits + (own.frac_bits - x.frac_bits) // 2))
 
     def _probes(self, x: Format, seen: int) -> Array:
@@ -128,8 +128,8 @@ def _typical(seen: Observed) -> Array:
     return np.clip(seen.mean[channel] + deviations * seen.variance[channel] ** 0.5, seen.low.min(), seen.high.max())
 
 
-def _cheapest(curve: Curve, probes: Array, typical: Array, result: Observed, tolerance: Tolerance) -> Table:
-    y = curve.y
+def _cheapest(curve: Curve, probes: Array, typical: Array, site: Site, tolerance: Tolerance) -> Table:
+    y, result = curve.y, site.result
 
     def usable(inputs: Array) -> tuple[Array, Array]:
         # Next to a saturated entry the line is cut short, but only far outside the calibrated range.
@@ -148,7 +148,7 @@ def _cheapest(curve: Curve, probes: Array, typical: Array, result: Observed, tol
         np.inf if tolerance.is_relative else max(float(result.variance.mean() ** 0.5 / y.scale), 1 / TYPICAL_ERROR / 4)
     )
     rms_error, tried = RELATIVE_RMS_ERROR if tolerance.is_relative else RMS_ERROR, []
-    for table in curve.tables():
+    for table in curve.tables(site.node.output.size):
         overall = errors(table, *everywhere) / full_scale
         typically = _rms(errors(table, *in_data)) / deviation / TYPICAL_ERROR / tolerance.share
         broadly = max(_rms(overall) / rms_error, overall.max() / PEAK_ERROR) / tolerance.share

@@ -10,10 +10,9 @@ from edgegen.graph import NARROW_BITS, Access, Array, Format, Operation, Shape, 
 from edgegen.primitives.base import AxisPrimitive, Need, Site, multiplier_and_shift, rounding_shift
 from edgegen.primitives.choices import Choice
 
-EXPONENT_FRAC_BITS = 14
-SEGMENT_BITS = 6
-# 2**-t for t in [0, 1], with 16 fraction bits and one short of overflowing them.
-POWERS = np.minimum(np.rint(65536 * 2 ** -np.linspace(0, 1, (1 << SEGMENT_BITS) + 1)), 65535).astype(np.int64)
+# 32767 * 2**-t is a cubic in t / 2, within 0.02% for t in [0, 1). Its coefficients start with the highest power's.
+CUBIC = (-10424, 30303, -45317, 32767)
+FRACTION_BITS = 15  # of t. Each step of the cubic shifts by 16, which takes one instruction on most cores.
 HALVINGS = 17  # after which a term is zero
 LONGEST_ROW = 1 << 17
 
@@ -44,24 +43,26 @@ class Softmax(AxisPrimitive):
         halvings_per_step = min(float(site.formats[0].scale) * log2(e), HALVINGS)
         farthest = int(min(np.ceil(HALVINGS / halvings_per_step), site.formats[0].high - site.formats[0].low))
         dropped = max(0, farthest.bit_length() - 16)
-        multiplier, shift = multiplier_and_shift(halvings_per_step * 2.0 ** (EXPONENT_FRAC_BITS + dropped), 15)
-        if shift > 31:
-            multiplier, shift = multiplier >> (shift - 31), 31
+        halvings = halvings_per_step * 2.0**dropped
+        point = int(np.clip(multiplier_and_shift(halvings, 15)[1], FRACTION_BITS + 1, 31))
         bits = min(site.need.bits, NARROW_BITS)
-        op = IntSoftmax(self.axis, farthest, dropped, multiplier, shift, bits)
+        op = IntSoftmax(self.axis, farthest, dropped, round(halvings * 2.0**point), point, bits)
         return op, replace(Format.of(bits, bits, signed=False), known=True)
 
 
 @dataclass(frozen=True)
 class IntSoftmax(Operation):
-    """Each term is 2**-t, where t = (min(distance below the largest, farthest) >> dropped) * multiplier >> shift."""
+    """Each term is 2**-t, where t = (min(distance below the largest, farthest) >> dropped) * multiplier / 2**point.
+
+    The terms are then multiplied by a reciprocal of their total, which has 16 more fraction bits than the result.
+    """
 
     name = "softmax"
     axis: int
     farthest: int
     dropped: int
     multiplier: int
-    shift: int
+    point: int
     frac_bits: int
 
     def shape(self, *inputs: Shape) -> Shape:
@@ -72,20 +73,27 @@ class IntSoftmax(Operation):
 
     def evaluate(self, *inputs: Array) -> Array:
         distance = np.minimum(inputs[0].max(self.axis + 1, keepdims=True) - inputs[0], self.farthest)
-        terms = _power_of_half((distance >> self.dropped) * self.multiplier >> self.shift)
+        terms = _power_of_half((distance >> self.dropped) * self.multiplier, self.point)
         total = terms.sum(self.axis + 1, keepdims=True)
-        excess = np.maximum(np.frexp(total)[1] - 16, 0)
-        reciprocal = (1 << 31) // (total >> excess)
-        shares = rounding_shift(terms * reciprocal >> excess, 31 - self.frac_bits)
-        return np.minimum(shares, (1 << self.frac_bits) - 1)
+        reciprocal = np.minimum((self.dividend + (total >> 1)) // total, self.largest_reciprocal)
+        return rounding_shift(terms * reciprocal, 16)
+
+    @property
+    def dividend(self) -> int:
+        return 1 << self.frac_bits + 16
+
+    @property
+    def largest_reciprocal(self) -> int:
+        """With it, a term that is the whole total gives the result's highest value."""
+        return (2 << self.frac_bits) - 1
 
     def details(self) -> str:
         return f"axis {self.axis}"
 
 
-def _power_of_half(t: Array) -> Array:
-    """2**-t with 15 fraction bits."""
-    rest_bits = EXPONENT_FRAC_BITS - SEGMENT_BITS
-    segment, rest = (t >> rest_bits) % (1 << SEGMENT_BITS), t % (1 << rest_bits)
-    power = POWERS[segment] - ((POWERS[segment] - POWERS[segment + 1]) * rest >> rest_bits)
-    return np.minimum(rounding_shift(power, np.minimum(t >> EXPONENT_FRAC_BITS, HALVINGS) + 1), 32767)
+def _power_of_half(t: Array, point: int) -> Array:
+    """32767 * 2**-t, where t has `point` fraction bits."""
+    fraction, power = (t >> point - FRACTION_BITS) % (1 << FRACTION_BITS), np.array(0)
+    for coefficient in CUBIC:
+        power = coefficient + (power * fraction >> 16)
+    return rounding_shift(power, np.minimum(t >> point, HALVINGS))

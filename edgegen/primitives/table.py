@@ -13,6 +13,8 @@ from edgegen.graph.arrays import round_half_away
 from edgegen.primitives.base import Elementwise, rounding_shift
 
 MAX_ENTRIES = 4097
+FEW_ENTRIES = 32
+ELEMENTS_AN_ENTRY = 2  # even knots save each element 15 to 100 cycles, and so many elements pay for one more entry
 TRUSTED_ENTRIES = 1024  # a table this fine is believed where it finds the function flat
 
 
@@ -44,16 +46,20 @@ class Table(Elementwise):
     def spanning(self, x: Format) -> Table:
         """The same function with flat segments added out to the ends of `x`, so that a kernel need not clamp.
 
-        Or else itself: if that would more than double it, or if it does not end flat.
+        Or else itself: if that would more than double a table of some size, or if it does not end flat.
         """
-        if self.octave_bits is not None or self.entries[-1] != self.entries[-2]:
+        if self.octave_bits is not None:
             return self
         step, first, last = int(self.knots[1] - self.knots[0]), int(self.knots[0]), int(self.knots[-1])
         below, above = max(0, -((x.low - first) // step)), max(0, (x.high - last) // step + 1)
-        if below + above > len(self.knots):
+        if below + above > max(len(self.knots), FEW_ENTRIES) or (above and self.entries[-1] != self.entries[-2]):
             return self
         knots = first + step * np.arange(-below, len(self.knots) + above)
         return Table(self.label, knots, np.pad(self.entries, (below, above), "edge"), None)
+
+    def covers(self, x: Format) -> bool:
+        """Whether every value of `x` lies on a segment."""
+        return bool(self.knots[0] <= x.low and x.high < self.knots[-1])
 
     @cached_property
     def _segments(self) -> tuple[Array, Array]:
@@ -76,12 +82,17 @@ class Curve:
     x: Format
     y: Format
 
-    def tables(self) -> list[Table]:
-        """The cheaper first. Even spacing is faster, so it may be twice as long."""
+    def tables(self, elements: int) -> list[Table]:
+        """The cheaper first. Even spacing is faster, so it may be twice as long, and longer for a larger layer."""
+
+        def cost(table: Table) -> float:
+            entries = len(table.entries)
+            return entries if table.octave_bits is None else 2 * entries + elements / ELEMENTS_AN_ENTRY
+
         octaves = range(2, min(self.x.max_magnitude.bit_length(), 8))
         growing = (self._table(_growing_knots(self.x, bits), bits) for bits in octaves)
         candidates = [table for table in (*self._even_tables(), *growing) if len(table.entries) <= MAX_ENTRIES]
-        return sorted(candidates, key=lambda table: len(table.entries) * (1 if table.octave_bits is None else 2))
+        return sorted(candidates, key=cost)
 
     def _even_tables(self) -> Iterator[Table]:
         low, high = self.x.low, self.x.high

@@ -25,6 +25,7 @@ _GROUPS = {
     "adds subs ands orrs eors lsls lsrs asrs muls ssub16": Opcode(also_writes=_FLAGS),
     "adc sel": Opcode(also_reads=_FLAGS),
     "adcs": Opcode(also_reads=_FLAGS, also_writes=_FLAGS),
+    "mls smmulr": Opcode(),
     "smull": Opcode(results=2),
     "smlal smlald smlalbb smlalbt smlaltb smlaltt sqshll": Opcode(results=2, keeps_result=True),
     "cmp cmn tst": Opcode(results=0, also_writes=_FLAGS),
@@ -49,6 +50,9 @@ _GROUPS = {
     "vadd vcadd vhadd vqadd vsub vand veor vmin vmax vshl vrshl vqrshl vshr vrshr": Opcode(),
     "vmaxv vqmovnb vqmovnt vqmovunb vqmovunt": Opcode(keeps_result=True),
     "vqrshrnb vqrshrnt vqrshrunb vqrshrunt": Opcode(keeps_result=True),
+    "vrmulh vqsub vqshl": Opcode(),
+    "vneg": Opcode(sources=1),
+    "vsli vmovnt vrshrnb vrshrnt": Opcode(keeps_result=True),
     "vidup": Opcode(results=2, keeps_result=True),
     "vcmp": Opcode(results=0, also_writes=("p0",)),
 }

@@ -76,8 +76,8 @@ class Nest:
             del counts[depth], strides[depth]
         return Nest(counts, strides, self.rows)
 
-    def around(self, statements: Sequence[str]) -> str:
-        return render("kernels/loops.c", bounds=self.bounds, statements=statements)
+    def around(self, statements: Sequence[str], *, unrolled: bool = False) -> str:
+        return render("kernels/loops.c", bounds=self.bounds, statements=statements, unrolled=unrolled)
 
 
 def written_out(count: int) -> int:

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from edgegen.graph.arrays import around
-from edgegen.kernels.common.kernel import Kernel, Layer, shared_function
+from edgegen.kernels.common.kernel import Code, Kernel, Layer, shared_function
 from edgegen.kernels.common.loops import Nest, times, written_out
 from edgegen.kernels.common.syntax import accumulator_type, affine, element_type, literal, rounded, saturated, shifted
 from edgegen.kernels.portable.copies import SHORTEST_MEMCPY
 from edgegen.primitives import ArgMax, Extreme, Gather, IntResample, IntSoftmax, IntTotal, Scatter, TopK
-from edgegen.primitives.softmax import POWERS
+from edgegen.primitives.softmax import CUBIC, FRACTION_BITS
 from edgegen.resources import render
 
 MOST_TAPS_WRITTEN_OUT = 4
@@ -54,9 +54,10 @@ def total_result(layer: Layer, op: IntTotal, exact_sum: str) -> str:
     return saturated(rounded(scaled, op.shift), layer.result.format, "int64_t")
 
 
-def softmax(layer: Layer, op: IntSoftmax) -> Kernel:
-    powers = layer.constant("powers", POWERS, "uint16")
-    return Kernel(_for_each_line("softmax", layer, op.axis, op=op, powers=powers.name), (powers,))
+def softmax(layer: Layer, op: IntSoftmax, terms: Code | None = None) -> Kernel:
+    """`terms` is a faster function for the middle one of the three loops over a row."""
+    body = _for_each_line("softmax", layer, op.axis, op=op, cubic=CUBIC, fraction_bits=FRACTION_BITS, terms=terms)
+    return Kernel(body, (terms,) if terms else ())
 
 
 def resample(layer: Layer, op: IntResample) -> Kernel:

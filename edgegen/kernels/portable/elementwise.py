@@ -5,9 +5,12 @@ from collections.abc import Mapping
 from edgegen.graph import Array, Tensor
 from edgegen.kernels.common.kernel import Definition, Kernel, Layer
 from edgegen.kernels.common.loops import Nest, strides_of, times
-from edgegen.kernels.common.syntax import accumulator_type, affine, literal, rounded, saturated, shifted
+from edgegen.kernels.common.products import HALF_BITS, wide_factor
+from edgegen.kernels.common.saturation import may_saturate
+from edgegen.kernels.common.syntax import accumulator_type, affine, grouped, literal, rounded, saturated, shifted
 from edgegen.primitives import IntProduct, IntStepFunction, IntSum, Remainder, Select
 
+FEWEST_UNROLLED = 16  # elements
 _TESTS = {"positive": "> 0", "not_negative": ">= 0", "zero": "== 0", "not_zero": "!= 0"}
 
 
@@ -33,8 +36,15 @@ class Elements:
 
     def kernel(self, *statements: str, definitions: tuple[Definition, ...] = ()) -> Kernel:
         """The last statement is the value of the result."""
-        body = self._nest.around([*statements[:-1], f"{self['y']} = {statements[-1]};"])
+        body = self._nest.around(
+            [*statements[:-1], f"{self['y']} = {statements[-1]};"], unrolled=self._layer.result.size >= FEWEST_UNROLLED
+        )
         return Kernel(body, (*self._constants.values(), *definitions))
+
+
+def _in_format(layer: Layer, value: str, accumulator: str) -> str:
+    format = layer.result.format
+    return saturated(value, format, accumulator) if may_saturate(layer) else f"({format.dtype}_t){grouped(value)}"
 
 
 def weighted_sum(layer: Layer, op: IntSum) -> Kernel:
@@ -47,20 +57,32 @@ def weighted_sum(layer: Layer, op: IntSum) -> Kernel:
         x, is_plain = at[f"x{index}"], accumulator == "int32_t" and not gain.ndim
         terms.append((x, int(gain)) if is_plain else (times(at[f"gain{index}"], x, accumulator), 1))
     total = affine([*terms, (at["bias"], 1)]) if op.bias.ndim else affine(terms, int(op.bias))
-    result = saturated(shifted("sum", op.shift), layer.result.format, accumulator)
+    result = _in_format(layer, shifted("sum", op.shift), accumulator)
     return at.kernel(f"const {accumulator} sum = {total};", result)
 
 
 def product(layer: Layer, op: IntProduct) -> Kernel:
     at, (a, b) = Elements(layer, op.constants()), (x.format for x in layer.operands)
     accumulator = accumulator_type(a.max_magnitude * b.max_magnitude + (1 << int(op.shift.max())))
-    statements = [f"const {accumulator} product = {times(at['x0'], at['x1'], accumulator)};"]
+    wide = wide_factor(layer, op) if accumulator == "int64_t" else None
+    if wide is None:
+        statements, shift = [f"const {accumulator} product = {times(at['x0'], at['x1'], accumulator)};"], 0
+    else:
+        accumulator, shift, x, factor = "int32_t", HALF_BITS, at[f"x{wide}"], at[f"x{1 - wide}"]
+        statements = [
+            f"const int32_t upper = ({x} >> 16) * {factor};",
+            f"const int32_t lower = ({x} & 65535) * {factor};",
+        ]
+        if op.shift.max() <= HALF_BITS:
+            value = affine([("upper", 1 << HALF_BITS - int(op.shift)), (rounded("lower", int(op.shift)), 1)])
+            return at.kernel(*statements, _in_format(layer, value, accumulator))
+        statements.append("const int32_t product = upper + (lower >> 16);")
     if op.shift.ndim:
-        statements.append(f"const int shift = {at['shift']};")
+        statements.append(f"const int shift = {affine([(at['shift'], 1)], -shift)};")
         value = shifted(f"product + ((({accumulator})1 << shift) >> 1)", "shift")
     else:
-        value = rounded("product", int(op.shift))
-    return at.kernel(*statements, saturated(value, layer.result.format, accumulator))
+        value = rounded("product", int(op.shift) - shift)
+    return at.kernel(*statements, _in_format(layer, value, accumulator))
 
 
 def remainder(layer: Layer, op: Remainder) -> Kernel:

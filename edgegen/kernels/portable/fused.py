@@ -159,7 +159,7 @@ class Cell:
     def _table(self, node: Node, op: Table) -> str:
         if node not in self._tables:
             inner = replace(self._layer, name=f"{self._layer.name}_table{len(self._tables)}", node=node)
-            statements, entries = interpolation(inner, op.spanning(node.inputs[0].format), "x")
+            statements, entries = interpolation(inner, op, "x")
             text = render("kernels/table_function.c", name=inner.name, statements=statements)
             self.definitions |= dict.fromkeys([entries, Code(inner.name, text)])
             self._tables[node] = inner.name

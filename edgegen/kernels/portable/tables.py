@@ -19,6 +19,7 @@ def table(layer: Layer, op: Table) -> Kernel:
 def interpolation(layer: Layer, op: Table, value: str) -> tuple[str, Constant]:
     """Statements after which the result is `knot[0] + rise`, and the entries that they read."""
     x, result = layer.operands[0].format, layer.result.format
+    op = op.spanning(x)
     entries = layer.constant("entries", op.entries, result.dtype)
     steps, start = np.diff(op.knots), int(op.knots[0])
     low, high = (int(np.clip(end, start, op.knots[-1] - 1)) for end in (x.low, x.high))

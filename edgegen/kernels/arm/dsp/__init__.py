@@ -13,6 +13,7 @@ from edgegen.kernels.arm.dsp.fourier import fourier
 from edgegen.kernels.arm.dsp.fused import fused
 from edgegen.kernels.arm.dsp.matmul import matmul
 from edgegen.kernels.arm.dsp.pooling import pooling
+from edgegen.kernels.arm.dsp.softmax import softmax
 from edgegen.kernels.common.dense import sparse_dense
 from edgegen.kernels.common.kernel import InstructionSet
 from edgegen.kernels.portable import portable_kernel
@@ -24,5 +25,17 @@ CONDITION = all_of("defined(__thumb2__) && defined(__ARM_FEATURE_SIMD32)", UNALI
 DSP = InstructionSet(
     "DSP",
     CONDITION,
-    (banded_conv, sparse_dense, coded_dense, conv, matmul, elementwise, pooling, fused, fourier, portable_kernel),
+    (
+        banded_conv,
+        sparse_dense,
+        coded_dense,
+        conv,
+        matmul,
+        elementwise,
+        pooling,
+        softmax,
+        fused,
+        fourier,
+        portable_kernel,
+    ),
 )

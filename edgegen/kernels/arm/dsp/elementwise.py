@@ -11,6 +11,8 @@ from edgegen.kernels.arm.dsp.lane_loop import Lane, LaneLoop
 from edgegen.kernels.arm.dsp.tables import table
 from edgegen.kernels.arm.operands import Register
 from edgegen.kernels.common.kernel import Kernel, Layer
+from edgegen.kernels.common.products import Raising
+from edgegen.kernels.common.saturation import may_saturate
 from edgegen.primitives import IntProduct, IntSum, Table
 from edgegen.primitives.accumulator import INT32_MAX
 
@@ -21,6 +23,10 @@ def elementwise(layer: Layer) -> Kernel | None:
     if layer.result.size < FEWEST_ELEMENTS or layer.result.format.dtype not in ("int16", "int32"):
         return None
     return if_it_fits(layer, {IntSum: _sum, IntProduct: _product, Table: table})
+
+
+def _epilogue(layer: Layer, shift: int, *, is_long: bool = False) -> Epilogue:
+    return Epilogue(layer.result.format, shift, is_long, saturates=may_saturate(layer))
 
 
 def _sum(layer: Layer, op: IntSum) -> Kernel | None:
@@ -57,13 +63,15 @@ def _sum(layer: Layer, op: IntSum) -> Kernel | None:
                     loop.asm("mla", lane[0], *factors, literals["bias"] if is_direct and index == 0 else lane[0])
 
     registers = gain_at + 1 if any(gain.ndim for gain in op.gains) else gain_at
-    return loop.kernel("sum", body, registers, Epilogue(layer.result.format, op.shift, is_long))
+    return loop.kernel("sum", body, registers, _epilogue(layer, op.shift, is_long=is_long))
 
 
 def _product(layer: Layer, op: IntProduct) -> Kernel | None:
     bounds = [x.format.max_magnitude for x in layer.operands]
     if op.shift.ndim and prod(bounds) <= INT32_MAX:
         return _product_with_shifts(layer, op)
+    if prod(bounds) > INT32_MAX and (upper_word := _product_in_upper_word(layer, op)):
+        return upper_word
     # Raising the smaller factor gives all channels the same shift.
     shift, smaller = int(op.shift.max()), bounds.index(min(bounds))
     if bounds[smaller] << int(np.ptp(op.shift)) > INT32_MAX:
@@ -94,7 +102,30 @@ def _product(layer: Layer, op: IntProduct) -> Kernel | None:
         for lane in lanes:
             multiply(*lane)
 
-    return loop.kernel("product", body, 2, Epilogue(layer.result.format, shift, is_long))
+    return loop.kernel("product", body, 2, _epilogue(layer, shift, is_long=is_long))
+
+
+def _product_in_upper_word(layer: Layer, op: IntProduct) -> Kernel | None:
+    if not (raising := Raising.of(layer, op)):
+        return None
+    smaller, of_smaller, of_larger = raising
+    loop = LaneLoop(layer, {"raise_by": of_smaller})
+
+    def body(lanes: Sequence[Lane]) -> None:
+        loop.load(f"x{smaller}", lanes, 0)
+        if of_smaller.ndim:
+            loop.load("raise_by", lanes, 1)
+            for value, amount in lanes:
+                loop.asm("lsl", value, amount)
+        loop.load(f"x{1 - smaller}", lanes, 1)
+        for value, factor in lanes:
+            if not of_smaller.ndim and of_smaller:
+                loop.asm("lsl", value, int(of_smaller))
+            if of_larger:
+                loop.asm("lsl", factor, of_larger)
+            loop.asm("smmulr", value, value, factor)
+
+    return loop.kernel("product", body, 2, _epilogue(layer, 0))
 
 
 def _product_with_shifts(layer: Layer, op: IntProduct) -> Kernel:
@@ -114,4 +145,4 @@ def _product_with_shifts(layer: Layer, op: IntProduct) -> Kernel:
             asm("asrs", value, value, shift)
             asm("adc", value, value, 0)
 
-    return loop.kernel("product", body, 2, Epilogue(layer.result.format, 0, is_long=False))
+    return loop.kernel("product", body, 2, _epilogue(layer, 0))

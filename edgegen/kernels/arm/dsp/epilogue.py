@@ -26,6 +26,7 @@ class Epilogue:
     residual: Format | None = None
     residual_pitch: int = 0
     lift: int = 0  # that the biases add to each result: see `lifted`
+    saturates: bool = True  # unless no sum can leave the result's format
 
     def shift_each_filter(self, asm: DspAssembler, sums: Sums, shifts_at: int, spare: Sequence[Register]) -> None:
         if self.is_long:
@@ -63,7 +64,7 @@ class Epilogue:
     @property
     def limits(self) -> list[tuple[int, bool]]:
         """The bounds that one saturating instruction cannot enforce, and whether each is the upper one."""
-        return Saturation.of(self.result).limits
+        return Saturation.of(self.result).limits if self.saturates else []
 
     @property
     def limit_pairs(self) -> list[int]:
@@ -78,9 +79,14 @@ class Epilogue:
         slots: Sequence[Address],
     ) -> None:
         """Leaves both values of each pair in its first register."""
-        if self.result.is_wide:
-            raise DoesNotFit
         difference, limit = spare[:2]
+        if self.result.is_wide:
+            for bound, is_upper in self.limits:
+                asm.constant(limit, bound)
+                for (value,) in pairs:
+                    beyond = "gt" if is_upper else "lt"
+                    asm.emit(if_then(Instruction("cmp", value, limit), beyond, Instruction("mov", value, limit)))
+            return
         for value, *other in pairs:
             if other:
                 asm("pkhbt", value, value, other[0], OperandShift("lsl", 16))
@@ -102,6 +108,11 @@ class Epilogue:
             source, shift = accumulator[1], shift - 32
         elif self.is_long:
             shift = _narrow(asm, value, accumulator[1], shift)
+        if not self.saturates and not shift and source == value:
+            return value
+        if not self.saturates:
+            asm("asr" if shift else "mov", value, source, *([min(shift, 31)] if shift else []))
+            return value
         saturation = Saturation.of(self.result)
         asm(saturation.mnemonic, value, saturation.width, *shifted_right(source, min(shift, 31)))
         return value

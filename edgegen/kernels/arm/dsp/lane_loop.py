@@ -28,8 +28,12 @@ Body = Callable[[Sequence[Lane]], None]
 
 
 class LaneLoop(ElementwiseLoop):
-    def __init__(self, layer: Layer, constants: Mapping[str, Array] = {}, table: Constant | None = None) -> None:
+    def __init__(
+        self, layer: Layer, constants: Mapping[str, Array] = {}, table: Constant | None = None, table_start: int = 0
+    ) -> None:
+        """The pointer `table` stands at the word `table_start`, which may lie outside the table."""
         super().__init__(layer, constants, table)
+        self._table_start = table_start
         self.asm = DspAssembler(layer.core)
         if len(self._nest.counts) == 1:
             self._nest = _split_into_rows(self._nest)
@@ -72,6 +76,8 @@ class LaneLoop(ElementwiseLoop):
             asm("ldr", register, Address("sp", WORD * (len(saved) + 1 + index)))
         for value, register in self._literals.items():
             asm.constant(register, value)
+        if self._table_start:
+            asm.add(self.arguments["table"], WORD * self._table_start)
 
         def group(count: int) -> None:
             body(lanes[:count])

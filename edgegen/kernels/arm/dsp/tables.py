@@ -6,12 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from edgegen.graph import NARROW_BITS, WIDE_BITS
+from edgegen.kernels.arm.assembler import Saturation
 from edgegen.kernels.arm.dsp.assembler import DspAssembler
 from edgegen.kernels.arm.dsp.epilogue import Epilogue
 from edgegen.kernels.arm.dsp.lane_loop import Lane, LaneLoop
 from edgegen.kernels.arm.instructions import Instruction, if_then
 from edgegen.kernels.arm.opcodes import LOADS
 from edgegen.kernels.arm.operands import Address, OperandShift
+from edgegen.kernels.arm.table_lines import TableLines
 from edgegen.kernels.common.kernel import Kernel, Layer
 from edgegen.kernels.portable.tables import octave_segment
 from edgegen.primitives import Table
@@ -22,13 +24,17 @@ def table(layer: Layer, op: Table) -> Kernel | None:
     x, result = layer.operands[0].format, layer.result.format
     if max(np.abs(op.entries).max(), np.abs(np.diff(op.entries)).max()) >= 1 << WIDE_BITS:
         return None
-    bits = WIDE_BITS if result.is_wide else NARROW_BITS
-    # No result lies outside the entries, so the type's own range will do.
-    epilogue = Epilogue(replace(result, low=-(1 << bits), high=(1 << bits) - 1), 0, is_long=False)
+    epilogue = Epilogue(result, 0, is_long=False, saturates=False)  # no result lies outside the entries
     if bent := _bent_line(layer, op, epilogue):
         return bent
+    if lines := TableLines.of(layer, op):
+        return _by_lines(layer, lines, epilogue)
     loop = LaneLoop(layer, table=layer.constant("entries", op.entries, result.dtype))
-    if op.octave_bits is None and not (x.is_wide or result.is_wide) and 1 < op.knots[1] - op.knots[0] < 1 << bits:
+    if (
+        op.octave_bits is None
+        and not (x.is_wide or result.is_wide)
+        and 1 < op.knots[1] - op.knots[0] < 1 << NARROW_BITS
+    ):
         return _short_steps(loop, layer, op, epilogue)
     return _any_steps(loop, layer, op, epilogue)
 
@@ -55,6 +61,25 @@ def _bent_line(layer: Layer, op: Table, epilogue: Epilogue) -> Kernel | None:
             loop.asm("mla", value, negative_part, bend, value)
 
     return loop.kernel("bent_line", body, 2, replace(epilogue, shift=step.bit_length() - 1))
+
+
+def _by_lines(layer: Layer, lines: TableLines, epilogue: Epilogue) -> Kernel:
+    loop = LaneLoop(layer, table=lines.words, table_start=-lines.first_segment)
+    asm, bits, half = loop.asm, lines.step_bits, loop.literal(1 << lines.step_bits - 1)
+
+    def body(lanes: Sequence[Lane]) -> None:
+        loop.load("x0", lanes, 0)
+        for value, line in lanes:
+            if lines.bounds:
+                asm("ssat", value, Saturation.of(lines.bounds).width, value)
+            asm("asr", line, value, bits)
+        for _, line in lanes:
+            asm("ldr", line, Address(loop.arguments["table"], line, OperandShift("lsl", 2)))
+        for value, line in lanes:
+            asm("smlatb", value, line, value, half)
+            asm("add", value, line, value, OperandShift("asr", bits))
+
+    return loop.kernel("table", body, 2, epilogue)
 
 
 def _short_steps(loop: LaneLoop, layer: Layer, op: Table, epilogue: Epilogue) -> Kernel:

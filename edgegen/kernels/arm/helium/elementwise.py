@@ -9,21 +9,62 @@ from edgegen.kernels.arm.assembler import if_it_fits
 from edgegen.kernels.arm.helium.assembler import LANES, WIDE_LANES, item_bytes
 from edgegen.kernels.arm.helium.vector_loop import VectorLoop
 from edgegen.kernels.arm.instructions import Instruction
-from edgegen.kernels.arm.operands import Address, OperandShift, Register
+from edgegen.kernels.arm.operands import WORD, Address, OperandShift, Register
+from edgegen.kernels.arm.table_lines import TableLines
 from edgegen.kernels.common.kernel import Kernel, Layer
+from edgegen.kernels.common.products import Raising
+from edgegen.kernels.common.saturation import may_saturate
 from edgegen.kernels.portable.tables import octave_segment
 from edgegen.primitives import IntProduct, IntSum, Table
 from edgegen.primitives.accumulator import INT32_MAX
 
 LONGEST_SHIFT = 32
+HALVES = {"b": "q2", "t": "q3"}  # the suffix of an instruction for the even or the odd lanes, and where they go
 
 
 def elementwise(layer: Layer) -> Kernel | None:
     return if_it_fits(layer, {IntSum: _sum, IntProduct: _product, Table: _table})
 
 
+def _saturation(layer: Layer, loop: VectorLoop) -> list[Instruction]:
+    """Of the lanes of 32 bits in q0. Saving q6 and q7 for the bounds takes as long as a small layer's work."""
+    if not may_saturate(layer):
+        return []
+    if _spans_int16(layer.result.format):
+        return [Instruction("vqmovnb.s32", "q0", "q0")]
+    loop.asm.prepare_clamp(layer.result.format, WIDE_LANES)
+    return [Instruction("vmax.s32", "q0", "q0", "q6"), Instruction("vmin.s32", "q0", "q0", "q7")]
+
+
+def _spans_int16(format: Format) -> bool:
+    return not format.is_wide and format.low == ~format.high == -1 << NARROW_BITS
+
+
+def _narrows_by_itself(layer: Layer) -> bool:
+    """Whether all is int16, and the saturation to that type is all that the result needs."""
+    are_narrow = all(x.format.dtype == "int16" for x in [*layer.operands, layer.result])
+    return are_narrow and (_spans_int16(layer.result.format) or not may_saturate(layer))
+
+
+def _plain_sum(layer: Layer, op: IntSum) -> Kernel | None:
+    """a + b and a - b of int16 values in one format."""
+    gains = [int(gain) for gain in op.gains if not gain.ndim]
+    if len(op.gains) != 2 or sorted(gains) not in ([1, 1], [-1, 1]) or op.shift or op.bias.any():
+        return None
+    loop = VectorLoop(layer, lanes=LANES)
+
+    def body() -> None:
+        loop.load("q0", f"x{gains.index(1)}")
+        loop.load("q1", f"x{1 - gains.index(1)}")
+        loop.asm("vqsub.s16" if -1 in gains else "vqadd.s16", "q0", "q0", "q1")
+
+    return loop.kernel("sum", body)
+
+
 def _sum(layer: Layer, op: IntSum) -> Kernel | None:
     """If it is too large for a lane, the bits of each operand that the shift keeps are summed apart from the rest."""
+    if _narrows_by_itself(layer) and (plain := _plain_sum(layer, op)):
+        return plain
     formats, below = [x.format for x in layer.operands], (1 << op.shift) - 1
     upper, lower = (replace(op, bias=np.asarray(bias)) for bias in (op.bias >> op.shift, op.bias & below))
     is_split = op.accumulator_bound(formats) > INT32_MAX
@@ -34,7 +75,7 @@ def _sum(layer: Layer, op: IntSum) -> Kernel | None:
             return None
     loop = VectorLoop(layer, {**lower.constants(), "upper_bias": upper.bias} if is_split else op.constants())
     asm, literals = loop.asm, loop.literals()
-    asm.prepare_clamp(layer.result.format, WIDE_LANES)
+    saturate = _saturation(layer, loop)
     if is_split:
         asm.fill("q5", below, WIDE_LANES)
     terms = {"q0": "q1", "q4": "q3"} if is_split else {"q0": "q1"}  # by the sum that they join
@@ -62,22 +103,43 @@ def _sum(layer: Layer, op: IntSum) -> Kernel | None:
             asm("vshr.s32", "q0", "q0", min(op.shift, LONGEST_SHIFT))
         if is_split:
             asm("vadd.i32", "q0", "q0", "q4")
-        asm.clamp("q0", WIDE_LANES)
+        asm.emit(*saturate)
 
     return loop.kernel("sum", body)
 
 
+def _narrow_product(layer: Layer, shift: int) -> Kernel:
+    """The even lanes and the odd ones are multiplied apart, and meet again as they are rounded."""
+    loop = VectorLoop(layer, lanes=LANES)
+
+    def body() -> None:
+        loop.load("q0", "x0")
+        loop.load("q1", "x1")
+        for half, products in HALVES.items():
+            loop.asm(f"vmull{half}.s16", products, "q0", "q1")
+        for half, products in HALVES.items():
+            if shift > 16:
+                loop.asm("vshr.s32", products, products, shift - 16)
+            loop.asm(f"vqrshrn{half}.s32", "q0", products, min(shift, 16))
+
+    return loop.kernel("product", body)
+
+
 def _product(layer: Layer, op: IntProduct) -> Kernel | None:
+    if _narrows_by_itself(layer) and not op.shift.ndim and 0 < op.shift < LONGEST_SHIFT:
+        return _narrow_product(layer, int(op.shift))
     by_width = sorted(enumerate(x.format for x in layer.operands), key=lambda pair: pair[1].is_wide)
     (narrower, a), (wider, b) = by_width
     is_long = a.max_magnitude * b.max_magnitude > INT32_MAX
     if is_long and (a.is_wide or b.max_magnitude > 1 << WIDE_BITS):
         return None
+    if is_long and (upper_word := _product_in_upper_word(layer, op)):
+        return upper_word
     loop = VectorLoop(layer, {"left_shift": np.asarray(-op.shift)})
     asm, literals = loop.asm, loop.literals()
-    asm.prepare_clamp(layer.result.format, WIDE_LANES)
-    multiply = _long_product(loop) if is_long else _short_product()
-    if literals:
+    saturate = _saturation(layer, loop)
+    multiply = _long_product(loop) if is_long else _short_product(literals.get("left_shift"))
+    if literals and is_long:
         asm("vdup.32", "q4", literals["left_shift"])
 
     def body() -> None:
@@ -86,14 +148,37 @@ def _product(layer: Layer, op: IntProduct) -> Kernel | None:
         if not literals:
             loop.load("q4", "left_shift")
         asm.emit(*multiply)
-        asm.clamp("q0", WIDE_LANES)
+        asm.emit(*saturate)
 
     return loop.kernel("product", body)
 
 
-def _short_product() -> list[Instruction]:
-    """Of q0 and q1, shifted left by q4."""
-    return [Instruction("vmul.i32", "q0", "q0", "q1"), Instruction("vrshl.s32", "q0", "q0", "q4")]
+def _product_in_upper_word(layer: Layer, op: IntProduct) -> Kernel | None:
+    if not (raising := Raising.of(layer, op)):
+        return None
+    loop = VectorLoop(layer, {"raise_by": raising.of_smaller})
+    asm, saturate = loop.asm, _saturation(layer, loop)
+
+    def body() -> None:
+        loop.load("q1", f"x{raising.smaller}")
+        if raising.of_smaller.ndim:
+            loop.load("q2", "raise_by")
+            asm("vshl.s32", "q1", "q1", "q2")
+        elif raising.of_smaller:
+            asm("vshl.i32", "q1", "q1", int(raising.of_smaller))
+        loop.load("q0", f"x{1 - raising.smaller}")
+        if raising.of_larger:
+            asm("vshl.i32", "q0", "q0", raising.of_larger)
+        asm("vrmulh.s32", "q0", "q0", "q1")
+        asm.emit(*saturate)
+
+    return loop.kernel("product", body)
+
+
+def _short_product(left_shift: Register | None) -> list[Instruction]:
+    """Of q0 and q1, shifted left by that register or else by q4."""
+    amount = [left_shift] if left_shift else ["q0", "q4"]
+    return [Instruction("vmul.i32", "q0", "q0", "q1"), Instruction("vrshl.s32", "q0", *amount)]
 
 
 def _long_product(loop: VectorLoop) -> list[Instruction]:
@@ -114,8 +199,39 @@ def _long_product(loop: VectorLoop) -> list[Instruction]:
     ]
 
 
+def _has_even_runs(layer: Layer) -> bool:
+    return layer.result.size // (layer.result.shape[1] if layer.by_rows else 1) % 2 == 0
+
+
+def _by_lines(layer: Layer, lines: TableLines) -> Kernel:
+    """The even lanes move to the top halves, where the odd ones and the rises are. Each half gathers its words."""
+    loop = VectorLoop(layer, lanes=LANES, table=lines.words)
+    asm, table, bits = loop.asm, loop.pointers["table"], lines.step_bits
+    asm.advance(table, -WORD * lines.first_segment)
+
+    def body() -> None:
+        loop.load("q1", "x0")
+        if lines.bounds and (spare := NARROW_BITS - lines.bounds.high.bit_length()) > 0:
+            asm("vqshl.s16", "q1", "q1", spare)
+            asm("vshr.s16", "q1", "q1", spare)
+        asm("vshl.i32", "q0", "q1", 16)
+        for values, words in {"q0": "q2", "q1": "q3"}.items():
+            asm("vshr.s32", "q4", values, 16 + bits)
+            asm("vldrw.u32", words, Address(table, "q4", OperandShift("uxtw", 2)))
+            asm("vmullt.s16", values, values, words)
+        asm("vrshrnb.i32", "q0", "q0", bits)
+        asm("vrshrnt.i32", "q0", "q1", bits)
+        asm("vmovnt.i32", "q2", "q3")
+        asm("vadd.i16", "q0", "q0", "q2")
+
+    return loop.kernel("table", body)
+
+
 def _table(layer: Layer, op: Table) -> Kernel | None:
     """Both knots of a segment are gathered. The way between them is a fraction, which multiplies with rounding."""
+    # Under a predicate, a lane of 32 bits whose upper half is left out would lose the even value that moves there.
+    if _has_even_runs(layer) and (lines := TableLines.of(layer, op)):
+        return _by_lines(layer, lines)
     x, result = layer.operands[0].format, layer.result.format
     start, step_bits = int(op.knots[0]), int(op.knots[1] - op.knots[0]).bit_length() - 1
     largest_rise = int(np.abs(np.diff(op.entries)).max())

@@ -7,7 +7,10 @@ from edgegen.kernels.arm.framed import ThumbAssembler
 from edgegen.kernels.arm.thumb.baseline import BaselineAssembler
 from edgegen.kernels.arm.thumb.coded_dense import coded_dense
 from edgegen.kernels.arm.thumb.conv import conv
+from edgegen.kernels.arm.thumb.elementwise import elementwise
 from edgegen.kernels.arm.thumb.fourier import fourier
+from edgegen.kernels.arm.thumb.matmul import matmul
+from edgegen.kernels.arm.thumb.softmax import softmax
 from edgegen.kernels.common.dense import sparse_dense
 from edgegen.kernels.common.kernel import InstructionSet, KernelMaker
 from edgegen.kernels.portable import portable_kernel
@@ -31,5 +34,7 @@ def _instruction_set(name: str, condition: str, assembler: type[ThumbAssembler],
     )
 
 
-V6M = _instruction_set("V6M", f"defined(__thumb__) && {UNIFIED_SYNTAX}", BaselineAssembler, fourier)
+V6M = _instruction_set(
+    "V6M", f"defined(__thumb__) && {UNIFIED_SYNTAX}", BaselineAssembler, fourier, elementwise, matmul, softmax
+)
 V7M = _instruction_set("V7M", "defined(__thumb2__)", ThumbAssembler)

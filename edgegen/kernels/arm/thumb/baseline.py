@@ -1,6 +1,9 @@
 """The assembler of ARMv6-M, in which every instruction has 16 bits and most can name only r0 to r7."""
 
-from edgegen.graph import Format
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from edgegen.graph import NARROW_BITS, Format
 from edgegen.kernels.arm.framed import REGISTER_ARGUMENTS, ThumbAssembler
 from edgegen.kernels.arm.instructions import Instruction
 from edgegen.kernels.arm.operands import WORD, Label, Register, RegisterList, RegisterRange
@@ -21,27 +24,43 @@ class BaselineAssembler(ThumbAssembler):
             self("mov", result, value)
         if shift:
             self("asrs", result, shift)
-        done, lowest = self.new_label(), self.temporary
-        self("cmp", result, spare)
-        if format.low == 0:
+        done, lowest, bits = self.new_label(), self.temporary, format.high.bit_length()
+        if format.low == ~format.high == -1 << bits:
+            # A value in range survives the loss of its upper bits. The sign of any other picks the limit.
+            if bits == NARROW_BITS:
+                self("sxth", lowest, result)
+            else:
+                self("lsls", lowest, result, 31 - bits)
+                self("asrs", lowest, 31 - bits)
+            self("cmp", lowest, result)
+            self("beq", done.ahead)
+            self("asrs", result, 31)
+            self("eors", result, spare)
+        elif format.low == 0:
             # Compared without sign, a negative value is too high as well. Its sign then picks zero or the limit.
+            self("cmp", result, spare)
             self("bls", done.ahead)
             self("mvns", result, result)
             self("asrs", result, 31)
             self("ands", result, spare)
         else:
             below = self.new_label()
+            self("cmp", result, spare)
             self("ble", below.ahead)
             self("movs", result, spare)
             self.emit(below)
-            if format.low == ~format.high:
-                self("mvns", lowest, spare)
-            else:
-                self.constant(lowest, format.low)
+            self.constant(lowest, format.low)
             self("cmp", result, lowest)
             self("bge", done.ahead)
             self("movs", result, lowest)
         self.emit(done)
+
+    @contextmanager
+    def until_zero(self) -> Iterator[None]:
+        """Repeats the block until its last instruction gives zero."""
+        start, label = len(self._items), self.label_here()
+        yield
+        self._branch_back(label, len(self._lines(self._items[start:])))
 
     def _prologue(self) -> list[Instruction]:
         """r8 to r11 can be pushed only by way of r4 to r7."""
