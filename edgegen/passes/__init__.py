@@ -8,6 +8,7 @@ from edgegen.passes.conv_order import order_convolutions
 from edgegen.passes.dead_code import remove_dead_code
 from edgegen.passes.functions import fuse_functions
 from edgegen.passes.fusion import fuse_layers
+from edgegen.passes.gates import join_gates
 from edgegen.passes.layout import choose_layouts
 from edgegen.passes.linear import fold_linear
 from edgegen.passes.loops import trim_loops
@@ -35,6 +36,7 @@ PASSES: list[Callable[[Graph], None]] = [
     fold_slices,
     order_convolutions,
     sink_into_loops,
+    join_gates,
     skip_unread_rows,
 ]
 

@@ -209,7 +209,9 @@ class Site:
             return fitted
         if not goal.is_wide and goal.frac_bits < fitted.frac_bits.min() - 2:
             return fitted
-        low, high = (goal.encode(end) for end in fitted.real_range)
+        # Rounded up, the highest value would become a power of two, at which no instruction saturates.
+        lowest, highest = fitted.real_range
+        low, high = goal.encode(lowest), goal.encode(np.floor(highest / goal.scale) * goal.scale)
         return replace(goal, low=int(low.min()), high=int(high.max()))
 
     def clipped(self, format: Format) -> Format:

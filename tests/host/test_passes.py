@@ -128,3 +128,10 @@ def test_a_scan_makes_its_operands_step_by_step():
     sequences = net.Exp(net.Mul(step, -abs(net.weights(1, 6, 8)) - 0.3)), net.Mul(step, net.input(20, 1, 8))
     _, peaks = net.Scan(np.zeros((6, 8)), *sequences, body=graph, outputs=2, num_scan_inputs=2)
     assert check(net, peaks).program.plan.arena_bytes < 2 * 20 * 6 * 8
+
+
+@pytest.mark.parametrize(("inputs", "layers"), [(12, 1), (120, 2)])
+def test_a_cell_has_one_layer_for_its_gates_unless_that_sum_would_be_long(inputs, layers):
+    net = Net()
+    y = net.LSTM(net.input(5, 1, inputs), net.weights(64, inputs)[None], net.weights(64, 16)[None], hidden_size=16)
+    assert layer_types(check(net, y)).count("conv") == layers

@@ -28,6 +28,12 @@ class ElementwiseLoop:
         self._constants |= {"table": table} if table else {}
         self._pointer_names = [*arrays, "table"] if table else [*arrays]
 
+    @property
+    def length_unit(self) -> int:
+        """The innermost loop's length is always a multiple of this, however many rows a call gets."""
+        nest = self._nest
+        return nest.counts[-1] if len(nest.counts) > 1 else nest.counts[-1] // (nest.rows or 1)
+
     def _kernel_calling(self, function: Code, counts: Sequence[str]) -> Kernel:
         """`function` takes the pointers, and then `counts`."""
         outer, arguments = self._nest.outer().outer(), []

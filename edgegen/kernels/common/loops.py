@@ -80,9 +80,9 @@ class Nest:
         return render("kernels/loops.c", bounds=self.bounds, statements=statements, unrolled=unrolled)
 
 
-def written_out(count: int) -> int:
+def written_out(count: int, most: int = LONGEST_WRITTEN_OUT) -> int:
     """How many of a loop's trips to write out, one after another."""
-    return max(trips for trips in range(1, LONGEST_WRITTEN_OUT + 1) if count % trips == 0)
+    return max(trips for trips in range(1, most + 1) if count % trips == 0)
 
 
 def times(a: str, b: str, accumulator: str) -> str:

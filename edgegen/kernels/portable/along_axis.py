@@ -10,6 +10,7 @@ from edgegen.kernels.common.loops import Nest, times, written_out
 from edgegen.kernels.common.syntax import accumulator_type, affine, element_type, literal, rounded, saturated, shifted
 from edgegen.kernels.portable.copies import SHORTEST_MEMCPY
 from edgegen.primitives import ArgMax, Extreme, Gather, IntResample, IntSoftmax, IntTotal, Scatter, TopK
+from edgegen.primitives.base import rounding_shift
 from edgegen.primitives.softmax import CUBIC, FRACTION_BITS
 from edgegen.resources import render
 
@@ -60,8 +61,18 @@ def softmax(layer: Layer, op: IntSoftmax, terms: Code | None = None) -> Kernel:
     return Kernel(body, (terms,) if terms else ())
 
 
-def resample(layer: Layer, op: IntResample) -> Kernel:
-    indices, weights = layer.constant("indices", op.indices), layer.constant("weights", op.weights)
+def resample_may_saturate(layer: Layer, op: IntResample) -> bool:
+    """A linear one cannot, since each result lies between two inputs."""
+    x, y = layer.operands[0].format, layer.result.format
+    ends = op.weights * x.low, op.weights * x.high
+    low, high = (rounding_shift(side(*ends).sum(axis=1), op.shift) for side in (np.minimum, np.maximum))
+    return bool(low.min() < y.low or high.max() > y.high)
+
+
+def resample(layer: Layer, op: IntResample, blend: Code | None = None) -> Kernel:
+    """`blend` is a faster function for the innermost loop."""
+    indices, weights = layer.constant("indices", op.indices), layer.constant("weights", op.weights, "int16")
+    value, format = rounded("sum", op.shift), layer.result.format
     outer, length, inner = around(layer.operands[0].shape, op.axis)
     body = render(
         "kernels/resample.c",
@@ -73,9 +84,10 @@ def resample(layer: Layer, op: IntResample) -> Kernel:
         weights=weights.name,
         positions=len(op.indices),
         taps=op.indices.shape[1],
-        value=saturated(rounded("sum", op.shift), layer.result.format),
+        value=saturated(value, format) if resample_may_saturate(layer, op) else f"(int16_t)({value})",
+        blend=blend,
     )
-    return Kernel(body, (indices, weights))
+    return Kernel(body, (indices, weights, blend) if blend else (indices, weights))
 
 
 def gather(layer: Layer, op: Gather) -> Kernel:

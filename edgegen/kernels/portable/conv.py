@@ -14,7 +14,7 @@ import numpy as np
 
 from edgegen.graph import Array, WindowAxis
 from edgegen.kernels.common.blocks import WORD, as_bytes, blocks_of, pack_blocks, padding
-from edgegen.kernels.common.geometry import geometry
+from edgegen.kernels.common.geometry import geometry, taps_before
 from edgegen.kernels.common.kernel import Code, Definition, Kernel, Layer, Packing
 from edgegen.kernels.common.loops import times
 from edgegen.kernels.common.syntax import address, affine, element_type, grouped, saturated, shifted
@@ -63,11 +63,7 @@ class _Axis:
         return not all(self.window.taps_inside(position, self.size) for position in ends)
 
     def taps_before(self, element: int) -> str:
-        """How many of the window's taps fall before this element."""
-        window = self.window
-        distance = affine([(self.name, -window.stride)], element + window.before + window.dilation - 1)
-        taps = distance if window.dilation == 1 else f"{grouped(distance)} / {window.dilation}"
-        return f"clamp({taps}, 0, {window.kernel})"
+        return taps_before(self.window, self.name, element)
 
     def first_element(self, *, is_clipped: bool) -> str:
         """The element under the first tap that is taken."""

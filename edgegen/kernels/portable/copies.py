@@ -3,11 +3,14 @@
 from edgegen.graph import Shape
 from edgegen.graph.arrays import around
 from edgegen.kernels.common.kernel import Kernel, Layer
-from edgegen.kernels.common.loops import Nest, Strides, strides_of, written_out
+from edgegen.kernels.common.loops import LONGEST_WRITTEN_OUT, Nest, Strides, strides_of, written_out
 from edgegen.kernels.common.syntax import address, copy, element_type
 from edgegen.primitives import Concat, Feed, Rearrange, Slice
 
 SHORTEST_MEMCPY = 16  # elements; a loop is quicker below that
+SHORTEST_RUN = 4  # of int16 values, whose helper has a loop of its own for the cores that need one
+LOADS_AT_ONCE = 4  # a load takes less time straight after another, and a store more straight after its load
+MOST_WRITTEN_OUT = 12
 
 
 def rearrange(layer: Layer, op: Rearrange) -> Kernel:
@@ -51,14 +54,29 @@ def concat(layer: Layer, op: Concat) -> Kernel:
 def _copy(layer: Layer, shape: Shape, operand: str, source: tuple[Strides, int], target: tuple[Strides, int]) -> str:
     """Copies the elements of `shape`. Each side is given by its strides and its first element."""
     nest = Nest.over(shape, {"x": source[0], "y": target[0]}, by_rows=layer.by_rows)
-    if nest.counts and nest.counts[-1] >= SHORTEST_MEMCPY and nest.strides[-1] == {"x": 1, "y": 1}:
-        outer = nest.outer()
-        ends = outer.address("y", target[1]), outer.address("x", source[1], called=operand)
-        return outer.around([copy(*ends, nest.bounds[-1])])
-    steps = [{"x": 0, "y": 0}]
-    if loops := [(written_out(count), depth) for depth, count in enumerate(nest.counts) if depth or not nest.rows]:
-        trips, depth = max(loops)
-        steps = [{side: trip * stride for side, stride in nest.strides[depth].items()} for trip in range(trips)]
+    is_int16 = layer.result.format.dtype == "int16"
+    shortest = SHORTEST_RUN if is_int16 else SHORTEST_MEMCPY
+    if nest.counts and nest.counts[-1] >= shortest and nest.strides[-1] == {"x": 1, "y": 1}:
+        outer, count = nest.outer(), nest.bounds[-1]
+        to, origin = outer.address("y", target[1]), outer.address("x", source[1], called=operand)
+        return outer.around([f"copy_values({to}, {origin}, {count});" if is_int16 else copy(to, origin, count)])
+    nest, steps = _written_out(nest)
+    lines, element = [], element_type(layer.result.format)
+    for start in range(0, len(steps), LOADS_AT_ONCE):
+        batch = {f"{operand}_{index}": step for index, step in enumerate(steps) if 0 <= index - start < LOADS_AT_ONCE}
+        lines += [
+            f"const {element} {name} = {operand}[{nest.index('x', source[1] + x)}];" for name, (x, _) in batch.items()
+        ]
+        lines += [f"y[{nest.index('y', target[1] + y)}] = {name};" for name, (_, y) in batch.items()]
+    return nest.around(lines)
+
+
+def _written_out(nest: Nest) -> tuple[Nest, list[tuple[int, int]]]:
+    """The loops that remain, and the offsets in the operand and in the result of each element that a trip copies."""
+    steps = [(0, 0)]
+    for depth in reversed(range(1 if nest.rows else 0, len(nest.counts))):
+        count, strides = nest.counts[depth], nest.strides[depth]
+        trips = written_out(count, min(LONGEST_WRITTEN_OUT, MOST_WRITTEN_OUT // len(steps)))
+        steps = [(x + trip * strides["x"], y + trip * strides["y"]) for trip in range(trips) for x, y in steps]
         nest = nest.unrolled(depth, trips)
-    places = ((nest.index("y", target[1] + step["y"]), nest.index("x", source[1] + step["x"])) for step in steps)
-    return nest.around([f"y[{to}] = {operand}[{origin}];" for to, origin in places])
+    return nest, steps

@@ -5,9 +5,10 @@ from math import prod
 
 import numpy as np
 
+from edgegen.graph import NARROW_BITS
 from edgegen.kernels.arm.assembler import if_it_fits
 from edgegen.kernels.arm.dsp.epilogue import Epilogue
-from edgegen.kernels.arm.dsp.lane_loop import Lane, LaneLoop
+from edgegen.kernels.arm.dsp.lane_loop import Half, Lane, LaneLoop
 from edgegen.kernels.arm.dsp.tables import table
 from edgegen.kernels.arm.operands import Register
 from edgegen.kernels.common.kernel import Kernel, Layer
@@ -29,11 +30,24 @@ def _epilogue(layer: Layer, shift: int, *, is_long: bool = False) -> Epilogue:
     return Epilogue(layer.result.format, shift, is_long, saturates=may_saturate(layer))
 
 
+def _has_no_wide_operand(layer: Layer) -> bool:
+    return not any(x.format.is_wide for x in layer.operands)
+
+
+def _add_products(
+    loop: LaneLoop, lanes: Sequence[Lane], left: Sequence[Half], right: Sequence[Half], start: Register | None
+) -> None:
+    """To `start`, or else to each lane's sum."""
+    for lane, a, b in reversed(list(zip(lanes, left, right, strict=True))):
+        loop.asm(f"smla{a.side}{b.side}", lane[0], a.register, b.register, start or lane[0])
+
+
 def _sum(layer: Layer, op: IntSum) -> Kernel | None:
     if max(np.abs(gain).max() for gain in op.gains) > INT32_MAX:
         return None
     is_long = op.accumulator_bound([x.format for x in layer.operands]) > INT32_MAX
-    words = {"bias": op.bias}
+    are_halves = all(np.abs(gain).max() < 1 << NARROW_BITS for gain in op.gains) and _has_no_wide_operand(layer)
+    by_halves, words = are_halves and not is_long and not op.bias.ndim, {"bias": op.bias}
     if is_long:
         words = {"bias_low": (op.bias + (1 << 31)) % (1 << 32) - (1 << 31), "bias_high": op.bias >> 32}
     constants = {**{f"gain{index}": gain for index, gain in enumerate(op.gains)}, **words}
@@ -62,8 +76,22 @@ def _sum(layer: Layer, op: IntSum) -> Kernel | None:
                 else:
                     loop.asm("mla", lane[0], *factors, literals["bias"] if is_direct and index == 0 else lane[0])
 
+    def body_by_halves(lanes: Sequence[Lane]) -> None:
+        for index in range(len(op.gains)):
+            values, role = loop.load_halves(f"x{index}", lanes, x_at), f"gain{index}"
+            gains = (
+                [Half(literals[role], "b")] * len(lanes) if role in literals else loop.load_halves(role, lanes, gain_at)
+            )
+            _add_products(loop, lanes, values, gains, None if index else literals["bias"])
+
     registers = gain_at + 1 if any(gain.ndim for gain in op.gains) else gain_at
-    return loop.kernel("sum", body, registers, _epilogue(layer, op.shift, is_long=is_long))
+    return loop.kernel(
+        "sum",
+        body_by_halves if by_halves else body,
+        registers,
+        _epilogue(layer, op.shift, is_long=is_long),
+        by_halves=by_halves,
+    )
 
 
 def _product(layer: Layer, op: IntProduct) -> Kernel | None:
@@ -102,6 +130,11 @@ def _product(layer: Layer, op: IntProduct) -> Kernel | None:
         for lane in lanes:
             multiply(*lane)
 
+    def body_by_halves(lanes: Sequence[Lane]) -> None:
+        _add_products(loop, lanes, loop.load_halves("x0", lanes, 0), loop.load_halves("x1", lanes, 1), start)
+
+    if start and not op.shift.ndim and _has_no_wide_operand(layer):
+        return loop.kernel("product", body_by_halves, 2, _epilogue(layer, shift), by_halves=True)
     return loop.kernel("product", body, 2, _epilogue(layer, shift, is_long=is_long))
 
 

@@ -6,6 +6,7 @@ It takes a few elements at once, each in a lane of registers, so that their load
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,6 +28,11 @@ Lane = Sequence[str]  # its sum ends up in the first register, or the first two
 Body = Callable[[Sequence[Lane]], None]
 
 
+class Half(NamedTuple):
+    register: str
+    side: str  # "b" or "t", as in SMLABT
+
+
 class LaneLoop(ElementwiseLoop):
     def __init__(
         self, layer: Layer, constants: Mapping[str, Array] = {}, table: Constant | None = None, table_start: int = 0
@@ -45,6 +51,7 @@ class LaneLoop(ElementwiseLoop):
         self._free = list(REGISTERS[len(names) :])
         self._counter = self.arguments.get("count") or self._free.pop(0)
         self._literals: dict[int, str] = {}
+        self._paired: set[str] = set()  # the arrays that are loaded two elements at a time
 
     def literal(self, value: int) -> str:
         """A register that holds the value throughout. All are asked for before `kernel`."""
@@ -61,13 +68,35 @@ class LaneLoop(ElementwiseLoop):
             self.asm(LOADS[self._dtypes[name]], lane[register], address)
         self.asm.position[pointer] -= len(lanes) * stride
 
+    def load_halves(self, name: str, lanes: Sequence[Lane], register: int) -> list[Half]:
+        """For values of at most 16 bits. Two neighbours share the first one's register, and a broadcast value all.
+
+        So a lane's register may be overwritten only once the later lanes have used their values.
+        """
+        pointer, stride = self.arguments[name], self._stride(name)
+        if not stride:
+            self.load(name, lanes[:1], register)
+            return [Half(lanes[0][register], "b")] * len(lanes)
+        if name not in self._paired or len(lanes) % 2:
+            self.load(name, lanes, register)
+            return [Half(lane[register], "b") for lane in lanes]
+        for index in range(0, len(lanes), 2):
+            address = self.asm.address(pointer, index * stride, stay=index + 2 == len(lanes))
+            self.asm("ldr", lanes[index][register], address)
+        self.asm.position[pointer] -= len(lanes) * stride
+        return [Half(lane[register], side) for lane in lanes[::2] for side in "bt"]
+
     def add(self, lanes: Sequence[Lane], register: int, amount: int) -> None:
         for lane in lanes:
             self.asm.add(lane[register], amount)
 
-    def kernel(self, stem: str, body: Body, lane_registers: int, epilogue: Epilogue) -> Kernel:
-        """`body` loads each array but `y` once."""
+    def kernel(
+        self, stem: str, body: Body, lane_registers: int, epilogue: Epilogue, *, by_halves: bool = False
+    ) -> Kernel:
+        """`body` loads each array but `y` once. `by_halves` says that it does so with `load_halves`."""
         lanes, spare = self._lanes(lane_registers, epilogue)
+        if by_halves and len(lanes) > 1:
+            self._paired = {name for name in self._dtypes if self._stride(name) == 2}
         asm, used = self.asm, {*self.arguments.values(), self._counter, *self._literals.values(), *spare}
         used |= {register for lane in lanes for register in lane}
         saved = [register for register in REGISTERS[FIRST_SAVED:] if register in used]
@@ -104,10 +133,10 @@ class LaneLoop(ElementwiseLoop):
         return self._nest.strides[loop][name] * np.dtype(self._dtypes[name]).itemsize
 
     def _loops(self, group: Callable[[int], None], lanes: int) -> None:
-        """Pointers are kept one element behind, so that the last load of a group also advances them."""
+        """Pointers are kept one load behind, so that the last load of a group also advances them."""
         asm, length = self.asm, self._nest.counts[-1]
         read = {name: self.arguments[name] for name in self._dtypes if name != "y"}
-        rest = {pointer: -self._stride(name) for name, pointer in read.items()}
+        rest = {pointer: -WORD if name in self._paired else -self._stride(name) for name, pointer in read.items()}
         asm.position = dict.fromkeys(rest, 0)
         asm.move(rest)
 
@@ -117,7 +146,7 @@ class LaneLoop(ElementwiseLoop):
                 asm.move(rest)
 
         next_run = asm.label_here()
-        a_trip = min(TRIP_ELEMENTS, 2 * lanes) if length >= 4 * TRIP_ELEMENTS else lanes
+        a_trip = min(TRIP_ELEMENTS, 2 * lanes) if length >= 3 * TRIP_ELEMENTS else lanes
         trips = length // a_trip if length >= 2 * a_trip else 0
         if trips:
             beside_count = asm.loop_above(self._counter, trips, self._nest.counts[-2])

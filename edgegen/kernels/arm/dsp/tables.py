@@ -68,18 +68,19 @@ def _by_lines(layer: Layer, lines: TableLines, epilogue: Epilogue) -> Kernel:
     asm, bits, half = loop.asm, lines.step_bits, loop.literal(1 << lines.step_bits - 1)
 
     def body(lanes: Sequence[Lane]) -> None:
-        loop.load("x0", lanes, 0)
-        for value, line in lanes:
-            if lines.bounds:
-                asm("ssat", value, Saturation.of(lines.bounds).width, value)
-            asm("asr", line, value, bits)
+        values = loop.load_halves("x0", lanes, 0)
+        if lines.bounds:
+            for pair in dict.fromkeys(value.register for value in values):
+                asm("ssat16", pair, Saturation.of(lines.bounds).width, pair)
+        for value, (_, line) in zip(values, lanes, strict=True):
+            asm("sbfx", line, value.register, bits + (16 if value.side == "t" else 0), 16 - bits)
         for _, line in lanes:
             asm("ldr", line, Address(loop.arguments["table"], line, OperandShift("lsl", 2)))
-        for value, line in lanes:
-            asm("smlatb", value, line, value, half)
-            asm("add", value, line, value, OperandShift("asr", bits))
+        for value, (result, line) in reversed(list(zip(values, lanes, strict=True))):
+            asm(f"smlat{value.side}", result, line, value.register, half)
+            asm("add", result, line, result, OperandShift("asr", bits))
 
-    return loop.kernel("table", body, 2, epilogue)
+    return loop.kernel("table", body, 2, epilogue, by_halves=True)
 
 
 def _short_steps(loop: LaneLoop, layer: Layer, op: Table, epilogue: Epilogue) -> Kernel:

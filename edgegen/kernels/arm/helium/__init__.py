@@ -12,6 +12,7 @@ from edgegen.kernels.arm.helium.elementwise import elementwise
 from edgegen.kernels.arm.helium.fourier import fourier
 from edgegen.kernels.arm.helium.patches import conv_on_patches
 from edgegen.kernels.arm.helium.pooling import across_vectors, average_pool, max_pool
+from edgegen.kernels.arm.helium.resample import resample
 from edgegen.kernels.arm.helium.rows import matmul, total
 from edgegen.kernels.arm.helium.signals import conv_on_signal
 from edgegen.kernels.arm.helium.softmax import softmax
@@ -34,6 +35,7 @@ _MAKERS = (
     total,
     matmul,
     softmax,
+    resample,
     fourier,
     elementwise,
 )

@@ -108,7 +108,7 @@ def _sum(layer: Layer, op: IntSum) -> Kernel | None:
     return loop.kernel("sum", body)
 
 
-def _narrow_product(layer: Layer, shift: int) -> Kernel:
+def _narrow_product(layer: Layer, shift: int) -> Kernel | None:
     """The even lanes and the odd ones are multiplied apart, and meet again as they are rounded."""
     loop = VectorLoop(layer, lanes=LANES)
 
@@ -122,12 +122,13 @@ def _narrow_product(layer: Layer, shift: int) -> Kernel:
                 loop.asm("vshr.s32", products, products, shift - 16)
             loop.asm(f"vqrshrn{half}.s32", "q0", products, min(shift, 16))
 
-    return loop.kernel("product", body)
+    return loop.kernel("product", body) if loop.may_widen else None
 
 
 def _product(layer: Layer, op: IntProduct) -> Kernel | None:
-    if _narrows_by_itself(layer) and not op.shift.ndim and 0 < op.shift < LONGEST_SHIFT:
-        return _narrow_product(layer, int(op.shift))
+    has_one_shift = not op.shift.ndim and 0 < op.shift < LONGEST_SHIFT
+    if has_one_shift and _narrows_by_itself(layer) and (narrow := _narrow_product(layer, int(op.shift))):
+        return narrow
     by_width = sorted(enumerate(x.format for x in layer.operands), key=lambda pair: pair[1].is_wide)
     (narrower, a), (wider, b) = by_width
     is_long = a.max_magnitude * b.max_magnitude > INT32_MAX
@@ -199,11 +200,7 @@ def _long_product(loop: VectorLoop) -> list[Instruction]:
     ]
 
 
-def _has_even_runs(layer: Layer) -> bool:
-    return layer.result.size // (layer.result.shape[1] if layer.by_rows else 1) % 2 == 0
-
-
-def _by_lines(layer: Layer, lines: TableLines) -> Kernel:
+def _by_lines(layer: Layer, lines: TableLines) -> Kernel | None:
     """The even lanes move to the top halves, where the odd ones and the rises are. Each half gathers its words."""
     loop = VectorLoop(layer, lanes=LANES, table=lines.words)
     asm, table, bits = loop.asm, loop.pointers["table"], lines.step_bits
@@ -224,14 +221,13 @@ def _by_lines(layer: Layer, lines: TableLines) -> Kernel:
         asm("vmovnt.i32", "q2", "q3")
         asm("vadd.i16", "q0", "q0", "q2")
 
-    return loop.kernel("table", body)
+    return loop.kernel("table", body) if loop.may_widen else None
 
 
 def _table(layer: Layer, op: Table) -> Kernel | None:
     """Both knots of a segment are gathered. The way between them is a fraction, which multiplies with rounding."""
-    # Under a predicate, a lane of 32 bits whose upper half is left out would lose the even value that moves there.
-    if _has_even_runs(layer) and (lines := TableLines.of(layer, op)):
-        return _by_lines(layer, lines)
+    if (lines := TableLines.of(layer, op)) and (by_lines := _by_lines(layer, lines)):
+        return by_lines
     x, result = layer.operands[0].format, layer.result.format
     start, step_bits = int(op.knots[0]), int(op.knots[1] - op.knots[0]).bit_length() - 1
     largest_rise = int(np.abs(np.diff(op.entries)).max())

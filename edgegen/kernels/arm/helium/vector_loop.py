@@ -32,6 +32,11 @@ class VectorLoop(ElementwiseLoop):
         for name, register in self.pointers.items():
             self.asm("ldr", register, on_stack(name))
 
+    @property
+    def may_widen(self) -> bool:
+        """Whether 16-bit lanes may become 32-bit ones. After an odd length, the predicate would cut one in half."""
+        return self.length_unit % 2 == 0
+
     def literal(self, value: int) -> str:
         """A core register that holds the value throughout. All are asked for before `kernel`."""
         if not self._free:

@@ -16,6 +16,7 @@ from edgegen.kernels.arm.elementwise import ElementwiseLoop
 from edgegen.kernels.arm.operands import LOW_REGISTERS, Address, Advancing, Register, RegisterList, Slot, on_stack
 from edgegen.kernels.arm.thumb.baseline import BaselineAssembler
 from edgegen.kernels.common.kernel import Constant, Kernel, Layer
+from edgegen.kernels.common.loops import written_out
 
 VALUE, A, B, INDEX = "r5", "r3", "r6", "r7"  # the result, two registers for the way there, and the index in bytes
 POINTERS = ("r0", "r1", "r2", "r4")
@@ -78,9 +79,8 @@ class IndexLoop(ElementwiseLoop):
 
     def kernel(self, stem: str, body: Callable[[], None]) -> Kernel:
         """`body` loads each array but `y` once, and leaves the result in VALUE."""
-        asm, nest, has_runs = self.asm, self._nest, "runs" in self._counts
-        unit = nest.counts[-1] if has_runs else nest.counts[-1] // (nest.rows or 1)  # every length is a multiple
-        unrolled = max(count for count in range(1, MOST_UNROLLED + 1) if unit % count == 0)
+        asm, unit, has_runs = self.asm, self.length_unit, "runs" in self._counts
+        unrolled = written_out(unit, MOST_UNROLLED)
         asm("ldr", INDEX, on_stack("length"))
         asm("lsls", INDEX, 1)
         for name in self._indexed:
