@@ -1,13 +1,14 @@
 """Fuses the tiny layers of a loop's body, as in a GRU of a few units, where calls outweigh the arithmetic."""
 
 from edgegen.graph import Graph, Node, Tensor
+from edgegen.passes.gates import TINY_MACS
 from edgegen.passes.rewriting import merged
 from edgegen.primitives import Concat, Fused, IntConv, IntProduct, IntSum, Table
 from edgegen.primitives.movement import Movement
 from edgegen.quantize import Quantized
 
 # For a whole body. Beyond these, the layers' own kernels, which work in tiles and vectors, are the faster.
-MOST_MACS, MOST_ELEMENTS = 200, 120
+MOST_MACS, MOST_ELEMENTS = TINY_MACS, 120
 
 
 def fuse_small_cells(quantized: Quantized) -> None:

@@ -13,6 +13,7 @@ from edgegen.passes.weight_grids import has_grid
 from edgegen.primitives import Concat, Conv
 
 MOST_INPUTS_A_GATE = 2  # to copy more takes longer than the second layer does
+TINY_MACS = 200  # a cell of no more becomes one fused layer, which reads its operands where they lie
 MOST_TERMS = 128  # a longer sum gains little, and leaves its operands fewer of its 31 bits
 
 
@@ -29,6 +30,8 @@ def _joined(node: Node, uses: Uses) -> list[Node] | None:
     if not before or not isinstance(first := before.op, Conv) or before.clip != NO_CLIP or len(before.inputs) > 1:
         return None
     if first.terms + last.terms > min(MOST_INPUTS_A_GATE * last.filters, MOST_TERMS):
+        return None
+    if before.macs + node.macs <= TINY_MACS:
         return None
     if not all(c.window.is_pointwise and c.groups == 1 and not c.lossless and not has_grid(c) for c in (first, last)):
         return None

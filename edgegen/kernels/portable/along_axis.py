@@ -10,6 +10,7 @@ from edgegen.kernels.common.loops import Nest, times, written_out
 from edgegen.kernels.common.syntax import accumulator_type, affine, element_type, literal, rounded, saturated, shifted
 from edgegen.kernels.portable.copies import SHORTEST_MEMCPY
 from edgegen.primitives import ArgMax, Extreme, Gather, IntResample, IntSoftmax, IntTotal, Scatter, TopK
+from edgegen.primitives.accumulator import INT32_MAX
 from edgegen.primitives.base import rounding_shift
 from edgegen.primitives.softmax import CUBIC, FRACTION_BITS
 from edgegen.resources import render
@@ -49,6 +50,12 @@ def total(layer: Layer, op: IntTotal) -> Kernel:
 
 
 def total_result(layer: Layer, op: IntTotal, exact_sum: str) -> str:
+    x, shift = layer.operands[0], op.shift + 1 - op.multiplier.bit_length()
+    largest = x.format.max_magnitude ** (2 if op.squares else 1) * x.shape[op.axis]
+    is_shift = op.multiplier > 0 and op.multiplier.bit_count() == 1 and op.ceiling is None and not op.dropped
+    if is_shift and (largest << max(-shift, 0)) + (1 << max(shift, 0)) <= INT32_MAX:  # as in the mean of 32 values
+        short = f"(int32_t){exact_sum}"
+        return saturated(rounded(short, shift) if shift >= 0 else affine([(short, 1 << -shift)]), layer.result.format)
     if op.ceiling is not None:
         exact_sum = f"({exact_sum} < {literal(op.ceiling)}) ? {exact_sum} : {literal(op.ceiling)}"
     scaled = f"long_product({shifted(exact_sum, op.dropped)}, {op.multiplier})"

@@ -7,12 +7,13 @@ eight terms, filter after filter, and a chunk never spans two runs of adjacent i
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 
 import numpy as np
 
-from edgegen.graph import Array, Format
+from edgegen.graph import NARROW_BITS, Array, Format
+from edgegen.kernels.arm.assembler import Saturation
 from edgegen.kernels.arm.blocks import balanced_blocks, block_bytes, narrow_conv
 from edgegen.kernels.arm.helium.assembler import LANES, UNROLLED_INSTRUCTIONS, VECTOR_BYTES, HeliumAssembler
 from edgegen.kernels.arm.helium.sums import LONG, SHORT, VectorSums
@@ -25,6 +26,7 @@ from edgegen.primitives import IntConv
 from edgegen.targets.costs import HELIUM
 
 TILE_PIXELS = 2
+INT16_MAX = (1 << NARROW_BITS) - 1
 SHORT_SUM = 64  # terms, up to which a second routine for the last filters costs more than wider blocks gain
 
 
@@ -140,8 +142,14 @@ class Tiles:
 
     def _tiles(self, pixels: int, count: int | str, *, is_rare: bool) -> None:
         asm, line, channels = self.asm, self.line, self.blocks.width * self.blocks.count
+        result = self.formats[-1]
+        # A bound such as ReLU6's takes four instructions for each sum, but only three for a vector of stored results.
+        is_capped_later = (
+            result.dtype == "int16" and result.low == 0 and Saturation.of(result).limits and channels >= LANES
+        )
+        formats = [*self.formats[:-1], replace(result, high=INT16_MAX)] if is_capped_later else self.formats
         sums = VectorSums(
-            asm, self.registers, self.op, self.formats, pixels, self.blocks.width, line.y_step, line.residual_step
+            asm, self.registers, self.op, formats, pixels, self.blocks.width, line.y_step, line.residual_step
         )
         with asm.repeat(count):
             self.take_pixels(pixels)
@@ -152,11 +160,27 @@ class Tiles:
                 sums.start()
                 self.add_products(sums, int(UNROLLED_INSTRUCTIONS * line.unrolling) // (4 if is_rare else 1))
                 sums.finish()
+            if is_capped_later:
+                self._cap(pixels, channels)
             asm.advance(self.registers.y, pixels * line.y_step - channels * self.formats[-1].item_bytes)
             self.leave_pixels(pixels)
             if self.op.residual_gain is not None:
                 rest = pixels * line.residual_step - channels * self.formats[1].item_bytes
                 asm.advance_slot("residual", rest, asm.temporary)
+
+    def _cap(self, pixels: int, channels: int) -> None:
+        """Brings the results of a tile down to the format's highest value. `y` stands after the first pixel's."""
+        asm, (reader, writer) = self.asm, self.registers.inputs
+        asm.fill("q1", self.formats[-1].high, LANES)
+        for pixel in range(pixels):
+            asm("mov", reader, self.registers.y)
+            asm.advance(reader, pixel * self.line.y_step - 2 * channels)
+            asm("mov", writer, reader)
+            asm.constant(asm.temporary, channels)
+            with asm.for_each_vector(asm.temporary, LANES):
+                asm.load("q0", reader, "int16", LANES)
+                asm("vmin.s16", "q0", "q0", "q1")
+                asm.store("q0", writer, "int16", LANES)
 
     def _point_at_inputs(self, inputs: Sequence[str]) -> None:
         for pixel, x in enumerate(inputs):

@@ -1,15 +1,20 @@
 """Sums along the last axis: of a row's elements or squares, or of its products with another activation's rows."""
 
+from contextlib import nullcontext
+
 from edgegen.graph.arrays import around
 from edgegen.kernels.arm.assembler import Advance
 from edgegen.kernels.arm.helium.assembler import LANES, HeliumAssembler
 from edgegen.kernels.arm.instructions import Instruction
 from edgegen.kernels.arm.operands import Address, on_stack
 from edgegen.kernels.common.kernel import Kernel, Layer
-from edgegen.kernels.common.loops import Nest
+from edgegen.kernels.common.loops import Nest, written_out
+from edgegen.kernels.common.syntax import affine
 from edgegen.kernels.portable.along_axis import total_result
 from edgegen.primitives import IntMatMul, IntTotal
+from edgegen.primitives.accumulator import INT32_MAX
 
+MOST_ROWS = 16  # whose sums one call leaves on the stack
 HELD = ("q2", "q3", "q4", "q5", "q6", "q7")  # the start of the left row, for all its products
 LEFT, RIGHT, Y, HALF, REST, LOW, HIGH = "r0", "r1", "r2", "r3", "r4", "r6", "r7"
 
@@ -19,24 +24,35 @@ def total(layer: Layer) -> Kernel | None:
     if not isinstance(op, IntTotal) or x.format.dtype != "int16":
         return None
     outer, length, inner = around(x.shape, op.axis)
-    if inner > 1 or length < 2 * LANES:
+    if inner > 1 or length < LANES:
         return None
-    asm = HeliumAssembler({"x": "const int16_t *", "sum": "int64_t *"})
+    rows = written_out(outer, MOST_ROWS)
+    asm = HeliumAssembler({"x": "const int16_t *", "sums": "int64_t *"}, counters=["r11"])
     asm("ldr", LEFT, on_stack("x"))
-    asm("ldr", Y, on_stack("sum"))
-    asm("mov", LOW, 0)
-    asm("mov", HIGH, 0)
+    asm("ldr", Y, on_stack("sums"))
     asm("vmov.i16", "q1", 1)
     asm.constant(REST, length)
-    with asm.for_each_vector(REST, LANES):
-        asm.load("q0", LEFT, "int16", LANES)
-        asm("vmlaldava.s16", LOW, HIGH, "q0", "q0" if op.squares else "q1")
-    asm("strd", LOW, HIGH, Address(Y))
-    function = asm.function(f"total_x{LANES}", f"The sum of {length} values{' squared' if op.squares else ''}.")
-    nest = Nest.over((outer,), {"x": (length,), "y": (1,)}, by_rows=False)
-    call = f"{function.name}({nest.address('x', called='x0')}, &sum);"
-    result = f"y[{nest.index('y')}] = {total_result(layer, op, 'sum')};"
-    return Kernel(nest.around(["int64_t sum;", call, result]), (function,))
+    with asm.repeat(rows):
+        asm("mov", LOW, 0)
+        asm("mov", HIGH, 0)
+        with asm.for_each_vector(REST, LANES) if length > LANES else nullcontext():
+            asm.load("q0", LEFT, "int16", LANES)
+            asm("vmlaldava.s16", LOW, HIGH, "q0", "q0" if op.squares else "q1")
+        asm.advance(LEFT, -2 * (-length % LANES))
+        asm("strd", LOW, HIGH, Address(Y, 8, writeback="after"))
+    summary = f"For each of {rows} rows, the sum of its {length} values{' squared' if op.squares else ''}."
+    function = asm.function(f"total_x{LANES}", summary)
+    nest = Nest.over((outer // rows,), {"x": (rows * length,)}, by_rows=False)
+    is_short = not op.squares and x.format.max_magnitude * length <= INT32_MAX
+    statements = [
+        f"int64_t sums[{rows}];",
+        f"{function.name}({nest.address('x', called='x0')}, sums);",
+        f"for (int row = 0; row < {rows}; row++) {{",
+        f"    const {'int32_t sum = (int32_t)' if is_short else 'int64_t sum = '}sums[row];",
+        f"    y[{affine([('i0', rows if outer > rows else 0), ('row', 1)])}] = {total_result(layer, op, 'sum')};",
+        "}",
+    ]
+    return Kernel(nest.around(statements), (function,))
 
 
 def matmul(layer: Layer) -> Kernel | None:
