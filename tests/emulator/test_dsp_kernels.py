@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support import all_kernels
 from support.checks import STRICT, assert_bit_exact, compiled, inputs_of, sources_of
 from support.layers import (
     ENDINGS,
@@ -264,3 +265,8 @@ def test_compilers_take_the_kernels_where_they_are_safe(every_kind, tmp_path, co
     command = [*compiler, "-mcpu=cortex-m4", "-mthumb", "-O1", *STRICT, "-idirafter", headers, "-c", "net.c"]
     call(command, tmp_path, "The C does not compile cleanly")
     assert (b"dsp_conv_3x2" in (tmp_path / "net.o").read_bytes()) == uses_assembly
+
+
+@pytest.mark.parametrize("model", [all_kernels.every_primitive, all_kernels.spectrum_and_small_cell])
+def test_the_m7s_order_of_instructions_changes_no_bit(model):
+    assert_bit_exact(model(target="cortex-m7"), ["cortex-m7"])

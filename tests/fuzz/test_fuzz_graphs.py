@@ -13,7 +13,7 @@ from edgegen.quantize import run_reference
 
 # A target, and where its kernels run.
 TARGETS = [("portable", "host"), ("host", "host"), *((core, core) for core in ("cortex-m0", "cortex-m3", "cortex-m55"))]
-TARGETS += [("cortex-m", "cortex-m4")] * 2
+TARGETS += [("cortex-m", "cortex-m4"), ("cortex-m7", "cortex-m7")]
 
 
 def with_random_options(graph, target):
