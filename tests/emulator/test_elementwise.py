@@ -66,7 +66,7 @@ def on_target(compilation, name):
 @pytest.fixture(scope="module")
 def random_layers():
     """Each output is a sum or a product of two tables or stretched inputs, in place of Tanh(a) * Tanh(b)."""
-    net, random = Net(), np.random.default_rng(1)
+    net, random = Net(), np.random.default_rng(2)
     outputs = [net.Mul(*(net.Tanh(net.input(*shape)) for shape in pair)) for pair in SHAPES * 7]
     compilation = compiled(net.model(*outputs), net.samples(4), target="portable")
     graph = compilation.program.model.graph

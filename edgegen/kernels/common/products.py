@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgegen.graph import Array
+from edgegen.graph import WIDE_BITS, Array, Format
 from edgegen.kernels.common.kernel import Layer
 from edgegen.kernels.common.saturation import unsaturated_range
 from edgegen.primitives import IntProduct
@@ -31,16 +31,27 @@ class Raising(NamedTuple):
         return Raising(smaller, np.asarray(needed - of_larger), of_larger) if fits else None
 
 
-def wide_factor(layer: Layer, op: IntProduct) -> int | None:
-    """Which operand is an int32 to be cut into halves, if their products with an int16 can be joined in 32 bits.
+class Halving(NamedTuple):
+    """An int32 is cut into halves, and each times an int16 fits 32 bits: product = upper * 2**16 + lower.
 
-    The product is upper * 2**16 + lower. A shift of more than HALF_BITS first moves `lower` down to `upper`.
-    A smaller one moves `upper` up instead.
+    A shift of more than HALF_BITS first moves `lower` down to `upper`. A smaller one moves `upper` up instead.
     """
-    wide = [index for index, x in enumerate(layer.operands) if x.format.is_wide]
-    if len(wide) != 1 or op.shift.max() > HALF_BITS + 30:
-        return None
-    if op.shift.min() > HALF_BITS:
-        return wide[0]
-    low, high = unsaturated_range(layer)
-    return wide[0] if not op.shift.ndim and max(-low, high) + (1 << 31 >> int(op.shift)) <= INT32_MAX else None
+
+    wide: int  # the operand that is cut
+    bounds: Format | None = None  # that keep `upper` from overflowing on its way up. Beyond them the result saturates.
+
+    @staticmethod
+    def of(layer: Layer, op: IntProduct) -> Halving | None:
+        wide, shift = [index for index, x in enumerate(layer.operands) if x.format.is_wide], int(op.shift.min())
+        if len(wide) != 1 or op.shift.max() > HALF_BITS + 30:
+            return None
+        if shift > HALF_BITS:
+            return Halving(wide[0])
+        (low, high), most_lower = unsaturated_range(layer), 1 << 31 >> shift
+        if op.shift.ndim:
+            return None
+        if max(-low, high) + most_lower <= INT32_MAX:
+            return Halving(wide[0])
+        most_upper = 1 << WIDE_BITS - HALF_BITS + shift
+        saturates = layer.result.format.max_magnitude + most_lower + (1 << HALF_BITS) <= 1 << WIDE_BITS
+        return Halving(wide[0], Format.integers(-most_upper, most_upper - 1)) if saturates else None

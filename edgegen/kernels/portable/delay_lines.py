@@ -6,10 +6,11 @@ from edgegen.primitives import AdvanceHeads, RingRead, RingWrite, Shift
 from edgegen.resources import render
 
 
-def shift(layer: Layer, op: Shift) -> Kernel:
+def shift(layer: Layer, op: Shift, a_word: int | None = None) -> Kernel:
+    """Given the elements of `a_word`, the old steps move by `copy_words`, which goes upwards and so may overlap."""
     outer, length, inner = around(layer.result.shape, op.axis)
     new = layer.operands[1].shape[op.axis] * inner
-    return Kernel(render("kernels/shift.c", outer=outer, size=length * inner, new=new))
+    return Kernel(render("kernels/shift.c", outer=outer, size=length * inner, new=new, a_word=a_word))
 
 
 def advance(layer: Layer, op: AdvanceHeads) -> Kernel:

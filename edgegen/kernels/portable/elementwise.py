@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from edgegen.graph import Array, Tensor
 from edgegen.kernels.common.kernel import Definition, Kernel, Layer
 from edgegen.kernels.common.loops import Nest, strides_of, times
-from edgegen.kernels.common.products import HALF_BITS, wide_factor
+from edgegen.kernels.common.products import HALF_BITS, Halving
 from edgegen.kernels.common.saturation import may_saturate
 from edgegen.kernels.common.syntax import accumulator_type, affine, grouped, literal, rounded, saturated, shifted
 from edgegen.primitives import IntProduct, IntStepFunction, IntSum, Remainder, Select
@@ -64,17 +64,19 @@ def weighted_sum(layer: Layer, op: IntSum) -> Kernel:
 def product(layer: Layer, op: IntProduct) -> Kernel:
     at, (a, b) = Elements(layer, op.constants()), (x.format for x in layer.operands)
     accumulator = accumulator_type(a.max_magnitude * b.max_magnitude + (1 << int(op.shift.max())))
-    wide = wide_factor(layer, op) if accumulator == "int64_t" else None
-    if wide is None:
+    halving = Halving.of(layer, op) if accumulator == "int64_t" else None
+    if halving is None:
         statements, shift = [f"const {accumulator} product = {times(at['x0'], at['x1'], accumulator)};"], 0
     else:
+        wide, bounds = halving
         accumulator, shift, x, factor = "int32_t", HALF_BITS, at[f"x{wide}"], at[f"x{1 - wide}"]
         statements = [
             f"const int32_t upper = ({x} >> 16) * {factor};",
             f"const int32_t lower = ({x} & 65535) * {factor};",
         ]
         if op.shift.max() <= HALF_BITS:
-            value = affine([("upper", 1 << HALF_BITS - int(op.shift)), (rounded("lower", int(op.shift)), 1)])
+            upper = f"clamp(upper, {bounds.low}, {bounds.high})" if bounds else "upper"
+            value = affine([(upper, 1 << HALF_BITS - int(op.shift)), (rounded("lower", int(op.shift)), 1)])
             return at.kernel(*statements, _in_format(layer, value, accumulator))
         statements.append("const int32_t product = upper + (lower >> 16);")
     if op.shift.ndim:

@@ -6,6 +6,7 @@ one such function (`lane_loop`), and a pooling is C that takes two channels at a
 """
 
 from edgegen.kernels.arm.conditions import ASSEMBLY, UNALIGNED, all_of
+from edgegen.kernels.arm.delay_lines import shift
 from edgegen.kernels.arm.dsp.coded_dense import coded_dense
 from edgegen.kernels.arm.dsp.conv import conv
 from edgegen.kernels.arm.dsp.elementwise import elementwise
@@ -36,6 +37,7 @@ DSP = InstructionSet(
         softmax,
         fused,
         fourier,
+        shift,
         portable_kernel,
     ),
 )

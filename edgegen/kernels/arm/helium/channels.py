@@ -21,6 +21,7 @@ class ByChannel(ABC):
     def __init__(self, line: Line, channels: int, x: Format, result: Format) -> None:
         self.line, self.channels, self.x, self.result = line, channels, x, result
         self.asm = HeliumAssembler(line.parameters, counters=COUNTERS)
+        self.has_loops = False  # over the taps of the vector that is being written
 
     def prepare(self) -> None:  # noqa: B027
         """Once in a call."""
@@ -86,9 +87,10 @@ class ByChannel(ABC):
                 asm.advance(X, line.row_step - columns * line.column_step)
                 self.end_row()
 
+        self.has_loops = not isinstance(line.rows, int) or line.rows * columns > most
         self.start()
         if isinstance(line.rows, int):
-            asm.unrolled(line.rows, line.rows if line.rows * columns <= most else 1, rows)
+            asm.unrolled(line.rows, max(most // columns, 1), rows)
             asm.advance(X, read - line.rows * line.row_step)
         else:
             asm("mov", X, WINDOW)

@@ -2,6 +2,8 @@
 
 A block is one vector of channels. It has the weights as [tap][lane], and then a table. That gives the biases and any
 residual gains and shifts, each for the even channels and then for the odd.
+
+A cut sum ends each row of the window by moving the bits that the shift keeps to a total. Its bias is cut likewise.
 """
 
 from dataclasses import replace
@@ -12,21 +14,26 @@ from edgegen.graph import NARROW_BITS, Array, Format
 from edgegen.kernels.arm.blocks import narrow_conv
 from edgegen.kernels.arm.helium.assembler import LANES, WIDE_LANES
 from edgegen.kernels.arm.helium.channels import ByChannel
+from edgegen.kernels.arm.instructions import Instruction
 from edgegen.kernels.arm.lines import Line, Routine, by_lines
 from edgegen.kernels.arm.operands import WORD, on_stack
 from edgegen.kernels.common.blocks import as_bytes, as_words, blocks_of, pack_blocks
 from edgegen.kernels.common.kernel import Kernel, Layer
 from edgegen.primitives import IntConv
+from edgegen.primitives.accumulator import INT32_MAX
 
 WEIGHTS, TABLE, RESIDUAL, GAP, FIRST_WEIGHTS, FIRST_TABLE = "r3", "r4", "r5", "r6", "r7", "r8"
 HALVES = (("b", "q0", "q4"), ("t", "q1", "q5"))  # the suffix of an instruction, the sums, and a spare vector
+TOTALS, MINUS_UNIT = {"b": "q6", "t": "q7"}, RESIDUAL  # of a cut sum, which has no residual
 LONGEST_NARROWING_SHIFT = 16
 
 
 def depthwise(layer: Layer) -> Kernel | None:
-    if (op := narrow_conv(layer)) is None or not op.is_depthwise or op.part is not None or layer.result.format.is_wide:
+    if (op := narrow_conv(layer)) is None or not op.is_depthwise or layer.result.format.is_wide:
         return None
     formats = [x.format for x in [*layer.operands, layer.result]]
+    if op.part is not None and not _can_cut_by_rows(op, formats[0]):
+        return None
     op, rounds = _for_rounding_shift(op, formats)
     packed = pack_blocks(layer, op, "lanes", "int16", blocks_of(op.filters, LANES), _block_bytes)
     channels, tap_bytes = (
@@ -42,7 +49,18 @@ def depthwise(layer: Layer) -> Kernel | None:
     return by_lines(layer, op.window, routines, packed, unpadded_routines=True)
 
 
+def _can_cut_by_rows(op: IntConv, x: Format) -> bool:
+    """Whether 32 bits hold one row's products with the bits that the shift drops, and also the shifted total."""
+    if op.residual_gain is not None or op.shift.ndim or not 0 < op.shift < 31:
+        return False
+    by_row = np.abs(op.weights.astype(np.int64)).sum(axis=(2, 3)) * x.max_magnitude
+    total = by_row.sum(axis=1) + np.abs(op.bias) >> op.shift
+    return bool(max(by_row.max() + (1 << int(op.shift)), total.max() + 1) <= INT32_MAX)
+
+
 def _table_columns(op: IntConv) -> list[Array]:
+    if op.part is not None:
+        return [op.bias % (1 << int(op.shift)), op.bias >> op.shift]
     return [array for array in (op.bias, op.residual_gain, -op.shift) if array is not None and array.ndim]
 
 
@@ -60,7 +78,7 @@ def _for_rounding_shift(op: IntConv, formats: list[Format]) -> tuple[IntConv, bo
 
     The like instruction that does not round is no use, since GNU as 2.40 encodes it as the one that does.
     """
-    if op.shift.ndim or not 0 < op.shift <= LONGEST_NARROWING_SHIFT:
+    if op.part is not None or op.shift.ndim or not 0 < op.shift <= LONGEST_NARROWING_SHIFT:
         return op, False
     without_half = replace(op, bias=op.bias - (1 << int(op.shift) - 1))
     return (op, False) if without_half.unproven(formats).any() else (without_half, True)
@@ -74,6 +92,7 @@ class _Depthwise(ByChannel):
         self.op, self.residual = op, formats[1:-1]
         self.weight_bytes, self.table_bytes = LANES * op.weights[0].nbytes, LANES * WORD * len(_table_columns(op))
         self.is_unsigned, self.rounds = self.result.low == 0, rounds
+        self._waiting: list[Instruction] = []  # the additions of the last tap's products
         self.spans_int16 = self.result.low == ~self.result.high == -1 << NARROW_BITS
 
     def prepare(self) -> None:
@@ -90,6 +109,13 @@ class _Depthwise(ByChannel):
         if self.residual:
             asm("ldr", RESIDUAL, on_stack("residual"))
             asm.advance(RESIDUAL, -self._residual_rest)
+        if self.op.part is None:
+            self._prepare_bounds()
+        else:
+            asm.constant(MINUS_UNIT, -1 << int(self.op.shift))
+
+    def _prepare_bounds(self) -> None:
+        asm = self.asm
         if self.is_unsigned:
             asm.fill("q6", self.result.high, LANES)
         elif not self.spans_int16:
@@ -106,21 +132,43 @@ class _Depthwise(ByChannel):
             self.asm.advance(RESIDUAL, self._residual_rest)
 
     def start(self) -> None:
-        for _, sums, _ in HALVES:
-            self.asm.load(sums, TABLE, "int32", WIDE_LANES)
+        totals = [] if self.op.part is None else TOTALS.values()
+        for vector in [*(sums for _, sums, _ in HALVES), *totals]:
+            self.asm.load(vector, TABLE, "int32", WIDE_LANES)
+        # In a loop, the first tap adds the products of the one before as any other does, so they start as zeros.
+        self._waiting = []
+        if self.has_loops and self.op.part is None:
+            for _, sums, products in HALVES:
+                self.asm("vmov.i32", products, 0)
+                self._waiting.append(Instruction("vadd.i32", sums, sums, products))
 
     def tap(self) -> None:
-        self.asm.load("q3", WEIGHTS, self.op.encoding.dtype, LANES)
-        for half, sums, products in HALVES:
-            self.asm(f"vmull{half}.s16", products, "q2", "q3")
-            self.asm("vadd.i32", sums, sums, products)
+        """An addition would wait for the product just before it. So it stands among the next tap's instructions."""
+        asm, (even, odd) = self.asm, HALVES
+        asm.emit(*self._waiting[:1])
+        asm.load("q3", WEIGHTS, self.op.encoding.dtype, LANES)
+        asm("vmullb.s16", even[2], "q2", "q3")
+        asm.emit(*self._waiting[1:])
+        asm("vmullt.s16", odd[2], "q2", "q3")
+        self._waiting = [Instruction("vadd.i32", sums, sums, products) for _, sums, products in HALVES]
+        if self.op.part is not None:
+            self._add_waiting()
+
+    def _add_waiting(self) -> None:
+        self.asm.emit(*self._waiting)
+        self._waiting = []
 
     def end_row(self) -> None:
         left_out = self.op.window.cols.kernel - len(self.line.columns)
         self.asm.advance(WEIGHTS, left_out * LANES * self.op.encoding.item_bytes)
+        for half, sums, kept in [] if self.op.part is None else HALVES:
+            self.asm("vshr.s32", kept, sums, int(self.op.shift))
+            self.asm("vmla.s32", sums, kept, MINUS_UNIT)
+            self.asm("vadd.i32", TOTALS[half], TOTALS[half], kept)
 
     def finish(self, *, masked: bool) -> None:
         asm = self.asm
+        self._add_waiting()
         if self.line.is_padded:
             asm("add", WEIGHTS, WEIGHTS, GAP)
         else:
@@ -135,6 +183,8 @@ class _Depthwise(ByChannel):
         for half, sums, spare in HALVES:
             self._narrow(half, sums, spare)
         asm.advance(TABLE, self.weight_bytes)
+        if self.op.part is not None:
+            self._prepare_bounds()
         if self.is_unsigned:
             asm("vmin.u16", "q0", "q0", "q6")
         elif not self.spans_int16:
@@ -142,7 +192,9 @@ class _Depthwise(ByChannel):
 
     def _narrow(self, half: str, sums: str, spare: str) -> None:
         asm, shift, unsigned = self.asm, self.op.shift, "u" if self.is_unsigned else ""
-        if shift.ndim:
+        if self.op.part is not None:
+            sums = TOTALS[half]
+        elif shift.ndim:
             asm.load(spare, TABLE, "int32", WIDE_LANES)
             asm("vshl.s32", sums, sums, spare)
         elif self.rounds:

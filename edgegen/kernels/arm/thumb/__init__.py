@@ -3,6 +3,7 @@
 from functools import partial
 
 from edgegen.kernels.arm.conditions import ASSEMBLY, UNIFIED_SYNTAX, all_of
+from edgegen.kernels.arm.delay_lines import shift
 from edgegen.kernels.arm.framed import ThumbAssembler
 from edgegen.kernels.arm.thumb.baseline import BaselineAssembler
 from edgegen.kernels.arm.thumb.coded_dense import coded_dense
@@ -28,6 +29,7 @@ def _instruction_set(name: str, condition: str, assembler: type[ThumbAssembler],
             banded_conv,
             sparse_dense,
             *(partial(make, assembler=assembler) for make in (coded_dense, conv)),
+            shift,
             *more,
             portable_kernel,
         ),

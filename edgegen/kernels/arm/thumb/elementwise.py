@@ -9,7 +9,7 @@ from edgegen.kernels.arm.operands import WORD, Address
 from edgegen.kernels.arm.table_lines import TableLines
 from edgegen.kernels.arm.thumb.index_loop import VALUE, A, B, IndexLoop
 from edgegen.kernels.common.kernel import Kernel, Layer
-from edgegen.kernels.common.products import HALF_BITS, wide_factor
+from edgegen.kernels.common.products import HALF_BITS, Halving
 from edgegen.kernels.common.saturation import may_saturate
 from edgegen.primitives import IntProduct, IntSum, Table
 from edgegen.primitives.accumulator import INT32_MAX
@@ -67,12 +67,14 @@ def _sum(layer: Layer, op: IntSum) -> Kernel | None:
 def _product(layer: Layer, op: IntProduct) -> Kernel | None:
     a, b = (x.format.max_magnitude for x in layer.operands)
     is_short = a * b + (1 << int(op.shift.max())) <= INT32_MAX
-    if (wide := 0 if is_short else wide_factor(layer, op)) is None:
+    if not (halving := Halving(0) if is_short else Halving.of(layer, op)):
         return None
+    wide, bounds = halving
     moves_down = not is_short and op.shift.min() > HALF_BITS
     shifts = np.asarray(op.shift - HALF_BITS) if moves_down else op.shift
     loop, shift = IndexLoop(layer, {"shift": shifts}), int(shifts.max())
     asm, half = loop.asm, loop.literal(1 << shift >> 1) if shift and not shifts.ndim else None
+    bound, waiting = (loop.saturation(bounds), loop.literal(0)) if bounds else (None, A)
 
     def round_value() -> None:
         if shifts.ndim:
@@ -98,9 +100,13 @@ def _product(layer: Layer, op: IntProduct) -> Kernel | None:
             asm("adds", VALUE, A)
         round_value()
         if not is_short and not moves_down:
+            if bound:
+                asm("mov", waiting, VALUE)
+                asm("mov", VALUE, A)
+                bound()
             if shift < HALF_BITS:
-                asm("lsls", A, HALF_BITS - shift)
-            asm("adds", VALUE, A)
+                asm("lsls", VALUE if bound else A, HALF_BITS - shift)
+            asm("add", VALUE, waiting)
 
     return _saturated(layer, loop, "product", body)
 
