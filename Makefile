@@ -74,6 +74,9 @@ bench: $(READY)
 	@$(BIN)/python benchmarks/bench.py $(or $(MODELS),$(EXAMPLE)) $(addprefix --on ,$(CORE)) -- $(OPTIONS)
 ifeq ($(MODELS),)
 	@echo
+	@$(BIN)/python benchmarks/families.py build/families
+	@$(BIN)/python benchmarks/bench.py build/families $(addprefix --on ,$(or $(CORE),cortex-m4)) -- $(OPTIONS)
+	@echo
 	@$(BIN)/python benchmarks/audio.py
 	@echo
 	@$(BIN)/python benchmarks/large.py $(LARGE)

@@ -23,7 +23,7 @@ class Network:
 
     def add(self, op_type: str, *operands: str | np.ndarray, **attributes: Any) -> str:
         name = f"{op_type.lower()}{len(self.nodes)}"
-        inputs = [x if isinstance(x, str) else self._constant(f"{name}_c{i}", x) for i, x in enumerate(operands)]
+        inputs = [x if isinstance(x, str) else self.constant(f"{name}_c{i}", x) for i, x in enumerate(operands)]
         self.nodes.append(helper.make_node(op_type, inputs, [name], name, **attributes))
         return name
 
@@ -48,6 +48,6 @@ class Network:
         for name, samples in (data or {"calibration": self.noise(16)}).items():
             np.savez(folder / f"{name}.npz", **{self._input: samples})
 
-    def _constant(self, name: str, value: np.ndarray) -> str:
+    def constant(self, name: str, value: np.ndarray) -> str:
         self.constants[name] = numpy_helper.from_array(value.astype("f4") if value.dtype.kind == "f" else value, name)
         return name

@@ -24,13 +24,15 @@ def interpolation(layer: Layer, op: Table, value: str) -> tuple[str, Constant]:
     steps, start = np.diff(op.knots), int(op.knots[0])
     low, high = (int(np.clip(end, start, op.knots[-1] - 1)) for end in (x.low, x.high))
     accumulator = accumulator_type(int(((np.abs(np.diff(op.entries)) + 1) * steps).max()))
+    first = start // int(steps[0]) if op.octave_bits is None else octave_segment(start, op.octave_bits)
     statements = render(
         "kernels/table.c",
         value=f"clamp({value}, {literal(low)}, {literal(high)})" if (low, high) != (x.low, x.high) else value,
         entries=entries,
         octave_bits=op.octave_bits,
         step_bits=int(steps[0]).bit_length() - 1,
-        first_segment=start // int(steps[0]) if op.octave_bits is None else octave_segment(start, op.octave_bits),
+        first_segment=first,
+        origin=int(np.clip(-first, 0, len(steps))),  # the entry nearest to zero. Counting from it saves an addition.
         accumulator=accumulator,
         rise=times("knot[1] - knot[0]", "along", accumulator),
     )
