@@ -24,6 +24,7 @@ TOLERANCE = 1e-4  # of a step. The weights have been through float32.
 WIDEST_FAST_CODE = 5  # bits. Beyond them, a dense layer reads plain bytes faster than codes.
 # Cycles on a Cortex-M4: to unpack a weight, to widen a byte in each product, and for a result of the sum layer.
 UNPACK_CYCLES, BYTE_CYCLES, SUM_CYCLES = 4, 0.15, 7
+FEWEST_DENSE_TERMS = 9  # of a filter. With fewer, applying its step costs more time than the few saved bytes are worth.
 MOST_UNPACKED_TERMS = 1024  # beyond which even one block of unpacked filters takes much RAM
 # Floats that happen to lie on a grid stay int16 unless codes repay their unpacking: its code in flash, and its time.
 LEAST_SAVED_BYTES, FEWEST_PIXELS = 512, 64
@@ -91,6 +92,8 @@ def _encoding(conv: Conv, image: Shape, levels: Array, *, is_quantized: bool) ->
         saved = 2 * levels.size - exact.stored_bytes(levels.size)
         if saved < LEAST_SAVED_BYTES or conv.runs_by_bands(is_wide=True) or not (is_dense or pixels >= FEWEST_PIXELS):
             return None
+    if is_dense and conv.terms < FEWEST_DENSE_TERMS:
+        return None
     is_slow_to_unpack = is_dense or UNPACK_CYCLES * conv.terms > pixels * (BYTE_CYCLES * conv.terms + SUM_CYCLES)
     suits_bytes = is_slow_to_unpack or conv.terms > MOST_UNPACKED_TERMS
     if bits > WIDEST_FAST_CODE and suits_bytes and np.abs(levels).max() <= INT8.largest:
