@@ -6,9 +6,11 @@ import re
 import numpy as np
 import pytest
 from support.checks import assert_bit_exact, compiled, inputs_of
+from support.layers import code_every_layer
 from support.random_graphs import RandomGraph, seeds
 
 from edgegen import EdgegenError
+from edgegen.primitives.weight_encoding import CODED_WIDTHS
 from edgegen.quantize import run_reference
 
 # A target, and where its kernels run.
@@ -44,3 +46,11 @@ def test_a_random_graph(seed):
     for wanted, got in zip(exact, run_reference(compilation.program.model, inputs), strict=True):
         # The inputs are of unit size, so an output that has nearly died out is held to a share of that.
         assert np.sqrt(np.mean((wanted - got) ** 2)) <= tolerance * max(np.sqrt(np.mean(wanted**2)), 0.02)
+
+
+@pytest.mark.parametrize("seed", seeds(quick=4))
+def test_a_random_graph_with_coded_weights(seed, monkeypatch):
+    graph = RandomGraph(seed, RandomGraph.ALL, tallest=16)
+    code_every_layer(monkeypatch, graph.net.random.permutation(CODED_WIDTHS).tolist())
+    target, core = graph.pick(*TARGETS)
+    assert_bit_exact(with_random_options(graph, target), [core])

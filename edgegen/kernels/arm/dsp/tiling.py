@@ -17,7 +17,7 @@ from edgegen.targets.costs import DSP
 
 # The bytes of an inner loop. It gets the small budget if its function computes fewer products than this in a run.
 BUDGET, SMALL_BUDGET, MANY_PRODUCTS = 420, 200, 10_000
-NARROW_THRIFT = 10  # narrow weights show that flash is short, so a long loop takes this many times more products
+CODED_THRIFT = 16  # coded weights show that flash is short, so a long loop takes this many times more products
 # A function for a few pixels of a line is fetched from flash again for each panel, and so is best kept short.
 RARE_SHARE, RARE_BUDGET = 0.1, 140
 FEWEST_FOLDED = 6  # filters, that repay adding up the inputs
@@ -76,7 +76,7 @@ class Tiling:
         Its first result is that of the pixel pixel[0] * `done` + pixel[1], where `done` is a variable too.
         """
         op, products = self._op, uses * len(taps) * self._op.weights.size
-        budget = budget_for(products // NARROW_THRIFT if op.encoding.is_narrow else products, self._layer.core)
+        budget = budget_for(products // CODED_THRIFT if op.encoding.is_coded else products, self._layer.core)
         share = uses * len(taps) * op.filters / self._layer.result.size
         if share < RARE_SHARE and self._layer.panel and self._along_rows:
             budget = RARE_BUDGET
