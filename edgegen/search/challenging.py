@@ -47,11 +47,8 @@ class Challenger:
         return attempt.score.db >= min(goal.db, tuning.PASSING_DB - allowance_db)
 
     def is_worth_mending(self, attempt: Attempt, goal: Goal) -> bool:
-        """A promise must hold with a margin. So must a challenge of made-up samples, which may be the more real.
-
-        A quantized file needs no margin, since it was made to work with far coarser steps.
-        """
-        needs_margin = self._challenge.is_promised or (self._is_made_up and not self._model.states_ranges)
+        """A promise must hold with a margin. A challenge of made-up samples should, since it may be the more real."""
+        needs_margin = self._challenge.is_promised or self._is_made_up
         return not (goal.is_met_by(attempt) if needs_margin else self.passes(attempt, goal))
 
     def attempt(self, like: Attempt, goal: Goal) -> Attempt:

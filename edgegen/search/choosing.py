@@ -119,8 +119,11 @@ class _PrecisionSearch:
             tried[challenger] = first = challenger.attempt(attempt, goal)
             if not challenger.is_worth_mending(first, goal):
                 continue
+            aim = goal
+            if self._is_made_up and challenger.passes(first, goal):
+                aim = replace(goal, is_needed=False, most_cycles=first.price.worst_cycles * (1 + tuning.MARGIN_SHARE))
+            mended = challenger.widener.widened(first, aim)
             # A challenge that still fails is warned of, so a partial mend would only cost cycles.
-            mended = challenger.widener.widened(first, goal)
             if mended is first or not (self._is_made_up or challenger.passes(mended, goal)):
                 continue
             # More room coarsens the steps, so the calibration may need wider formats to be as good as it was.

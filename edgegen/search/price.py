@@ -17,13 +17,11 @@ class Price:
     cycles: float
     bytes: int  # of constants and of tensors
     wide_macs: float  # the products of int32 operands
-    peak_bytes: int  # of one layer's operands and result, as a measure of the arena
+    peak_bytes: int  # that one layer works in, as a measure of the arena
 
     @staticmethod
     def of(graph: Graph) -> Price:
-        layers = (
-            sum(x.bytes for x in [*n.inputs, *n.outputs] if x.value is None) for n in graph.walk() if not n.is_view
-        )
+        layers = (_working_bytes(node) for node in graph.walk() if not node.is_view)
         return Price(
             estimated_cycles(graph, DSP), sum(map(_bytes, graph.walk())), _wide_macs(graph), max(layers, default=0)
         )
@@ -39,6 +37,13 @@ class Price:
     @property
     def total(self) -> float:
         return self.cycles + tuning.CYCLES_A_BYTE * self.bytes
+
+
+def _working_bytes(node: Node) -> int:
+    """A layer that goes through many rows can write over those of its operand."""
+    sizes = [x.bytes for x in [*node.inputs, *node.outputs] if x.value is None]
+    has_rows = node.access.by_rows and node.output.shape[1] > 1
+    return max(sizes) if has_rows else sum(sizes)
 
 
 def _wide_macs(graph: Graph) -> float:

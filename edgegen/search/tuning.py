@@ -11,9 +11,9 @@ NEEDED_MARGIN_DB, WANTED_MARGIN_DB = 1, 3
 # A challenge fails if its worst sample is below PASSING_DB. The search then aims for CHALLENGE_DB. 60 dB below the
 # samples, an int16 input has only 5 or 6 bits, as a real sensor has. So quiet samples get an allowance.
 PASSING_DB, CHALLENGE_DB, QUIET_ALLOWANCE_DB = 30, 34, 6
-# Made-up samples may widen a model only while its fullest layer grows by no more than this share. The arena may
-# grow by twice that, since a layer often writes over its operand.
-MADE_UP_GROWTH = 0.25
+# Made-up samples may widen a model only while its fullest layer grows by no more than this share.
+MADE_UP_GROWTH = 0.75
+MARGIN_SHARE = 0.02  # of the cycles, that may go on a challenge of made-up samples which passes already
 
 # The size of a trial. Work is counted in products: numpy takes as long for one element of a result as for ELEMENT_WORK
 # products, and as long to start a node as for NODE_WORK.

@@ -40,7 +40,7 @@ def test_a_spoiled_range_is_named(job, monkeypatch, name, factor):
 
 def test_an_input_that_saturates_is_named(job, tmp_path):
     np.save(tmp_path / "loud.npy", np.load(job[2])["x"] * 30)
-    out = edgegen("verify", *job, "--layers", "--on", "reference", "--data", tmp_path / "loud.npy").out
+    out = edgegen("verify", *job, "--layers", "--on", "reference", "--data", tmp_path / "loud.npy", status=1).out
     assert "but input 'x' comes in at only" in out
 
 
