@@ -40,7 +40,12 @@ class Epilogue:
                     asm("asr", total, total, shift)
 
     def store(
-        self, asm: DspAssembler, sums: Sums, y: Register, spare: Sequence[Register], slots: Sequence[Address] = ()
+        self,
+        asm: DspAssembler,
+        sums: Sums,
+        y: Register,
+        spare: Sequence[Register],
+        slots: Sequence[Address | Register] = (),
     ) -> None:
         """Leaves `y` after the first pixel's results. Needs a `spare` register, and two if there are `limits`.
 
@@ -76,7 +81,7 @@ class Epilogue:
         asm: DspAssembler,
         pairs: Sequence[Sequence[Register]],
         spare: Sequence[Register],
-        slots: Sequence[Address],
+        slots: Sequence[Address | Register],
     ) -> None:
         """Leaves both values of each pair in its first register."""
         difference, limit = spare[:2]
@@ -91,7 +96,9 @@ class Epilogue:
             if other:
                 asm("pkhbt", value, value, other[0], OperandShift("lsl", 16))
         for index, (_, is_upper) in enumerate(self.limits):
-            if slots:
+            if slots and isinstance(slot := slots[index], str):
+                limit = slot
+            elif slots:
                 asm("ldr", limit, slots[index])
             else:
                 asm.constant(limit, self.limit_pairs[index])

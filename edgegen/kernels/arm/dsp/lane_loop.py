@@ -99,11 +99,17 @@ class LaneLoop(ElementwiseLoop):
             self._paired = {name for name in self._dtypes if self._stride(name) == 2}
         asm, used = self.asm, {*self.arguments.values(), self._counter, *self._literals.values(), *spare}
         used |= {register for lane in lanes for register in lane}
+        idle = [register for register in self._free if register not in used]
+        fit = not epilogue.result.is_wide and len(epilogue.limits) <= len(idle)
+        limits = dict(zip(idle, epilogue.limit_pairs, strict=False)) if fit else {}
+        used |= set(limits)
         saved = [register for register in REGISTERS[FIRST_SAVED:] if register in used]
         asm("push", RegisterList(*saved, "lr"))
         for index, register in enumerate(list(self.arguments.values())[4:]):
             asm("ldr", register, Address("sp", WORD * (len(saved) + 1 + index)))
         for value, register in self._literals.items():
+            asm.constant(register, value)
+        for register, value in limits.items():
             asm.constant(register, value)
         if self._table_start:
             asm.add(self.arguments["table"], WORD * self._table_start)
@@ -111,7 +117,7 @@ class LaneLoop(ElementwiseLoop):
         def group(count: int) -> None:
             body(lanes[:count])
             sums = [tuple(lane[: 2 if epilogue.is_long else 1]) for lane in lanes[:count]]
-            epilogue.store(asm, [sums], self.arguments["y"], spare)
+            epilogue.store(asm, [sums], self.arguments["y"], spare, list(limits))
 
         self._loops(group, len(lanes))
         asm("pop", RegisterList(*saved, "pc"))
