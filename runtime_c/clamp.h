@@ -11,7 +11,6 @@ static ALWAYS_INLINE int32_t clamp(int32_t value, int32_t low, int32_t high)
         const int32_t below = ((low <= 0) && (high >= 0)) ? (value >> 31) : -(int32_t)(value < low);
         result = high ^ (below & (high ^ low));
     }
-    __asm__("" : "+r"(result)); /* or gcc would narrow the value in each branch, only to store it */
     return result;
 #else
     const int32_t raised = (value < low) ? low : value;
