@@ -8,9 +8,9 @@
 #define LANE_CODE ALWAYS_INLINE
 #endif
 #if defined(__clang__) && defined(__OPTIMIZE__)
-#define UNROLLED _Pragma("clang loop unroll(full)")
+#define FULLY_UNROLLED _Pragma("clang loop unroll(full)")
 #elif defined(__GNUC__) && __GNUC__ >= 8 && defined(__OPTIMIZE__)
-#define UNROLLED _Pragma("GCC unroll 8")
+#define FULLY_UNROLLED _Pragma("GCC unroll 8")
 #else
-#define UNROLLED
+#define FULLY_UNROLLED
 #endif

@@ -139,7 +139,8 @@ def test_the_checker_catches_staging_that_lies_on_a_tensor():
         check_plan(program.model, program.plan)
 
 
-def test_the_checker_catches_staged_weights_that_are_not_kept():
+def test_the_checker_catches_staged_weights_that_are_not_kept(monkeypatch):
+    monkeypatch.setattr("edgegen.passes.gates.MOST_TERMS", 0)  # so that the cell keeps two layers
     program = recurrent_layer().program
     (loop,) = (step for step in program.plan.steps if getattr(step, "node", None) and not isinstance(step, Call))
     first, second, *_ = staging_calls(replace(program.plan, steps=[loop]))
