@@ -16,8 +16,6 @@ class InternalError(Exception):
 
 def printable(text: str) -> str:
     """`text` on one line, with everything that a terminal might act on spelled out."""
-    if text.isprintable():
-        return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 

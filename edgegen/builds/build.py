@@ -14,7 +14,6 @@ from edgegen.checks import Comparison, Finding, about_board, about_data, compare
 from edgegen.codegen import header_text, source_text, vectors_text
 from edgegen.compiler import Compilation
 from edgegen.data import Data, Samples, load_samples
-from edgegen.errors import printable
 from edgegen.graph import Array
 from edgegen.graph.interpreter import run_recordings
 from edgegen.graph.timing import recordings
@@ -94,8 +93,7 @@ class Build:
         return samples, list(about_data(self.compilation.program.model, samples))
 
     def run(self, samples: Samples, on: str) -> tuple[dict[str, Array], list[Finding]]:
-        with working(f"Running on {printable(on)}"):
-            results, findings = self._results(samples, on)
+        results, findings = self._results(samples, on)
         ports = self.compilation.program.model.outputs
         return {port.name: y.reshape(-1, *port.sample_shape) for port, y in zip(ports, results, strict=True)}, findings
 

@@ -27,7 +27,7 @@ class PlainData:
             if port.sample_shape not in (x.shape, x.shape[1:]) and x.shape[1:] != port.shape:
                 return None
             x = x.reshape(-1, *port.shape)
-            if not ((x >= low) & (x <= high)).all():  # as with a NaN
+            if np.count_nonzero((x >= low) & (x <= high)) < x.size:  # as with a NaN
                 return None
             inputs.append(port.held(x))
         return inputs if len(set(map(len, inputs))) == 1 else None

@@ -21,8 +21,9 @@ from edgegen.cli.shared import PATH, Job, PlaceOrBoard, takes_job
 from edgegen.cli.terminal import Outcome
 from edgegen.data import npz_bytes
 from edgegen.data.expected import load_expected
-from edgegen.errors import EdgegenError
+from edgegen.errors import EdgegenError, printable
 from edgegen.frontend import load_model
+from edgegen.progress import working
 from edgegen.runners import PLACES
 from edgegen.targets import target_named
 
@@ -92,7 +93,8 @@ def run(job: Job, data: Path, on: str, file: Path) -> Outcome:
     built = job.build()
     samples = built.samples(data)
     result = built.summary_on(samples)
-    outputs, findings = built.run(samples, on)
+    with working(f"Running on {printable(on)}"):
+        outputs, findings = built.run(samples, on)
     replacing.check_outputs_replaceable(file, outputs, filter(None, [job.model, job.calibration, data]))
     return _written(with_findings(result, findings), {file: npz_bytes(outputs, replacing.OUTPUTS_MARK)})
 
