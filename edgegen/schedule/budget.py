@@ -64,7 +64,7 @@ class Search:
 
     def leanest(self, enough: int) -> list[Segment]:
         """The fastest of the schedules that need the least arena. One is known to need no more than `enough`."""
-        low, high = 0, max(enough, *(self._alone(index, STRIP_PIXELS[0]).bytes for index in range(len(self._nodes))))
+        low, high = 0, max([enough, *(self._alone(index, STRIP_PIXELS[0]).bytes for index in range(len(self._nodes)))])
         while low < high:
             middle = (low + high) // 2
             if found := self._cheapest(middle, lambda _: 0, any_will_do=True):

@@ -255,3 +255,9 @@ class TestTheChecker:
         for index in range(len(steps)):
             with pytest.raises(InternalError, match="memory plan"):
                 check_plan(program.model, replace(program.plan, steps=[*steps[:index], *steps[index + 1 :]]))
+
+
+def test_a_model_with_no_layers_is_refused_a_budget_that_its_input_does_not_fit():
+    net = Net()
+    with pytest.raises(EdgegenError, match="least that would do is 16"):
+        compiled(net.model(net.Identity(net.input(1, 8))), net.samples(), ram=1)
