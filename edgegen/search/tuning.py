@@ -10,6 +10,7 @@ NEEDED_MARGIN_DB, WANTED_MARGIN_DB = 1, 3
 
 # A challenge fails if its worst sample is below PASSING_DB. The search then aims for CHALLENGE_DB. 60 dB below the
 # samples, an int16 input has only 5 or 6 bits, as a real sensor has. So quiet samples get an allowance.
+# A fully quantized file gets it on every challenge, since it was made to work with far coarser steps.
 PASSING_DB, CHALLENGE_DB, QUIET_ALLOWANCE_DB = 30, 34, 6
 # Made-up samples may widen a model only while its fullest layer grows by no more than this share.
 MADE_UP_GROWTH = 0.75
